@@ -1,0 +1,24 @@
+"""Compile the kernels: every .pyx in the package is one extension module."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
+
+kernels = [
+    Extension(
+        ".".join(source.with_suffix("").parts),
+        [str(source)],
+        include_dirs=[str(source.parent)],
+        depends=[str(header) for header in source.parent.glob("*.h")],
+        extra_compile_args=["-O3", "-g0"],
+    )
+    for source in sorted(Path("streamtok").rglob("*.pyx"))
+]
+setup(
+    ext_modules=cythonize(kernels, compiler_directives=DIRECTIVES),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

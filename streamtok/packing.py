@@ -1,0 +1,33 @@
+"""Specs and their parts as msgpack, which unlike pickle runs no code when it is read."""
+
+from dataclasses import is_dataclass
+from typing import Any
+
+import msgpack
+
+from streamtok import spec
+
+_PART = 1
+_CLASSES = {name: part for name, part in vars(spec).items() if isinstance(part, type) and is_dataclass(part)}
+
+
+def pack(value: object) -> bytes:
+    """Serialize plain data that may hold the dataclasses of `spec`."""
+    packed: bytes = msgpack.packb(value, default=_pack_part)
+    return packed
+
+
+def unpack(data: bytes | memoryview) -> Any:
+    """The reverse of `pack`. Lists come back as tuples."""
+    return msgpack.unpackb(data, ext_hook=_unpack_part, use_list=False, strict_map_key=False)
+
+
+def _pack_part(part: object) -> msgpack.ExtType:
+    if type(part).__name__ not in _CLASSES:
+        raise TypeError(f"cannot pack a {type(part).__name__}")
+    return msgpack.ExtType(_PART, pack((type(part).__name__, vars(part))))
+
+
+def _unpack_part(_code: int, data: bytes) -> object:
+    name, fields = unpack(data)
+    return _CLASSES[name](**fields)

@@ -1,0 +1,314 @@
+"""What a tokenizer is, as plain data. Every format is read into a `Spec`; nothing after that knows about files.
+
+Each part means what the part of that name means in `tokenizer.json`, and tokens are spelled as they are there
+(`Ġthe`, `▁the`, `##ing`, `<0x0A>`).
+
+Pickles store these classes by name and field. Add fields with defaults; never rename or remove one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+MAX_TOKEN_ID = 2**21 - 2
+MAX_MERGES = 2**22 - 2
+MAX_TOKEN_CHARS = 2**14
+
+Side = Literal["left", "right"]
+Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+PrependScheme = Literal["always", "first", "never"]
+
+
+@dataclass(frozen=True)
+class Regex:
+    """A pattern in Oniguruma's dialect. Where a pattern may also be a `str`, that is literal text."""
+
+    source: str
+
+
+# Normalizers
+
+
+@dataclass(frozen=True)
+class UnicodeForm:
+    """Unicode normalization."""
+
+    form: Literal["NFC", "NFD", "NFKC", "NFKD"]
+
+
+@dataclass(frozen=True)
+class Lowercase:
+    """Lower each character on its own."""
+
+
+@dataclass(frozen=True)
+class StripAccents:
+    """Drop combining marks."""
+
+
+@dataclass(frozen=True)
+class Nmt:
+    """Drop control characters and turn odd white space into spaces."""
+
+
+@dataclass(frozen=True)
+class BertNormalizer:
+    """BERT's clean-up. `strip_accents=None` follows `lowercase`."""
+
+    clean_text: bool = True
+    handle_chinese_chars: bool = True
+    strip_accents: bool | None = None
+    lowercase: bool = True
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Drop white space at the ends."""
+
+    left: bool
+    right: bool
+
+
+@dataclass(frozen=True)
+class Prepend:
+    """Put `text` before any text that is not empty."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Replace every match; as a decoder, within each token."""
+
+    pattern: str | Regex
+    content: str
+
+
+@dataclass(frozen=True)
+class Precompiled:
+    """SentencePiece's character map. `tokenizers` applies it by grapheme, SentencePiece itself by longest match."""
+
+    charsmap: bytes
+    longest_match: bool = False
+
+
+Normalizer = UnicodeForm | Lowercase | StripAccents | Nmt | BertNormalizer | Strip | Prepend | Replace | Precompiled
+
+
+# Splitters, which `tokenizer.json` calls pre-tokenizers
+
+
+@dataclass(frozen=True)
+class Split:
+    """Split at a pattern; `behavior` says what becomes of each match."""
+
+    pattern: str | Regex
+    behavior: Behavior = "Isolated"
+    invert: bool = False
+
+
+@dataclass(frozen=True)
+class ByteLevel:
+    """Split by GPT-2's pattern if `use_regex`, and spell each byte as one printable character."""
+
+    add_prefix_space: bool = False
+    use_regex: bool = True
+
+
+@dataclass(frozen=True)
+class Metaspace:
+    """Spell spaces as `replacement`, and split before each if `split`; as a decoder, the reverse."""
+
+    replacement: str = "▁"
+    prepend_scheme: PrependScheme = "always"
+    split: bool = True
+
+
+@dataclass(frozen=True)
+class BertSplit:
+    """Split at white space and around each punctuation character."""
+
+
+@dataclass(frozen=True)
+class Whitespace:
+    """Keep runs of word characters and runs of other visible characters."""
+
+
+@dataclass(frozen=True)
+class WhitespaceSplit:
+    """Split at white space."""
+
+
+@dataclass(frozen=True)
+class Digits:
+    """Split off digits, one by one or in runs."""
+
+    individual: bool = False
+
+
+@dataclass(frozen=True)
+class Punctuation:
+    """Split at each punctuation character."""
+
+    behavior: Behavior = "Isolated"
+
+
+Splitter = Split | ByteLevel | Metaspace | BertSplit | Whitespace | WhitespaceSplit | Digits | Punctuation
+
+
+# Models
+
+
+@dataclass(frozen=True)
+class BPE:
+    """Byte-pair encoding: merge the best adjacent pair, the leftmost among equals, until none is left.
+
+    Either `merges` lists the pairs, best first, or `ranks` lists the tokens that any two neighbours may merge into,
+    the lowest rank first. The second is the rule of tiktoken and SentencePiece, and its ranks may tie.
+    """
+
+    vocab: Mapping[str, int]
+    merges: Sequence[Sequence[str]] = ()
+    ranks: Mapping[str, int] | None = None
+    ignore_merges: bool = False
+    byte_fallback: bool = False
+    unk_token: str | None = None
+    fuse_unk: bool = False
+    continuing_subword_prefix: str = ""
+    end_of_word_suffix: str = ""
+
+
+@dataclass(frozen=True)
+class WordPiece:
+    """Take the longest token again and again; a word that cannot be covered is one unknown token."""
+
+    vocab: Mapping[str, int]
+    unk_token: str = "[UNK]"
+    continuing_subword_prefix: str = "##"
+    max_input_chars_per_word: int = 100
+
+
+@dataclass(frozen=True)
+class Unigram:
+    """Take the tokens whose `scores`, listed by id, have the highest sum."""
+
+    vocab: Mapping[str, int]
+    scores: Sequence[float] = ()
+    unk_id: int | None = None
+    byte_fallback: bool = False
+
+
+Model = BPE | WordPiece | Unigram
+
+
+# Decoders, with `Replace` and `Metaspace` from above
+
+
+@dataclass(frozen=True)
+class ByteLevelDecoder:
+    """Turn the printable spelling back into bytes."""
+
+
+@dataclass(frozen=True)
+class WordPieceDecoder:
+    """Join tokens with spaces, except those that start with `prefix`."""
+
+    prefix: str = "##"
+    cleanup: bool = True
+
+
+@dataclass(frozen=True)
+class SuffixDecoder:
+    """Turn the end-of-word suffix into a space, except in the last token: `BPEDecoder` in `tokenizer.json`."""
+
+    suffix: str = "</w>"
+
+
+@dataclass(frozen=True)
+class ByteFallback:
+    """Turn tokens such as `<0x0A>` into their byte."""
+
+
+@dataclass(frozen=True)
+class Fuse:
+    """Join all tokens into one."""
+
+
+@dataclass(frozen=True)
+class StripDecoder:
+    """Drop up to `start` leading and `stop` trailing `content` characters from each token."""
+
+    content: str
+    start: int
+    stop: int
+
+
+Decoder = ByteLevelDecoder | WordPieceDecoder | SuffixDecoder | ByteFallback | Fuse | StripDecoder | Replace | Metaspace
+
+
+# The rest
+
+
+@dataclass(frozen=True)
+class AddedToken:
+    """A token that is matched in the text before the model sees it. Its id may also be in the model's vocabulary."""
+
+    id: int
+    content: str
+    special: bool = False
+    normalized: bool = False
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One place in a model's input: the first text (`"A"`), the second (`"B"`), or the id of a special token."""
+
+    content: Literal["A", "B"] | int
+    type_id: int = 0
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The post-processor: the special tokens around one text or a pair, and whether offsets leave out spaces."""
+
+    single: tuple[Slot, ...] = (Slot("A"),)
+    pair: tuple[Slot, ...] = (Slot("A"), Slot("B", 1))
+    trim_offsets: bool = False
+    add_prefix_space: bool = False
+
+
+@dataclass(frozen=True)
+class Config:
+    """Names and defaults, as in `tokenizer_config.json`. No table depends on them.
+
+    `special_tokens` maps roles, such as `"eos_token"`, to tokens. A lone chat template is named `"default"`.
+    `padding`, `pad_length` and `truncation_length` are set by `with_padding` and `with_truncation` alone.
+    """
+
+    special_tokens: Mapping[str, str] = field(default_factory=dict)
+    additional_special_tokens: tuple[str, ...] = ()
+    chat_templates: Mapping[str, str] = field(default_factory=dict)
+    model_max_length: int | None = None
+    model_input_names: tuple[str, ...] | None = None
+    split_special_tokens: bool = False
+    padding_side: Side = "right"
+    truncation_side: Side = "right"
+    padding: bool = False
+    pad_length: int | None = None
+    truncation_length: int | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A whole tokenizer. `decoders=None` joins tokens with spaces."""
+
+    model: Model
+    added_tokens: tuple[AddedToken, ...] = ()
+    normalizers: tuple[Normalizer, ...] = ()
+    splitters: tuple[Splitter, ...] = ()
+    framing: Framing = Framing()
+    decoders: tuple[Decoder, ...] | None = None
+    config: Config = field(default_factory=Config)
