@@ -1,0 +1,11 @@
+"""From a spec to its tables."""
+
+from streamtok.decode.table import compile_decoder
+from streamtok.encode.models import compile_model
+from streamtok.spec import Spec
+from streamtok.tables import Tables
+
+
+def compile_spec(spec: Spec) -> Tables:
+    """Build every table that a tokenizer needs. What cannot be done exactly is a `LoadError` that names the part."""
+    return Tables.assemble(spec, {**compile_model(spec), **compile_decoder(spec)})
