@@ -1,0 +1,75 @@
+"""What must hold of any vocabulary, whichever file it came from. The loops of a sound file all run in C."""
+
+import math
+import reprlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from streamtok.errors import LoadError
+from streamtok.spec import MAX_MERGES, MAX_TOKEN_CHARS, MAX_TOKEN_ID, Spec
+
+
+def checked_vocab(vocab: Mapping[str, Any], part: str = "the vocabulary") -> Mapping[str, int]:
+    """The vocabulary, if its ids are distinct and in range and its tokens not too long."""
+    ids = vocab.values()
+    if not vocab:
+        raise LoadError(f"{part} is empty")
+    if set(map(type, ids)) != {int} or min(ids) < 0 or max(ids) > MAX_TOKEN_ID:
+        token = next(token for token, i in vocab.items() if type(i) is not int or not 0 <= i <= MAX_TOKEN_ID)
+        found = f"{reprlib.repr(token)} the id {reprlib.repr(vocab[token])}"
+        raise LoadError(f"{part} gives {found}; ids are whole numbers from 0 to {MAX_TOKEN_ID}")
+    if len(set(ids)) < len(vocab):
+        [(shared, _)] = Counter(ids).most_common(1)
+        first, second, *_ = (reprlib.repr(token) for token, i in vocab.items() if i == shared)
+        raise LoadError(f"{part} gives the id {shared} to both {first} and {second}")
+    if max(map(len, vocab)) > MAX_TOKEN_CHARS:
+        raise LoadError(f"{part} has a token of more than {MAX_TOKEN_CHARS} characters")
+    return vocab
+
+
+def numbered(tokens: Sequence[str], part: str = "the vocabulary") -> Mapping[str, int]:
+    """The vocabulary of tokens listed by id. A token that is listed twice has its last id, as in every peer."""
+    return checked_vocab(dict(zip(tokens, range(len(tokens)), strict=True)), part)
+
+
+def checked_merges(merges: list[Any], part: str) -> list[list[str]]:
+    """Pairs, from pairs or from strings with one space in them."""
+    if len(merges) > MAX_MERGES:
+        raise LoadError(f"{part} has more than {MAX_MERGES} merges")
+    kinds = set(map(type, merges))
+    if kinds == {str}:
+        merges = [merge.split(" ") for merge in merges if not merge.startswith("#version")]
+        if set(map(len, merges)) <= {2}:
+            return merges
+    elif kinds <= {list} and set(map(len, merges)) <= {2} and set(map(type, chain.from_iterable(merges))) <= {str}:
+        return merges
+    index = next(i for i, merge in enumerate(merges) if type(merge) is not list or list(map(type, merge)) != [str, str])
+    raise LoadError(f"{part}: merge {index + 1} is not a pair of tokens: {reprlib.repr(merges[index])}")
+
+
+def checked_scores(scores: Sequence[Any], part: str) -> Sequence[float]:
+    """The scores, if they are all numbers that sums can be made of."""
+    if not set(map(type, scores)) <= {int, float} or any(not -math.inf < score < 1e300 for score in scores):
+        raise LoadError(f"{part} has a score that is not a finite number")
+    return [float(max(score, -1e300)) for score in scores]
+
+
+def check_added_tokens(spec: Spec) -> None:
+    """Refuse added tokens that clash with the vocabulary, and framing with ids that no token has."""
+    vocab = spec.model.vocab
+    taken = set(vocab.values())
+    if spec.added_tokens:
+        checked_vocab({token.content: token.id for token in spec.added_tokens}, "the list of added tokens")
+    for token in spec.added_tokens:
+        if token.id in taken and vocab.get(token.content) != token.id:
+            owner = next(other for other, i in vocab.items() if i == token.id)
+            raise LoadError(
+                f"the added token {reprlib.repr(token.content)} gets the id {token.id}, which belongs to "
+                f"{reprlib.repr(owner)}; list it in the model's vocabulary under an id of its own"
+            )
+    taken.update(token.id for token in spec.added_tokens)
+    for slot in (*spec.framing.single, *spec.framing.pair):
+        if isinstance(slot.content, int) and slot.content not in taken:
+            raise LoadError(f"the post_processor adds the id {slot.content}, which no token has")

@@ -1,0 +1,161 @@
+"""Read the files that lie beside a vocabulary, with the precedence that `transformers` gives them.
+
+`special_tokens_map.json` and `added_tokens.json` count only if `tokenizer_config.json` has no `added_tokens_decoder`.
+Templates in files of their own replace those in the config.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
+from streamtok.formats.fields import Fields, object_of, text_of
+from streamtok.formats.files import File, blame
+from streamtok.formats.options import ROLES, Options
+from streamtok.spec import AddedToken
+
+# The key in `tokenizer_config.json` for what a saved tokenizer cannot say in the standard ones.
+EXTENSION = "streamtok"
+
+_NO_LIMIT = 2**31
+_SWITCHES = (
+    "split_special_tokens",
+    "add_bos_token",
+    "add_eos_token",
+    "add_prefix_space",
+    "legacy",
+    "do_lower_case",
+    "strip_accents",
+    "tokenize_chinese_chars",
+    "do_basic_tokenize",
+)
+
+
+@dataclass
+class Settings:
+    """What the companions and the caller say, checked. A role that is None is stated to have no token."""
+
+    family: str = ""
+    roles: dict[str, AddedToken | None] = field(default_factory=dict)
+    additional: list[AddedToken] = field(default_factory=list)
+    added: list[AddedToken] = field(default_factory=list)
+    legacy_added: list[AddedToken] = field(default_factory=list)
+    templates: dict[str, str] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+    extension: Fields = field(default_factory=lambda: Fields({}))
+    names_its_tokens: bool = False
+
+    def role(self, name: str, default: str) -> str:
+        """The token that is named for a role, or else the default."""
+        token = self.roles.get(name)
+        return token.content if token else default
+
+
+def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
+    """The settings of the companions, and over them the options."""
+    settings = Settings()
+    is_legacy = True
+    if file := companions.get("config.json"):
+        with blame(file.name):
+            model = object_of(file.data)
+            settings.family = _family(model) or _plain(model.get("model_type", str, ""))
+    if file := companions.get("tokenizer_config.json"):
+        with blame(file.name):
+            config = object_of(file.data)
+            _take_config(settings, config)
+            is_legacy = "added_tokens_decoder" not in config
+    if is_legacy and (file := companions.get("special_tokens_map.json")):
+        with blame(file.name):
+            _take_special_tokens(settings, object_of(file.data))
+    if is_legacy and (file := companions.get("added_tokens.json")):
+        with blame(file.name):
+            ids = object_of(file.data)
+            settings.legacy_added = [AddedToken(ids.get(text, int), text, normalized=True) for text in ids.values]
+    settings.templates = _template_files(companions) or settings.templates or _processor_templates(companions)
+    settings.names_its_tokens = not settings.roles.keys().isdisjoint(("bos_token", "eos_token", "cls_token"))
+
+    given = {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
+    _take_config(settings, Fields(given))
+    return settings
+
+
+def _take_config(settings: Settings, config: Fields) -> None:
+    settings.family = _family(config) or settings.family
+    settings.templates = _templates(config) or settings.templates
+    if EXTENSION in config:
+        settings.extension = config.child(EXTENSION)
+    _take_special_tokens(settings, config)
+    decoder = config.child("added_tokens_decoder")
+    for key in decoder.values:
+        if not (key.isascii() and key.isdigit() and len(key) < 10):
+            raise config.error("added_tokens_decoder", f"has the key {key[:20]!r}, which is not an id")
+        settings.added.append(read_added_token(decoder.child(key), int(key)))
+
+    values = settings.values
+    values |= {key: config.get(key, bool) for key in _SWITCHES if key in config}
+    values |= {
+        key: config.choice(key, ("left", "right")) for key in ("padding_side", "truncation_side") if key in config
+    }
+    if "model_input_names" in config:
+        values["model_input_names"] = tuple(config.list_of("model_input_names", str))
+    for key in ("max_len", "model_max_length"):
+        if key in config.values:
+            length = config.values[key]
+            if length is not None and type(length) not in (int, float):
+                raise config.error(key, "must be a number")
+            values["model_max_length"] = int(length) if length and 0 < length < _NO_LIMIT else None
+
+
+def _take_special_tokens(settings: Settings, config: Fields) -> None:
+    for key, value in config.values.items():
+        is_token = isinstance(value, str) or (isinstance(value, dict) and "content" in value)
+        if key in ROLES or (key.endswith("_token") and is_token):
+            settings.roles[key] = None if value in (None, "") else _special_token(value, key)
+    for key in ("additional_special_tokens", "extra_special_tokens"):
+        if isinstance(named := config.values.get(key), dict):
+            settings.roles |= {role: _special_token(value, f"{key}.{role}") for role, value in named.items()}
+        elif listed := config.get(key, list, []):
+            settings.additional = [_special_token(value, f"{key}[{i}]") for i, value in enumerate(listed)]
+
+
+def _special_token(value: object, place: str) -> AddedToken:
+    if isinstance(value, str):
+        return AddedToken(UNNUMBERED, value, special=True)
+    return read_added_token(Fields(value, place), special=True)
+
+
+def _family(config: Fields) -> str:
+    """`"xlmroberta"` for the class `XLMRobertaTokenizerFast`, as for the model type `xlm-roberta`."""
+    family = _plain(config.get("tokenizer_class", str, "")).removesuffix("fast").removesuffix("tokenizer")
+    return "" if family in ("pretrained", "tokenizersbackend") else family
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")
+
+
+def _templates(config: Fields) -> dict[str, str]:
+    value = config.values.get("chat_template")
+    if isinstance(value, list):
+        return {each.get("name", str): each.get("template", str) for each in config.children("chat_template")}
+    if isinstance(value, dict):
+        return {name: config.child("chat_template").get(name, str) for name in value}
+    return {"default": config.get("chat_template", str)} if value else {}
+
+
+def _template_files(companions: Mapping[str, File]) -> dict[str, str]:
+    templates = {}
+    for name, file in companions.items():
+        if name.endswith(".jinja"):
+            with blame(file.name):
+                key = "default" if name == "chat_template.jinja" else PurePosixPath(name).stem
+                templates[key] = text_of(file.data).replace("\r\n", "\n")
+    return templates
+
+
+def _processor_templates(companions: Mapping[str, File]) -> dict[str, str]:
+    if file := companions.get("chat_template.json"):
+        with blame(file.name):
+            return _templates(object_of(file.data))
+    return {}
