@@ -30,14 +30,13 @@ VOCABULARIES = (
     "vocab.txt",
     "*.gguf",
 )
-TEMPLATE_FOLDER = "additional_chat_templates"
 SETTINGS = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
-    f"{TEMPLATE_FOLDER}/*.jinja",
+    "additional_chat_templates/*.jinja",
 )
 _COMPANIONS = (*SETTINGS, "config.json")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)

@@ -37,6 +37,7 @@ class Settings:
     """What the companions and the caller say, checked. A role that is None is stated to have no token."""
 
     family: str = ""
+    class_name: str = ""
     roles: dict[str, AddedToken | None] = field(default_factory=dict)
     additional: list[AddedToken] = field(default_factory=list)
     added: list[AddedToken] = field(default_factory=list)
@@ -81,7 +82,8 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
 
 
 def _take_config(settings: Settings, config: Fields) -> None:
-    settings.family = _family(config) or settings.family
+    if family := _family(config):
+        settings.family, settings.class_name = family, config.get("tokenizer_class", str)
     settings.templates = _templates(config) or settings.templates
     if EXTENSION in config:
         settings.extension = config.child(EXTENSION)

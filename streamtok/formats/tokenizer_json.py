@@ -1,7 +1,7 @@
 """Read `tokenizer.json` as `tokenizers` does. Sequences are flattened, and a part that we lack is refused by name."""
 
 import base64
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
@@ -43,21 +43,27 @@ def read_pipeline(root: Fields, model: spec.Model) -> spec.Spec:
     )
 
 
+def read_bpe(model: Fields, vocab: Mapping[str, int], merges: Sequence[Sequence[str]]) -> spec.BPE:
+    """A BPE model with the options of this object."""
+    if model.values.get("dropout"):
+        raise model.error("dropout", "makes the ids random, which is for training; set it to null")
+    return spec.BPE(
+        vocab,
+        merges,
+        ignore_merges=model.get("ignore_merges", bool, False),
+        byte_fallback=model.get("byte_fallback", bool, False),
+        unk_token=model.optional("unk_token", str),
+        fuse_unk=model.get("fuse_unk", bool, False),
+        continuing_subword_prefix=model.get("continuing_subword_prefix", str, ""),
+        end_of_word_suffix=model.get("end_of_word_suffix", str, ""),
+    )
+
+
 def _model(model: Fields) -> spec.Model:
     match model.optional("type", str) or _type_of_old(model):
         case "BPE":
-            if model.values.get("dropout"):
-                raise model.error("dropout", "makes the ids random, which is for training; set it to null")
-            return spec.BPE(
-                checked_vocab(model.get("vocab", dict), "model.vocab"),
-                checked_merges(model.get("merges", list), "model.merges"),
-                ignore_merges=model.get("ignore_merges", bool, False),
-                byte_fallback=model.get("byte_fallback", bool, False),
-                unk_token=model.optional("unk_token", str),
-                fuse_unk=model.get("fuse_unk", bool, False),
-                continuing_subword_prefix=model.get("continuing_subword_prefix", str, ""),
-                end_of_word_suffix=model.get("end_of_word_suffix", str, ""),
-            )
+            vocab = checked_vocab(model.get("vocab", dict), "model.vocab")
+            return read_bpe(model, vocab, checked_merges(model.get("merges", list), "model.merges"))
         case "WordPiece":
             return spec.WordPiece(
                 checked_vocab(model.get("vocab", dict), "model.vocab"),
