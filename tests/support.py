@@ -16,6 +16,7 @@ from benchmarks import data
 
 if TYPE_CHECKING:
     import tokenizers
+    import transformers
 
     from streamtok import Tokenizer
 
@@ -70,6 +71,19 @@ def reference(name: str) -> "tokenizers.Tokenizer":
     oracle = tokenizers.Tokenizer.from_file(str(model_path(name) / "tokenizer.json"))
     oracle.no_truncation()
     oracle.no_padding()
+    return oracle
+
+
+@cache
+def fast_reference(name: str) -> "transformers.PreTrainedTokenizerFast":
+    """The oracle for batches, on the same `tokenizer.json` and with our special tokens and `model_max_length`."""
+    from transformers import PreTrainedTokenizerFast
+
+    tok = load(name)
+    file = str(model_path(name) / "tokenizer.json")
+    oracle = PreTrainedTokenizerFast(tokenizer_file=file, model_max_length=tok.model_max_length)
+    for role, token in tok.special_tokens_map.items():  # Passed to the constructor, they would lose flags like lstrip.
+        setattr(oracle, role, token)
     return oracle
 
 

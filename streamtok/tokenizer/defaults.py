@@ -8,7 +8,7 @@ from streamtok.encode.inputs.options import SIDES, check_choice, check_count
 from streamtok.spec import Side
 from streamtok.tokenizer.vocabulary import Vocabulary
 
-# What `transformers` reports for a model without a limit, and the least that it takes for none.
+# What `transformers` reports for a model without a limit.
 _NO_LIMIT = int(1e30)
 _HIGHEST_LIMIT = 2**63 - 1
 
@@ -49,7 +49,10 @@ class Defaults(Vocabulary):
         """The fields that calling the tokenizer gives without being asked."""
         if self._config.model_input_names is not None:
             return list(self._config.model_input_names)
-        return ["input_ids", *["token_type_ids"] * (self.kind == "wordpiece"), "attention_mask"]
+        # BERT reads a pair wrongly without type ids, and other models refuse them even where the template has them.
+        if self.kind == "wordpiece" and self._tables.outline.framing.pair[-1].type_id:
+            return ["input_ids", "token_type_ids", "attention_mask"]
+        return ["input_ids", "attention_mask"]
 
     @property
     def split_special_tokens(self) -> bool:

@@ -9,10 +9,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self, SupportsIndex, overload
 
+from streamtok.formats.options import ROLES
 from streamtok.spec import BPE, BertNormalizer, BertSplit, Lowercase, StripAccents, Unigram, WordPiece
 from streamtok.tokenizer.core import Core
-
-_ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 
 
 class _Role:
@@ -121,11 +120,16 @@ class Vocabulary(Core):
         skipped = set(self.all_special_ids) if skip_special_tokens else ()
         return [self._token_of(token_id) for token_id in map(operator.index, ids) if token_id not in skipped]
 
+    def convert_tokens_to_string(self, tokens: Iterable[str]) -> str:
+        """The text of tokens, as `decode` gives it for their ids."""
+        ids = [-1 if token_id is None else token_id for token_id in map(self._id_or_unknown, tokens)]
+        return self._decoder.table.decode(ids, False, "replace")
+
     @property
     def special_tokens_map(self) -> dict[str, str]:
         """The token of each role that has one, such as `{"eos_token": "</s>"}`."""
         tokens = self._config.special_tokens
-        return {role: tokens[role] for role in (*_ROLES, *tokens) if role in tokens}
+        return {role: tokens[role] for role in (*ROLES, *tokens) if role in tokens}
 
     @property
     def all_special_tokens(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from streamtok.encode.encoder import Trace
 
 from streamtok.encode.inputs.batch import BatchEncoding
-from streamtok.encode.inputs.framing import Row, Run, lay_out
+from streamtok.encode.inputs.framing import Row, Run, affixes, lay_out
 from streamtok.encode.inputs.offsets import trim
 from streamtok.encode.inputs.options import Plan
 from streamtok.encode.inputs.tensors import to_tensors
@@ -27,6 +27,9 @@ _CONSTANT_IN_RUNS: dict[str, Callable[[Run], int]] = {
 
 def frame_ids(samples: Samples, plan: Plan) -> list["array[int]"]:
     """The ids of each row: truncated, framed and padded."""
+    if not (plan.truncation or plan.padding) and {*map(len, samples)} == {1} and (ends := affixes(plan.framing)):
+        before, after = array("I", ends[0]), array("I", ends[1])
+        return [before + ids + after if before or after else ids for (ids,) in samples]
     return [row.ids(samples[row.sample]) for row in lay_out(samples, plan)]
 
 
