@@ -29,15 +29,25 @@ def classes() -> bytes:
     The low four bits, `OTHER` to `NEWLINE`, are its class in split patterns. The flags are for the splitters that have
     no pattern and for added tokens, which each have their own idea of punctuation, digits, words and white space.
     """
-    return zlib.decompress(_packed()["classes"])
+    return byte_table("classes")
+
+
+def byte_table(name: str) -> bytes:
+    """The bytes stored under `name`; a `KeyError` if there are none."""
+    return zlib.decompress(_packed()[name])
 
 
 def table(name: str) -> "array[int]":
     """The 32-bit numbers stored under `name`; a `KeyError` if there are none."""
-    numbers = array("I", zlib.decompress(_packed()[name]))
+    numbers = array("I", byte_table(name))
     if sys.byteorder == "big":
         numbers.byteswap()
     return numbers
+
+
+def mapping(name: str) -> dict[str, str]:
+    """The map from characters to text stored under `name`."""
+    return {entry[0]: entry[1:] for entry in byte_table(name).decode().split("\0")}
 
 
 @cache

@@ -1,0 +1,55 @@
+"""Normalizers, with the results and the offsets of `tokenizers`, its quirks included.
+
+One kernel maps single characters, one makes the Unicode normal forms, and one runs SentencePiece's character map.
+"""
+
+from typing import assert_never
+
+from streamtok import spec
+from streamtok.encode.normalizers import characters, edits
+from streamtok.encode.normalizers._charmap import CharMap
+from streamtok.encode.normalizers._forms import Form
+from streamtok.encode.normalizers._precompiled import Charsmap
+from streamtok.encode.normalizers.chain import Chain, Step
+
+__all__ = ["Normalizer"]
+
+
+class Normalizer(Chain):
+    """The normalizers of a spec, ready to run in any thread. One that cannot be run exactly is a `LoadError`."""
+
+    def __init__(self, steps: tuple[spec.Normalizer, ...]) -> None:
+        super().__init__([_build(step) for step in steps])
+
+
+def _build(step: spec.Normalizer) -> Step:
+    match step:
+        case spec.UnicodeForm(form):
+            return Form(form)
+        case spec.Lowercase():
+            return CharMap(characters.lowercase())
+        case spec.StripAccents():
+            return CharMap(characters.replacing("marks", ""))
+        case spec.Nmt():
+            return CharMap(characters.cleaning("nmt"))
+        case spec.BertNormalizer():
+            return characters.bert(step)
+        case spec.Strip(left, right):
+            return edits.Strip(left, right)
+        case spec.Prepend(text):
+            return edits.Prepend(text)
+        case spec.Replace(pattern, content):
+            return _replace(pattern, content)
+        case spec.Precompiled(charsmap, longest_match):
+            return Charsmap(charsmap, longest_match) if charsmap else edits.Prepend("")
+    assert_never(step)
+
+
+def _replace(pattern: str | spec.Regex, content: str) -> Step:
+    if isinstance(pattern, spec.Regex):
+        return edits.ReplacePattern(pattern, content)
+    if not pattern:
+        return edits.ReplacePattern(spec.Regex(""), content)
+    if len(pattern) == len(content) == 1:
+        return CharMap(lambda character: content if character == pattern else character)
+    return edits.ReplaceText(pattern, content)
