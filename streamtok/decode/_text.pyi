@@ -1,0 +1,1 @@
+# This kernel has a C interface alone: see _text.pxd.

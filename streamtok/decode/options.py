@@ -1,0 +1,103 @@
+"""The options of a stream: their types for callers, and their checked form."""
+
+import operator
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, SupportsIndex, TypedDict
+
+from streamtok.decode._ids import Ids
+from streamtok.decode._matcher import Matcher
+
+
+class _Tensor(Protocol):
+    def tolist(self) -> Any: ...
+
+
+TokenIds = Iterable[SupportsIndex] | _Tensor
+Errors = Literal["replace", "ignore", "strict"]
+FinishReason = Literal["stop", "length", "end"]
+
+
+class StreamOptions(TypedDict, total=False):
+    """The keywords of `Tokenizer.stream`."""
+
+    prompt_ids: TokenIds | None
+    skip_special_tokens: bool
+    errors: Errors
+    stop: str | Iterable[str] | None
+    stop_token_ids: TokenIds | None
+    include_stop: bool
+    min_tokens: int
+    max_tokens: int | None
+
+
+class DeltaOptions(StreamOptions, total=False):
+    """The keywords of `Tokenizer.delta_stream` and the iterators."""
+
+    channels: Mapping[str, tuple[str, str]] | None
+    start_channel: str | None
+
+
+class Options(NamedTuple):
+    """`StreamOptions`, checked."""
+
+    prompt_ids: Sequence[SupportsIndex]
+    skip_special_tokens: bool
+    errors: Errors
+    stops: Matcher | None = None
+    stop_token_ids: frozenset[int] = frozenset()
+    include_stop: bool = False
+    min_tokens: int = 0
+    max_tokens: int | None = None
+
+
+def check_options(
+    *,
+    prompt_ids: TokenIds | None = (),
+    skip_special_tokens: bool = False,
+    errors: Errors = "replace",
+    stop: str | Iterable[str] | None = (),
+    stop_token_ids: TokenIds | None = (),
+    include_stop: bool = False,
+    min_tokens: int = 0,
+    max_tokens: int | None = None,
+    **unknown: object,
+) -> Options:
+    """Check a stream's options. `None` means no prompt or no stops, as it does in a request's JSON."""
+    if unknown:
+        known = ", ".join(StreamOptions.__annotations__)
+        raise TypeError(
+            f"a stream has no option {next(iter(unknown))!r}; it takes {known}, "
+            "and a stream of deltas also channels and start_channel"
+        )
+    stops = () if stop is None else (stop,) if isinstance(stop, str | bytes) else tuple(stop)
+    return Options(
+        _indexable(prompt_ids),
+        skip_special_tokens,
+        errors,
+        Matcher(stops, "stop string") if stops else None,
+        frozenset(() if stop_token_ids is None else Ids(stop_token_ids).tolist()),
+        include_stop,
+        _count("min_tokens", min_tokens),
+        None if max_tokens is None else _count("max_tokens", max_tokens),
+    )
+
+
+def _indexable(ids: Any) -> Sequence[SupportsIndex]:
+    """The prompt itself where its end can be read in place, so that its length costs nothing."""
+    if ids is None:
+        return ()
+    dimensions = getattr(ids, "ndim", None)
+    if dimensions not in (None, 1):
+        raise TypeError(f"prompt_ids must have one dimension, not {dimensions}; give one row of a batch")
+    in_place = dimensions == 1 or (isinstance(ids, Sequence) and not isinstance(ids, str | bytes | bytearray | deque))
+    sequence: Sequence[SupportsIndex] = ids if in_place else Ids(ids).tolist()
+    return sequence
+
+
+def _count(name: str, value: int) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if value < 0:
+        raise ValueError(f"{name} must not be negative, but is {value}")
+    return operator.index(value)
