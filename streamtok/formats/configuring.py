@@ -86,7 +86,7 @@ def _added_tokens(spec: Spec, settings: Settings, believe_ids: bool) -> tuple[Ad
     ]
     listed = sorted(settings.added + legacy, key=lambda token: token.id)
     if believe_ids:
-        first_id = max(spec.model.vocab.values()) + 1
+        first_id = max(size_of(spec.model), max(spec.model.vocab.values()) + 1)
         renamed = {token.id for token in listed if token.content not in present}
         kept = [token for token in spec.added_tokens if token.id not in renamed]
     else:

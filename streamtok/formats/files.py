@@ -48,7 +48,7 @@ StrPath = str | os.PathLike[str]
 
 
 class File(NamedTuple):
-    """What to call a file in messages, and its bytes. Of a GGUF file, the bytes end where the metadata ends."""
+    """What to call a file in messages, and its bytes. Of a GGUF file: the magic, then its metadata as JSON."""
 
     name: str
     data: bytes
@@ -70,6 +70,11 @@ def blame(name: str) -> Iterator[None]:
         raise LoadError(f"{name}: {error}") from error.__cause__
     except OSError as error:
         raise LoadError(f"{name}: cannot be read: {error.strerror or error}") from error
+
+
+def missing_extra(content: str, package: str) -> LoadError:
+    """The error for a format whose library is not installed."""
+    return LoadError(f'is {content}, which needs {package}: pip install "streamtok[formats]"')
 
 
 def locate(source: StrPath, *, subfolder: str, gguf_file: str | None, hub: Mapping[str, Any]) -> Path:
@@ -119,9 +124,11 @@ def _read(stream: IO[bytes]) -> bytes:
     if not isinstance(start, bytes):
         raise TypeError('open the file in binary mode, with "rb"')
     if start == GGUF_MAGIC:
-        from streamtok.formats.gguf_metadata import read_header
-
-        return read_header(stream)
+        try:
+            from streamtok.formats.gguf_metadata import read_metadata
+        except ImportError as error:
+            raise missing_extra("a GGUF file", "gguf") from error
+        return GGUF_MAGIC + read_metadata(start, stream)
     parts, size = [start], len(start)
     while part := stream.read(16 << 20):
         parts.append(part)

@@ -12,7 +12,7 @@ from streamtok.formats.fields import Fields, lines_of
 from streamtok.formats.files import File, blame
 from streamtok.formats.framing import bert_framing, roberta_framing
 from streamtok.formats.settings import Settings
-from streamtok.formats.tokenizer_json import read_pipeline, read_bpe
+from streamtok.formats.tokenizer_json import read_bpe, read_pipeline
 
 NFC = (spec.UnicodeForm("NFC"),)
 
@@ -32,7 +32,7 @@ _LIKE_BERT = (
 )
 _QWEN_LAST_TOKEN = ("â½Ĺ", 151642)
 _CLIP_PATTERN = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
-_BERT_ROLES = {f"{name}_token": f"[{name.upper()}]" for name in ("unk", "sep", "pad", "cls", "mask")}
+BERT_ROLES = {f"{name}_token": f"[{name.upper()}]" for name in ("unk", "sep", "pad", "cls", "mask")}
 
 
 def byte_level_spec(model: spec.BPE, *steps: str | spec.Splitter, **parts: Any) -> spec.Spec:
@@ -65,7 +65,12 @@ def read_vocab_txt(data: bytes, settings: Settings) -> spec.Spec:
     if settings.class_name and settings.family not in _LIKE_BERT:
         raise LoadError(f"belongs to a {settings.class_name}, which does not split text as BERT does")
     vocab = numbered([line.rstrip() or line for line in lines_of(data)])
-    roles = {role: settings.role(role, token) for role, token in _BERT_ROLES.items()}
+    roles = {role: settings.role(role, token) for role, token in BERT_ROLES.items()}
+    if roles["unk_token"] not in vocab:
+        raise LoadError(
+            f"is in no known format, or is a vocab.txt without the unknown token {roles['unk_token']!r}; "
+            "if it has another, name that with unk_token="
+        )
     return bert_spec(vocab, roles)
 
 

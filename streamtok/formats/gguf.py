@@ -1,0 +1,147 @@
+"""The tokenizer in a GGUF file's metadata. The aim is the ids of the tokenizer that the file was converted from."""
+
+import string
+from collections.abc import Mapping
+from dataclasses import replace
+
+from streamtok import spec
+from streamtok.errors import LoadError
+from streamtok.formats.checks import checked_merges, checked_vocab, numbered
+from streamtok.formats.fields import Fields
+from streamtok.formats.framing import bos_eos_framing, roberta_framing
+from streamtok.formats.gguf_families import FAMILIES, Family
+from streamtok.formats.pieces import SPACE, Kind, Pieces, bpe_spec, roles_of, unigram_spec
+from streamtok.formats.vocab_files import BERT_ROLES, bert_spec, byte_level_spec
+
+_ROLE_KEYS = {
+    "bos_token": "bos",
+    "eos_token": "eos",
+    "unk_token": "unknown",
+    "sep_token": "seperator",  # sic
+    "pad_token": "padding",
+    "cls_token": "cls",
+    "mask_token": "mask",
+}
+_NO_TOKEN = (-1, 2**32 - 1)
+
+
+def read_gguf(metadata: Fields) -> spec.Spec:
+    """The spec of a GGUF file's metadata."""
+    ggml = Fields({key.removeprefix("tokenizer.ggml."): v for key, v in metadata.values.items()}, "tokenizer.ggml")
+    architecture = metadata.get("general.architecture", str, "")
+    model = ggml.get("model", str)
+    if model not in ("gpt2", "llama", "t5", "bert"):
+        raise ggml.error("model", f"is {model!r}, which is not supported; gpt2, llama, t5 and bert are")
+    pieces = _pieces(ggml)
+    if model == "bert":
+        pieces = replace(pieces, tokens=_wordpieces(pieces))
+    keys = {role: f"{key}_token_id" for role, key in _ROLE_KEYS.items()}
+    ids = {role: ggml.optional(key, int) for role, key in keys.items() if ggml.values.get(key) not in _NO_TOKEN}
+
+    if model == "bert":
+        whole = _bert(pieces, roles_of(pieces.tokens, ids))
+    else:
+        if model == "gpt2":
+            family = _family(ggml, architecture)
+            whole, adds_bos = _byte_level(ggml, pieces, family), family.adds_bos
+        else:
+            whole, adds_bos = (
+                (_llama(ggml, pieces, architecture), True) if model == "llama" else (unigram_spec(pieces), False)
+            )
+        if model == "llama":
+            ids = {"unk_token": 0, "bos_token": 1, "eos_token": 2} | {r: i for r, i in ids.items() if i is not None}
+        bos = ids.get("bos_token") if ggml.get("add_bos_token", bool, adds_bos) else None
+        eos = ids.get("eos_token") if ggml.get("add_eos_token", bool, model == "t5") else None
+        framing = bos_eos_framing(bos, eos)
+        if bos is not None and eos is not None and ggml.get("add_sep_token", bool, False):
+            framing = roberta_framing(bos, eos)
+        whole = replace(whole, framing=framing, config=spec.Config(special_tokens=roles_of(pieces.tokens, ids)))
+
+    length = metadata.optional(f"{architecture}.context_length", int)
+    return replace(whole, config=replace(whole.config, chat_templates=_templates(metadata), model_max_length=length))
+
+
+def _pieces(ggml: Fields) -> Pieces:
+    tokens = ggml.list_of("tokens", str)
+    scores = ggml.get("scores", list, [0.0] * len(tokens))
+    kinds = ggml.list_of("token_type", int) or [Kind.NORMAL] * len(tokens)
+    if not len(tokens) == len(scores) == len(kinds):
+        raise ggml.error(
+            "tokens", f"has {len(tokens)} items, but there are {len(scores)} scores and {len(kinds)} types"
+        )
+    return Pieces(
+        tokens,
+        scores,
+        kinds,
+        bytes(byte & 0xFF for byte in ggml.list_of("precompiled_charsmap", int)),
+        ggml.get("add_space_prefix", bool, ggml.get("model", str) == "llama"),
+        ggml.get("remove_extra_whitespaces", bool, False),
+    )
+
+
+def _family(ggml: Fields, architecture: str) -> Family:
+    name = ggml.get("pre", str, "gpt-2" if architecture == "gpt2" else "")
+    if name not in FAMILIES:
+        found = f"is {name!r}, which is not supported" if name else "is missing, so the split is unknown"
+        raise ggml.error("pre", f"{found}; load the model's tokenizer.json. Known are {', '.join(sorted(FAMILIES))}")
+    return FAMILIES[name]
+
+
+def _byte_level(ggml: Fields, pieces: Pieces, family: Family) -> spec.Spec:
+    # Unused entries only pad the list to the rows of the model's embedding.
+    vocab = checked_vocab(pieces.of_kind(*set(Kind) - {Kind.UNUSED}), "tokenizer.ggml.tokens")
+    merges = checked_merges(ggml.get("merges", list), "tokenizer.ggml.merges")
+    model = spec.BPE(vocab, merges, ignore_merges=family.ignore_merges)
+    return byte_level_spec(model, *family.steps, added_tokens=_added(pieces, vocab), normalizers=family.normalizers)
+
+
+def _llama(ggml: Fields, pieces: Pieces, architecture: str) -> spec.Spec:
+    """Here the user-defined pieces are the added tokens of the model's `tokenizer.json`, with plain spaces."""
+    plain = [Kind.UNUSED if kind == Kind.USER_DEFINED else kind for kind in pieces.kinds]
+    whole = bpe_spec(replace(pieces, kinds=plain) if pieces.add_dummy_prefix else pieces)
+    if len({pieces.scores[i] for i in pieces.of_kind(Kind.NORMAL).values()}) == 1:
+        if "merges" not in ggml:
+            raise ggml.error("scores", "are all equal and there are no merges; load the model's tokenizer.json")
+        merges = checked_merges(ggml.get("merges", list), "tokenizer.ggml.merges")
+        whole = replace(whole, model=replace(whole.model, ranks=None, merges=merges))  # type: ignore[call-arg]
+    added = _added(pieces, whole.model.vocab) if pieces.add_dummy_prefix else whole.added_tokens
+    if architecture == "phi3":
+        added = tuple(replace(token, rstrip=token.content not in ("<unk>", "<s>", "<|endoftext|>")) for token in added)
+    return replace(whole, added_tokens=added)
+
+
+def _added(pieces: Pieces, vocab: Mapping[str, int]) -> tuple[spec.AddedToken, ...]:
+    return tuple(
+        spec.AddedToken(vocab[token], token, special=pieces.kinds[i] != Kind.USER_DEFINED)
+        for token, i in pieces.of_kind(Kind.CONTROL, Kind.UNKNOWN, Kind.USER_DEFINED).items()
+        if token
+    )
+
+
+def _wordpieces(pieces: Pieces) -> list[str]:
+    """GGUF marks the pieces that start a word, where BERT marks those that continue one."""
+
+    def respelled(token: str, kind: int) -> str:
+        if kind == Kind.CONTROL or (token.startswith("[") and token.endswith("]")):
+            return token
+        return token[1:] if token.startswith(SPACE) else f"##{token}"
+
+    return list(map(respelled, pieces.tokens, pieces.kinds))
+
+
+def _bert(pieces: Pieces, named: Mapping[str, str]) -> spec.Spec:
+    vocab = numbered(pieces.tokens)
+    roles = BERT_ROLES | {role: token for role, token in named.items() if role in BERT_ROLES}
+    for role, stand_in in (("cls_token", "bos_token"), ("sep_token", "eos_token")):
+        if role not in named and stand_in in named:
+            roles[role] = named[stand_in]
+    if roles["unk_token"] not in vocab:
+        raise LoadError("has no unknown token")
+    # The file does not say whether text is lowered; a vocabulary without capitals shows it.
+    return bert_spec(vocab, roles, lowercase=vocab.keys().isdisjoint(string.ascii_uppercase))
+
+
+def _templates(metadata: Fields) -> dict[str, str]:
+    prefix = "tokenizer.chat_template"
+    keys = [key for key in metadata.values if key == prefix or key.startswith(f"{prefix}.")]
+    return {key[len(prefix) + 1 :] or "default": metadata.get(key, str) for key in keys}

@@ -1,0 +1,125 @@
+"""SentencePiece's way to tokenize, as a spec. Its own files and GGUF both list such pieces.
+
+Text gets the character map, then loses extra spaces, gains a first one, and has its spaces spelled `▁`.
+Control pieces become special tokens; the text after each gains its own first space, as in chat prompts.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from streamtok import spec
+from streamtok.errors import LoadError
+from streamtok.formats.checks import checked_scores, numbered
+
+SPACE = "▁"
+
+_OUT_OF_REACH = -1e5
+
+
+class Kind(IntEnum):
+    """The types of pieces, numbered alike in both formats."""
+
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Tokens, scores and kinds by id, and how text is prepared for them."""
+
+    tokens: Sequence[str]
+    scores: Sequence[float]
+    kinds: Sequence[int]
+    charsmap: bytes = b""
+    add_dummy_prefix: bool = True
+    remove_extra_whitespaces: bool = False
+
+    def of_kind(self, *kinds: Kind) -> dict[str, int]:
+        """The part of the vocabulary that is of these kinds."""
+        return {self.tokens[i]: i for i, kind in enumerate(self.kinds) if kind in kinds}
+
+
+def bpe_spec(pieces: Pieces) -> spec.Spec:
+    """Neighbours merge into the normal piece with the highest score. User-defined pieces are cut out first."""
+    vocab, scores = numbered(pieces.tokens), checked_scores(pieces.scores, "the vocabulary")
+    normal, user_defined = pieces.of_kind(Kind.NORMAL), pieces.of_kind(Kind.USER_DEFINED)
+    rank_of = {score: rank for rank, score in enumerate(sorted(set(scores), reverse=True))}
+    added, splitters = _special(pieces, vocab), ()
+    # A token that is matched in normalized text is normalized itself, which a dummy prefix would spoil.
+    cut_by_pattern = bool(user_defined) and pieces.add_dummy_prefix
+    if cut_by_pattern:
+        longest_first = sorted(user_defined, key=len, reverse=True)
+        splitters = (spec.Split(spec.Regex("|".join(map(_escaped, longest_first)))),)
+    else:
+        added += tuple(spec.AddedToken(vocab[token], token, normalized=True) for token in user_defined)
+    model = spec.BPE(
+        vocab,
+        ranks={token: rank_of[scores[i]] for token, i in normal.items()},
+        ignore_merges=cut_by_pattern,
+        byte_fallback=Kind.BYTE in pieces.kinds,
+        unk_token=next(iter(pieces.of_kind(Kind.UNKNOWN)), None),
+        fuse_unk=True,
+    )
+    return spec.Spec(model, added, _normalizers(pieces), splitters, decoders=_decoders(pieces))
+
+
+def unigram_spec(pieces: Pieces) -> spec.Spec:
+    """Text is covered by normal and user-defined pieces; the others get a score that no path takes."""
+    vocab, scores = numbered(pieces.tokens), list(checked_scores(pieces.scores, "the vocabulary"))
+    usable = pieces.of_kind(Kind.NORMAL, Kind.USER_DEFINED)
+    for i, kind in enumerate(pieces.kinds):
+        if kind == Kind.USER_DEFINED:
+            scores[i] = 0.1 * (len(pieces.tokens[i].encode()) - 1)
+        elif kind != Kind.NORMAL:
+            scores[i] = _OUT_OF_REACH
+    added = _special(pieces, vocab)
+    # Any score beats an unknown character, so a control piece that holds one has to leave the model.
+    exposed = {token for token in pieces.of_kind(Kind.CONTROL) if not usable.keys() >= set(token)}
+    model = spec.Unigram(
+        {token: i for token, i in vocab.items() if token not in exposed},
+        scores,
+        unk_id=next(iter(pieces.of_kind(Kind.UNKNOWN).values()), None),
+        byte_fallback=Kind.BYTE in pieces.kinds,
+    )
+    words_stand_alone = SPACE in usable and not any(SPACE in token[1:] for token in usable)
+    splitters = (spec.Metaspace(prepend_scheme="never"),) if words_stand_alone else ()
+    return spec.Spec(model, added, _normalizers(pieces), splitters, decoders=_decoders(pieces))
+
+
+def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, str]:
+    """The tokens of those roles that have an id."""
+    for role, token_id in ids.items():
+        if token_id is not None and token_id >= len(tokens):
+            raise LoadError(f"gives its {role} the id {token_id}, but has only {len(tokens)} tokens")
+    return {role: tokens[i] for role, i in ids.items() if i is not None}
+
+
+def _special(pieces: Pieces, vocab: Mapping[str, int]) -> tuple[spec.AddedToken, ...]:
+    control = pieces.of_kind(Kind.CONTROL, Kind.UNKNOWN)
+    return tuple(spec.AddedToken(vocab[token], token, special=True) for token in control if token)
+
+
+def _normalizers(pieces: Pieces) -> tuple[spec.Normalizer, ...]:
+    steps: list[spec.Normalizer] = []
+    if pieces.charsmap:
+        steps.append(spec.Precompiled(pieces.charsmap, longest_match=True))
+    if pieces.remove_extra_whitespaces:
+        steps += [spec.Replace(spec.Regex(" {2,}"), " "), spec.Replace(spec.Regex(rf"\A |[ {SPACE}]+\z"), "")]
+    if pieces.add_dummy_prefix:
+        steps.append(spec.Prepend(SPACE))
+    return (*steps, spec.Replace(" ", SPACE))
+
+
+def _decoders(pieces: Pieces) -> tuple[spec.Decoder, ...]:
+    steps = (spec.Replace(SPACE, " "), spec.ByteFallback(), spec.Fuse())
+    return (*steps, spec.StripDecoder(" ", 1, 0)) if pieces.add_dummy_prefix else steps
+
+
+def _escaped(literal: str) -> str:
+    return re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", literal)
