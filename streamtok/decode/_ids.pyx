@@ -30,7 +30,9 @@ cdef class Ids:
     """A private copy of some ids, which no other thread can change."""
 
     def __cinit__(self, source):
-        if type(source) is not list:
+        if type(source) is int:
+            source = [source]
+        elif type(source) is not list:
             if isinstance(source, (str, bytes, bytearray)):
                 raise TypeError(f"token ids must be integers, not {type(source).__name__}")
             if PyObject_CheckBuffer(source) and self.read_buffer(source):

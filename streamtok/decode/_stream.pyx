@@ -15,6 +15,10 @@ from streamtok.decode._table cimport REPLACE, SPECIAL, STRICT, Span, Table, flag
 from streamtok.decode._text cimport TextState, assemble, close_text, drop_pending, known_text, open_text
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void *address) noexcept
+
+
 cdef struct State:
     TextState text
     bint include_stop
@@ -222,8 +226,14 @@ def push_all(streams, ids, /):
         if type(texts[i]) is not StreamDecoder:
             raise TypeError(f"push_all takes streams from Tokenizer.stream(), not {type(texts[i]).__name__}")
         stream = <StreamDecoder>texts[i]
+        if 0 <= step.values[i] < stream.table.size:
+            prefetch(&stream.table.texts[step.values[i]])
         if stream.state.text.errors == STRICT:
             (<StreamDecoder>trials.setdefault(stream, stream.fork())).step(step.values[i])
+    # A step is mostly two cache misses, for a pointer and for its str. In passes of their own, they overlap.
+    for i in range(step.size):
+        stream = <StreamDecoder>texts[i]
+        prefetch(known_text(&stream.state.text, stream.table, step.values[i]))
     for i in range(step.size):
         texts[i] = (<StreamDecoder>texts[i]).take(step.values[i])
     return texts

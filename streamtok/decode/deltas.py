@@ -11,7 +11,7 @@ they take part in matches but are never released.
 import copy
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, SupportsIndex
 
 from streamtok.decode._ids import Ids
@@ -21,7 +21,7 @@ from streamtok.decode.decoder import Decoder
 from streamtok.decode.options import FinishReason, Options, TokenIds
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Delta:
     """Some final text of one channel, and the ids whose text it completes.
 
@@ -97,9 +97,10 @@ class DeltaDecoder:
         return self._with_ending(deltas) if self.finish_reason else deltas
 
     def _with_ending(self, deltas: list[Delta]) -> list[Delta]:
-        last = deltas.pop() if deltas else Delta("", [], self._channel, self._segment)
-        ids = last.token_ids + [token_id for _, token_id in self._waiting]
-        return [*deltas, replace(last, token_ids=ids, finish_reason=self.finish_reason, matched_stop=self.matched_stop)]
+        deltas = deltas or [Delta("", [], self._channel, self._segment)]
+        deltas[-1].token_ids += [token_id for _, token_id in self._waiting]
+        deltas[-1].finish_reason, deltas[-1].matched_stop = self.finish_reason, self.matched_stop
+        return deltas
 
     def _take(self, ids: list[int], last: bool) -> None:
         options = self._options
@@ -209,16 +210,16 @@ class DeltaDecoder:
 
     def _advance(self, position: int) -> str:
         """Take the held text up to `position`, and return its visible part."""
-        offset, start, parts = self._released, self._released, []
+        offset = start = self._released
+        held, self._held, self._released = self._held, self._held[position - offset :], position
+        visible = ""
         while self._hidden and self._hidden[0][0] < position:
             hidden_start, hidden_end = self._hidden.popleft()
-            parts.append(self._held[start - offset : hidden_start - offset])
+            visible += held[start - offset : hidden_start - offset]
             start = min(hidden_end, position)
             if hidden_end > position:
                 self._hidden.appendleft((position, hidden_end))
-        parts.append(self._held[start - offset : position - offset])
-        self._held, self._released = self._held[position - offset :], position
-        return "".join(parts)
+        return visible + held[start - offset : position - offset]
 
     def _emit(self, text: str) -> None:
         if not text:

@@ -50,7 +50,7 @@ class GenerateStreamer:
             value = value[0]
         ids = Ids(value).tolist() if self._prompt_seen else []
         with self._changed:
-            if self._ended and not self._closed:
+            if self._ended:
                 raise ValueError("this GenerateStreamer has ended; make a new one for each call of generate")
             self._prompt_seen = True
             self._changed.wait_for(lambda: self._closed or len(self._ids) < self._max_pending)
