@@ -15,11 +15,12 @@ from streamtok.errors import LoadError
 
 MAX_DEPTH = 40
 MAX_REPEAT = 100_000
-MAX_SIZE = 200_000  # Ranges of characters, with counted repeats written out.
+MAX_SIZE = 200_000  # Ranges of characters, with repeats written out.
 
 _CONTROLS = dict(zip("tnrfvae", "\t\n\r\f\v\a\x1b", strict=True))
 _SHORTHANDS = {"s": "space", "d": "digit", "w": "word", "h": "xdigit"}
 _ANCHORS = {"^": r"(?:\A|(?<=\n)(?!\Z))", "$": r"(?=\n|\Z)", r"\A": r"\A", r"\z": r"\Z", r"\Z": r"(?=\n?\Z)"}
+_ENDS = {r"\A", r"\z"}
 _POSIX_CLASSES = "alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit|word"
 # Outside brackets, Oniguruma takes these for word characters too.
 _LATIN_1_WORDS = CharSet.of("²³¹¼½¾")
@@ -27,20 +28,27 @@ _LATIN_1_WORDS = CharSet.of("²³¹¼½¾")
 
 @dataclass(frozen=True)
 class Translation:
-    """A pattern for `regex`, and what is known of its matches: each starts with `prefix` and stays in `alphabet`."""
+    """A pattern for `regex`, and what is known of its matches, which all stay in `alphabet`.
+
+    `least_run` is n if they are just the whole runs of n or more characters of the alphabet, and else 0.
+    `only_at_ends` says that each is tied to the start or the end of the text, and that nothing else is asserted.
+    """
 
     source: str
-    prefix: str
+    least_run: int
     alphabet: CharSet
     may_be_empty: bool
     looks_around: bool
+    only_at_ends: bool
 
 
 class _Node(NamedTuple):
     source: str
     size: int = 1
     may_be_empty: bool = False
-    prefix: str = ""
+    is_set: bool = False
+    least_run: int = 0
+    at_an_end: bool = False
 
 
 @lru_cache(maxsize=32)
@@ -51,7 +59,8 @@ def translate(source: str) -> Translation:
     if parser.at < len(source):
         parser.refuse("an unmatched )")
     alphabet = CharSet.covering(parser.consumed)
-    return Translation(node.source, node.prefix, alphabet, node.may_be_empty, parser.looks_around)
+    only_at_ends = node.at_an_end and parser.assertions <= _ENDS
+    return Translation(node.source, node.least_run, alphabet, node.may_be_empty, bool(parser.assertions), only_at_ends)
 
 
 class _Parser:
@@ -59,7 +68,7 @@ class _Parser:
         self.source = source
         self.at = 0
         self.consumed: list[charsets.Range] = []
-        self.looks_around = False
+        self.assertions: set[str] = set()
         self.caseless_run = ""
         self.work = 0
 
@@ -98,18 +107,26 @@ class _Parser:
             nodes.append(self.sequence(flags, depth))
         size = sum(node.size for node in nodes)
         self.check_limits(size=size)
-        prefix = nodes[0].prefix if len(nodes) == 1 else ""
-        return _Node("|".join(node.source for node in nodes), size, any(node.may_be_empty for node in nodes), prefix)
+        if len(nodes) == 1:
+            return nodes[0]
+        return _Node(
+            "|".join(node.source for node in nodes),
+            size,
+            any(node.may_be_empty for node in nodes),
+            at_an_end=all(node.at_an_end for node in nodes),
+        )
 
     def sequence(self, flags: frozenset[str], depth: int) -> _Node:
         nodes = []
         while not self.take(r"(?=[|)]|\Z)"):
             nodes.append(self.repeats(self.atom(flags, depth), depth))
+        if len(nodes) == 1:
+            return nodes[0]
         return _Node(
             "".join(node.source for node in nodes),
             sum(node.size for node in nodes) or 1,
             all(node.may_be_empty for node in nodes),
-            nodes[0].prefix if nodes else "",
+            at_an_end=any(node.at_an_end for node in nodes),
         )
 
     def repeats(self, node: _Node, depth: int) -> _Node:
@@ -127,19 +144,20 @@ class _Parser:
             if node.may_be_empty and high != "1":
                 self.refuse("a repeat of something that can be empty")
             depth += 1
-            self.check_limits(size=node.size * least, depth=depth)
-            # A prefix repeats only if it is all that the node matches.
-            times = least if node.size == 1 else min(least, 1)
+            size = node.size * (least + 1)  # `regex` writes out the required copies, and one more for the loop.
+            self.check_limits(size=size, depth=depth)
+            is_run = node.is_set and not high and "?" not in greed + lazy
             source = f"(?:{node.source}){{{low},{high}}}{greed}{lazy}"
-            node = _Node(source, node.size * max(least, 1) + 1, node.may_be_empty or not least, node.prefix * times)
+            node = _Node(source, size, node.may_be_empty or not least, least_run=least if is_run else 0)
         return node
 
     def atom(self, flags: frozenset[str], depth: int) -> _Node:
         if self.take(r"\("):
             return self.group(flags, depth + 1)
         if found := self.take(r"[$^]|\\[AzZbB]"):
-            self.looks_around = True
-            return _Node(_ANCHORS.get(found[0]) or self.boundary(found[0] == r"\b"), may_be_empty=True)
+            self.assertions.add(found[0])
+            source = _ANCHORS.get(found[0]) or self.boundary(found[0] == r"\b")
+            return _Node(source, may_be_empty=True, at_an_end=found[0] in _ENDS)
         if self.take(r"[?*+]|\{(?:[0-9]+,?[0-9]*|,[0-9]+)\}"):
             self.refuse("a repeat of nothing")
         if self.take(r"\."):
@@ -156,8 +174,7 @@ class _Parser:
     def consume(self, members: CharSet) -> _Node:
         ranges = self.charge(members).ranges()
         self.consumed += ranges
-        is_literal = len(ranges) == 1 and ranges[0][1] - ranges[0][0] == 1
-        return _Node(members.spelled(), len(ranges) or 1, prefix=chr(ranges[0][0]) if is_literal else "")
+        return _Node(members.spelled(), len(ranges) or 1, is_set=True)
 
     def boundary(self, wanted: bool) -> str:
         word = self.charge(self.named("word") | _LATIN_1_WORDS).spelled()
@@ -179,7 +196,7 @@ class _Parser:
             self.refuse("an unclosed (")
         if opening in ("?:", "?>"):
             return node._replace(source=f"({opening}{node.source})")
-        self.looks_around = True
+        self.assertions.add(opening)
         return _Node(f"({opening}{node.source})", node.size, may_be_empty=True)
 
     def bracket(self, depth: int, *, ignore_case: bool = False) -> CharSet:

@@ -118,6 +118,7 @@ def test_a_str_is_literal():
         (r"a{100001}", "repeat count"),
         (r"(a{999}){999}", "more than 200,000"),
         pytest.param(r"\p{L}" * 1000, "more than 200,000", id="large"),
+        pytest.param("(" * 30 + "a" + ")+" * 30, "more than 200,000", id="doubling"),
         pytest.param("(" * 5000, "levels of nesting", id="deep groups"),
         pytest.param("[" * 5000, "levels of nesting", id="deep classes"),
     ],
@@ -129,4 +130,4 @@ def test_what_cannot_be_matched_exactly_is_named(source, construct):
 
 
 def test_the_deepest_nesting_compiles():
-    assert_same_matches("(?:b|" * 39 + r"\p{L}" + ")+" * 39, ["aé"])
+    assert_same_matches("(?:b|" * 39 + r"\p{L}" + ")" * 39, ["aé"])

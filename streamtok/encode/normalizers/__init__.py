@@ -1,6 +1,6 @@
 """Normalizers, with the results and the offsets of `tokenizers`, its quirks included.
 
-One kernel maps single characters, one makes the Unicode normal forms, and one runs SentencePiece's character map.
+The kernels map single characters, make the normal forms, replace runs, and apply SentencePiece's character map.
 """
 
 from typing import assert_never
@@ -10,6 +10,7 @@ from streamtok.encode.normalizers import characters, edits
 from streamtok.encode.normalizers._charmap import CharMap
 from streamtok.encode.normalizers._forms import Form
 from streamtok.encode.normalizers._precompiled import Charsmap
+from streamtok.encode.normalizers._runs import Runs
 from streamtok.encode.normalizers.chain import Chain, Step
 
 __all__ = ["Normalizer"]
@@ -46,10 +47,17 @@ def _build(step: spec.Normalizer) -> Step:
 
 
 def _replace(pattern: str | spec.Regex, content: str) -> Step:
-    if isinstance(pattern, spec.Regex):
-        return edits.ReplacePattern(pattern, content)
-    if not pattern:
-        return edits.ReplacePattern(spec.Regex(""), content)
-    if len(pattern) == len(content) == 1:
-        return CharMap(lambda character: content if character == pattern else character)
-    return edits.ReplaceText(pattern, content)
+    if isinstance(pattern, str) and pattern:
+        if len(pattern) == len(content) == 1:
+            return CharMap(lambda character: content if character == pattern else character)
+        return edits.ReplaceText(pattern, content)
+
+    from streamtok.encode.oniguruma import translate
+
+    expression = pattern if isinstance(pattern, spec.Regex) else spec.Regex("")
+    shape = translate(expression.source)
+    if shape.least_run:
+        return Runs(shape.alphabet.ranges(), shape.least_run, content)
+    if shape.only_at_ends and not shape.may_be_empty:
+        return edits.ReplaceAtEnds(expression, shape, content)
+    return edits.ReplacePattern(expression, shape, content)

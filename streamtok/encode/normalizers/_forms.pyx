@@ -10,8 +10,8 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from streamtok.encode.normalizers._output cimport (
-    LONG_TEXT, Output, PyUnicode_IS_ASCII, Text, append, char_at, new_output, release, reserve, result, unit, view,
-    weights_to_origins,
+    LONG_TEXT, Output, PyUnicode_IS_ASCII, Text, append, char_at, copy, new_output, release, reserve, result, unit,
+    view, weights_to_origins,
 )
 
 from streamtok.encode import unicode
@@ -198,16 +198,18 @@ cdef Py_ssize_t scan(
     cdef Py_ssize_t k
     cdef uint8_t check, last = 0
     cdef unit bits
+    cdef const unit* block
     while i < length:
-        if i + BLOCK <= length:
+        if length >= BLOCK:
             # Two loops without branches clear most blocks. The compiler vectorizes the first.
+            block = chars + min(i, length - BLOCK)
             bits = 0
             for k in range(BLOCK):
-                bits |= chars[i + k]
+                bits |= block[k]
             check = 0
             if bits >= first_suspect:
                 for k in range(BLOCK):
-                    check |= look_up(checks, chars[i + k])
+                    check |= look_up(checks, block[k])
             if check == 0:
                 i, last = i + BLOCK, 0
                 continue
@@ -258,16 +260,3 @@ cdef bint differs(Output* stretch, Text text, Py_ssize_t start, Py_ssize_t stop)
         if stretch.chars[i] != char_at(text, start + i) or stretch.origins[i] != start + i:
             return True
     return False
-
-
-cdef int copy(Text text, Py_ssize_t start, Py_ssize_t stop, Output* out) except -1 nogil:
-    cdef Py_ssize_t i
-    reserve(out, text.length - start)
-    cdef uint32_t* target = out.chars + out.length
-    for i in range(stop - start):
-        target[i] = char_at(text, start + i)
-    if out.tracing:
-        for i in range(stop - start):
-            out.origins[out.length + i] = start + i
-    out.length += stop - start
-    return 0

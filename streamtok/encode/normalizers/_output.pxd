@@ -82,6 +82,19 @@ cdef inline int append(Output* out, uint32_t code, int64_t origin) except -1 nog
     return 0
 
 
+cdef inline int copy(Text text, Py_ssize_t start, Py_ssize_t stop, Output* out) except -1 nogil:
+    cdef Py_ssize_t i
+    reserve(out, text.length - start)
+    cdef uint32_t* target = out.chars + out.length
+    for i in range(stop - start):
+        target[i] = char_at(text, start + i)
+    if out.tracing:
+        for i in range(stop - start):
+            out.origins[out.length + i] = start + i
+    out.length += stop - start
+    return 0
+
+
 cdef inline void weights_to_origins(int64_t* values, Py_ssize_t count, int64_t position) noexcept nogil:
     # `tokenizers` does not follow characters. Each new one has a weight, the number of old ones that it uses up,
     # and takes the offsets of the first of them, or of the one before if it uses up none.

@@ -7,9 +7,9 @@ The map comes from users' files, so loading checks every node that a walk can re
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from streamtok.encode.normalizers._graphemes cimport APART, bond, cluster_end
+from streamtok.encode.normalizers._graphemes cimport APART, CONSONANT, LV, LVT, OTHER, PICTOGRAPH, bond, cluster_end
 from streamtok.encode.normalizers._output cimport (
-    LONG_TEXT, Output, Text, append, char_at, new_output, release, reserve, result, view, weights_to_origins,
+    LONG_TEXT, Output, Text, append, char_at, copy, new_output, release, result, view, weights_to_origins,
 )
 
 import sys
@@ -23,6 +23,10 @@ cdef enum:
     SHORT_GRAPHEME_BYTES = 5
     HAS_LEAF = 0x100
     NONE = -1
+    LAST_KIND = 0xFFFF
+    # A character with the first flag stays as it is if one with the second follows it.
+    NO_KEY = 1
+    STARTS_AFRESH = 2
 
 
 cdef class Charsmap:
@@ -34,7 +38,7 @@ cdef class Charsmap:
     cdef const uint8_t* classes
     cdef bint longest_match
     cdef uint8_t[256] continues_key  # Whether some key has this byte after its first.
-    cdef uint8_t[128] plain  # Whether this ASCII character stays as it is when ASCII follows it.
+    cdef uint8_t[LAST_KIND + 1] kinds  # The last, which has no flags, stands for all later characters too.
 
     def __cinit__(self, bytes charsmap not None, bint longest_match):
         cdef uint32_t code
@@ -54,8 +58,8 @@ cdef class Charsmap:
         self.longest_match = longest_match
         if not longest_match:
             self.classes = self.class_table = unicode.byte_table("graphemes")
-        for code in range(32, 127):
-            self.plain[code] = self.starts_only_non_ascii_keys(code)
+        for code in range(LAST_KIND):
+            self.kinds[code] = self.classify(code)
 
     def apply(self, str text, continues=False):
         return self.run(text, False)
@@ -99,17 +103,30 @@ cdef class Charsmap:
                     deeper = True
         return 0
 
-    cdef bint starts_only_non_ascii_keys(self, uint8_t byte) noexcept:
-        cdef uint32_t other, node = offset(self.units[0])
+    cdef uint8_t classify(self, uint32_t code) noexcept:
+        cdef uint8_t[4] encoded
+        cdef uint32_t node = offset(self.units[0])
         cdef int64_t value = NONE
-        cdef uint8_t following
-        if not self.step(&node, byte, &value):
-            return True
-        for following in range(128):
-            other = node
-            if self.step(&other, following, &value):
-                return False
-        return value == NONE
+        cdef int i
+        for i in range(to_utf8(code, encoded)):
+            if not self.step(&node, encoded[i], &value):
+                break
+        if self.longest_match:
+            return (NO_KEY if value == NONE else 0) | (0 if self.continues_key[encoded[0]] else STARTS_AFRESH)
+        if self.classes[code] not in (OTHER, LV, LVT, PICTOGRAPH, CONSONANT):
+            return 0
+        return (NO_KEY if value == NONE else 0) | STARTS_AFRESH
+
+    cdef inline Py_ssize_t skip_plain(self, Text text, Py_ssize_t start) noexcept nogil:
+        """The end of the stretch that surely stays as it is."""
+        cdef uint8_t before = self.kinds[min(char_at(text, start), LAST_KIND)], after
+        cdef Py_ssize_t i
+        for i in range(start + 1, text.length):
+            after = self.kinds[min(char_at(text, i), LAST_KIND)]
+            if (before & NO_KEY) | (after & STARTS_AFRESH) != NO_KEY | STARTS_AFRESH:
+                return i - 1
+            before = after
+        return text.length - 1
 
     cdef inline bint step(self, uint32_t* node, uint8_t byte, int64_t* value) noexcept nogil:
         """Go down by one byte if that is possible, and set `value` if a key ends there."""
@@ -135,18 +152,17 @@ cdef class Charsmap:
             release(&out)
 
     cdef int normalize(self, Text text, Output* out) except -1 nogil:
-        cdef Py_ssize_t i = 0
-        cdef uint32_t code
-        reserve(out, text.length)
+        cdef Py_ssize_t k, stop, i = 0
         while i < text.length:
-            code = char_at(text, i)
-            if code < 128 and self.plain[code] and i + 1 < text.length and char_at(text, i + 1) < 128:
-                append(out, code, i if self.longest_match else 1)
-                i += 1
-            elif self.longest_match:
-                i = self.replace_longest(text, i, out)
+            stop = self.skip_plain(text, i)
+            copy(text, i, stop, out)
+            if self.longest_match:
+                i = self.replace_longest(text, stop, out)
             else:
-                i = self.replace_grapheme(text, i, out)
+                if out.tracing:
+                    for k in range(out.length - (stop - i), out.length):
+                        out.origins[k] = 1
+                i = self.replace_grapheme(text, stop, out)
         if out.tracing and not self.longest_match:
             weights_to_origins(out.origins, out.length, 0)
         return 0

@@ -1,7 +1,6 @@
 """The normalizers that edit stretches of text: `Prepend`, `Strip` and `Replace`."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from streamtok.encode import patterns
@@ -9,7 +8,7 @@ from streamtok.encode.normalizers.chain import Traced
 from streamtok.spec import Regex
 
 if TYPE_CHECKING:
-    import regex
+    from streamtok.encode.oniguruma import Translation
 
 _WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -84,22 +83,14 @@ class ReplaceText:
 class ReplacePattern:
     """Replace the matches of a regular expression."""
 
-    def __init__(self, pattern: Regex, new: str) -> None:
-        from streamtok.encode.oniguruma import translate
-
-        self._pattern = pattern
-        self._shape = translate(pattern.source)
+    def __init__(self, pattern: Regex, shape: "Translation", new: str) -> None:
+        self._compiled = patterns.compile_pattern(pattern)
+        self._shape = shape
         self._new = new
         self._template = new.replace("\\", "\\\\")
 
-    @cached_property
-    def _compiled(self) -> "regex.Pattern[str]":
-        return patterns.compile_pattern(self._pattern)
-
     def apply(self, text: str, continues: bool = False) -> str:
         """See `Step`."""
-        if self._shape.prefix not in text:
-            return text
         if self._shape.may_be_empty:
             return self.trace(text)[0]
         return self._compiled.sub(self._template, text)
@@ -112,6 +103,40 @@ class ReplacePattern:
         """No match can cross a character that the pattern never consumes."""
         shape = self._shape
         return not (shape.may_be_empty or shape.looks_around or (before in shape.alphabet and after in shape.alphabet))
+
+
+class ReplaceAtEnds:
+    r"""Replace the matches of a pattern such as `\A | +\z`, which are never empty, without reading the middle."""
+
+    def __init__(self, pattern: Regex, shape: "Translation", new: str) -> None:
+        self._compiled = patterns.compile_pattern(pattern)
+        self._alphabet = shape.alphabet
+        self._new = new
+
+    def apply(self, text: str, continues: bool = False) -> str:
+        """See `Step`."""
+        edges = [0, *(edge for span in self._spans(text, continues) for edge in span), len(text)]
+        return self._new.join(text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
+
+    def trace(self, text: str, continues: bool = False) -> Traced:
+        """See `Step`."""
+        return _splice(text, self._spans(text, continues), self._new)
+
+    def separates(self, before: str, after: str) -> bool:
+        """See `Step`."""
+        return before not in self._alphabet
+
+    def _spans(self, text: str, continues: bool) -> list[tuple[int, int]]:
+        tail = len(text)
+        while tail and text[tail - 1] in self._alphabet:
+            tail -= 1
+        head = None if continues else self._compiled.match(text)
+        spans = [head.span()] if head else []
+        tail = max(tail, head.end() if head else 0)
+        # Behind one more character, the tail cannot be taken for the start of the text.
+        if last := self._compiled.search(" " + text[tail:], 1):
+            spans.append((tail + last.start() - 1, len(text)))
+        return spans
 
 
 def _splice(text: str, spans: Iterable[tuple[int, int]], new: str) -> Traced:

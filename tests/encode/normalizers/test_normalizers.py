@@ -16,7 +16,8 @@ from tests.support import corpus_sample, generated_texts, model_path, unicode_pa
 FORMS = ["NFC", "NFD", "NFKC", "NFKD"]
 CHARACTERS = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
 AWKWARD = (
-    "aeE  \t\r\n\0\x1eé©™ªİ¨\u0301\u0323\u0316\u0344\u0345\u0334\u0f73\u0f71\u1e69\u200d\u200c\u0600\ufe0f\uff9eｶ中\uf900"
+    "aeE  \t\r\n\0\x1eé©™ªİ¨\u0301\u0323\u0316\u0344\u0345\u0334\u0f73\u0f71\u1e69\u200d\u200c\u0600\ufe0f"
+    "\uff9eｶ中\uf900"
     "\u1100\u1161\u11a8가각\u0915\u094d\u093c\u0958\u09c7\u09be\u0e33\u1b44\u302e\U0001d165\U0001d15e\u1dfb😊🇯\ufdfa"
 )
 CHAINS = {
@@ -34,6 +35,10 @@ CHAINS = {
     "clip": (spec.UnicodeForm("NFC"), spec.Replace(spec.Regex(r"\s+"), " "), spec.Lowercase()),
     "literals": (spec.Replace("  ", "\\1"), spec.Replace("e", ""), spec.Replace("aa", "b"), spec.UnicodeForm("NFC")),
     "recomposed": (spec.Nmt(), spec.UnicodeForm("NFKC"), spec.Replace("é ", "!"), spec.UnicodeForm("NFD")),
+    "runs": (spec.Replace(spec.Regex("[ae]{3,}"), "<😊>"), spec.Replace(spec.Regex(r"\p{M}++"), "")),
+    "not runs": (spec.Replace(spec.Regex("e{2,}?"), "-"), spec.Replace(spec.Regex("(?:a{2})+"), "")),
+    "ends": (spec.Replace(spec.Regex(" {2,}"), " "), spec.Replace(spec.Regex(r"\A |[ ▁\t]+\z"), "")),
+    "marked ends": (spec.Replace(spec.Regex(r"\A[\s\p{M}]+|\s\s?\z|\A\x00\z"), "<>"),),
     "template": (spec.Replace(spec.Regex(r"\s{2,}|[\n\r\t]"), r"\g<0>"),),
     "empty matches": (spec.Replace(spec.Regex("a*"), "-"),),
     "empty literal": (spec.Replace("", "-"),),
@@ -157,6 +162,11 @@ def test_a_million_marks(name):
 @pytest.mark.parametrize("name", ["NFKC", "uncased", "t5", "longest", "clip"])
 def test_surrogates_pass_through(name):
     assert Normalizer(chain(name)).apply("a\ud800b\udfff") == "a\ud800b\udfff"
+
+
+def test_a_million_characters_that_nearly_end_the_text():
+    text = "▁" * 1_000_000 + "a"
+    assert Normalizer(chain("ends")).apply(f" {text}▁ ") == text
 
 
 def test_threads_fill_one_table_together():

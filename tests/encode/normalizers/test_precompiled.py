@@ -29,7 +29,9 @@ A_TO_X = ROOT | edge(256, ord("a"), 512, LEAF) | {512: 1 << 31}
 
 @pytest.mark.parametrize("rule", ["nmt_nfkc", "nfkc_cf"])
 def test_longest_match_equals_sentencepiece(rule):
-    oracle = sentencepiece.SentencePieceNormalizer(rule_name=rule)
+    oracle = sentencepiece.SentencePieceNormalizer(
+        rule_name=rule, add_dummy_prefix=False, escape_whitespaces=False, remove_extra_whitespaces=False
+    )
     stored = sentencepiece_model_pb2.NormalizerSpec.FromString(oracle.serialized_normalizer_spec())
     normalizer = Normalizer((Precompiled(stored.precompiled_charsmap, longest_match=True),))
     characters = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
