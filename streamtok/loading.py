@@ -1,7 +1,8 @@
 """From files to tables, by way of a cache on disk.
 
-An entry's name is a hash of all that its tables depend on, so none is ever stale. Entries appear by rename and
-carry a checksum, so processes need no lock and a damaged one is rebuilt. A cache that cannot be written is no error.
+An entry's name is a hash of all that its tables depend on, and its content is those tables and then that name.
+Entries appear by rename, so processes need no lock. One that is damaged or misnamed is rebuilt, and a cache that
+cannot be written is no error.
 """
 
 import gc
@@ -11,6 +12,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from streamtok.errors import LoadError
@@ -41,9 +43,9 @@ def load_source(source: Source, options: Options) -> Tables:
     return _cached([ascii((names, options)).encode(), *(file.data for file in files)], build)
 
 
-def load_packed(packed_spec: bytes) -> Tables:
-    """The tables of a packed spec."""
-    return _cached([packed_spec], lambda: _compiled(unpack(packed_spec)))
+def load_packed(outline: bytes, model: bytes) -> Tables:
+    """The tables of a spec that was packed in two parts."""
+    return _cached([outline, model], lambda: _compiled(replace(unpack(outline), model=unpack(model))))
 
 
 def _compiled(spec: Spec) -> Tables:
@@ -89,9 +91,13 @@ def _key(inputs: Iterable[bytes]) -> str:
 
 
 def _mapped(entry: Path) -> Tables | None:
+    name = entry.name.encode()
     try:
         with entry.open("rb") as file:
-            tables = Tables(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            size = file.seek(-len(name), os.SEEK_END)
+            if file.read() != name:
+                return None
+            tables = Tables(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
     except (OSError, ValueError):
         return None
     with suppress(OSError):
@@ -103,7 +109,8 @@ def _store(entry: Path, tables: Tables) -> None:
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = entry.with_name(f"{entry.name}.{os.urandom(8).hex()}.tmp")
     try:
-        draft.write_bytes(tables.image)
+        with draft.open("wb") as file:
+            file.writelines([tables.image, entry.name.encode()])
         draft.replace(entry)
     finally:
         draft.unlink(missing_ok=True)

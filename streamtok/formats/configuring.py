@@ -89,6 +89,8 @@ def _added_tokens(spec: Spec, settings: Settings, believe_ids: bool) -> tuple[Ad
         first_id = max(size_of(spec.model), max(spec.model.vocab.values()) + 1)
         renamed = {token.id for token in listed if token.content not in present}
         kept = [token for token in spec.added_tokens if token.id not in renamed]
+        if Prepend("▁") in spec.normalizers:  # Normalized, they would gain the prefix and match only after a space.
+            listed = [replace(token, normalized=False) for token in listed]
     else:
         first_id, kept = size_of(spec.model), list(spec.added_tokens)
         listed = [replace(token, id=UNNUMBERED) for token in listed]

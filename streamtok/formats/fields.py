@@ -70,7 +70,8 @@ class Fields:
     def optional(self, key: str, kind: type[_T]) -> _T | None:
         """A field of this type, or None."""
         value = self.values.get(key)
-        if value is not None and (type(value) is not kind or (type(value) is int and not 0 <= value <= 2**31)):
+        is_out_of_range = isinstance(value, int) and not 0 <= value <= 2**31
+        if value is not None and (type(value) is not kind or is_out_of_range):
             raise self.error(key, f"must be {_KINDS[kind]}, not {reprlib.repr(value)}")
         return value
 

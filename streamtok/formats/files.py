@@ -158,11 +158,18 @@ def _best_in(folder: Path) -> str:
 def _download(repo: str, subfolder: str, gguf_file: str | None, hub: Mapping[str, Any]) -> Path:
     """Fetch the best vocabulary with its companions, and never weights unless `gguf_file` names them."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Progress(tqdm):
+        """A bar at each start of a server is noise, except for a download as long as that of weights."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | ({} if gguf_file else {"disable": True}))  # type: ignore[no-untyped-call]
 
     def fetch(*patterns: str) -> Path:
         allowed = [Path(subfolder, pattern).as_posix() for pattern in patterns]
         try:
-            return Path(snapshot_download(repo, allow_patterns=allowed, **hub), subfolder)
+            return Path(snapshot_download(repo, allow_patterns=allowed, tqdm_class=Progress, **hub), subfolder)
         except Exception as error:  # The client's errors share no base: they come from whichever HTTP library it uses.
             raise LoadError(
                 "is not a local path, and could not be fetched from the hub; check the name, `revision` and `token`, "

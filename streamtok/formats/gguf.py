@@ -3,6 +3,7 @@
 import string
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 from streamtok import spec
 from streamtok.errors import LoadError
@@ -14,15 +15,16 @@ from streamtok.formats.pieces import SPACE, Kind, Pieces, bpe_spec, roles_of, un
 from streamtok.formats.vocab_files import BERT_ROLES, bert_spec, byte_level_spec
 
 _ROLE_KEYS = {
-    "bos_token": "bos",
-    "eos_token": "eos",
-    "unk_token": "unknown",
-    "sep_token": "seperator",  # sic
-    "pad_token": "padding",
-    "cls_token": "cls",
-    "mask_token": "mask",
+    "bos_token": "bos_token_id",
+    "eos_token": "eos_token_id",
+    "unk_token": "unknown_token_id",
+    "sep_token": "seperator_token_id",  # sic
+    "pad_token": "padding_token_id",
+    "cls_token": "cls_token_id",
+    "mask_token": "mask_token_id",
 }
-_NO_TOKEN = (-1, 2**32 - 1)
+_NO_TOKEN = (None, -1, 2**32 - 1)
+_LLAMA_IDS = {"unk_token": 0, "bos_token": 1, "eos_token": 2}
 
 
 def read_gguf(metadata: Fields) -> spec.Spec:
@@ -35,30 +37,31 @@ def read_gguf(metadata: Fields) -> spec.Spec:
     pieces = _pieces(ggml)
     if model == "bert":
         pieces = replace(pieces, tokens=_wordpieces(pieces))
-    keys = {role: f"{key}_token_id" for role, key in _ROLE_KEYS.items()}
-    ids = {role: ggml.optional(key, int) for role, key in keys.items() if ggml.values.get(key) not in _NO_TOKEN}
-
-    if model == "bert":
-        whole = _bert(pieces, roles_of(pieces.tokens, ids))
-    else:
-        if model == "gpt2":
+    ids = {role: ggml.get(key, int) for role, key in _ROLE_KEYS.items() if ggml.values.get(key) not in _NO_TOKEN}
+    match model:
+        case "bert":
+            whole = _bert(pieces, roles_of(pieces.tokens, ids))
+        case "gpt2":
             family = _family(ggml, architecture)
-            whole, adds_bos = _byte_level(ggml, pieces, family), family.adds_bos
-        else:
-            whole, adds_bos = (
-                (_llama(ggml, pieces, architecture), True) if model == "llama" else (unigram_spec(pieces), False)
-            )
-        if model == "llama":
-            ids = {"unk_token": 0, "bos_token": 1, "eos_token": 2} | {r: i for r, i in ids.items() if i is not None}
-        bos = ids.get("bos_token") if ggml.get("add_bos_token", bool, adds_bos) else None
-        eos = ids.get("eos_token") if ggml.get("add_eos_token", bool, model == "t5") else None
-        framing = bos_eos_framing(bos, eos)
-        if bos is not None and eos is not None and ggml.get("add_sep_token", bool, False):
-            framing = roberta_framing(bos, eos)
-        whole = replace(whole, framing=framing, config=spec.Config(special_tokens=roles_of(pieces.tokens, ids)))
-
+            whole = _framed(_byte_level(ggml, pieces, family), ggml, pieces, ids, bos=family.adds_bos)
+        case "llama":
+            whole = _framed(_llama(ggml, pieces, architecture), ggml, pieces, _LLAMA_IDS | ids, bos=True)
+        case _:
+            whole = _framed(unigram_spec(pieces), ggml, pieces, ids, eos=True)
     length = metadata.optional(f"{architecture}.context_length", int)
     return replace(whole, config=replace(whole.config, chat_templates=_templates(metadata), model_max_length=length))
+
+
+def _framed(
+    whole: spec.Spec, ggml: Fields, pieces: Pieces, ids: Mapping[str, int], *, bos: bool = False, eos: bool = False
+) -> spec.Spec:
+    """`bos` and `eos` say what the family adds if the file is silent."""
+    first = ids.get("bos_token") if ggml.get("add_bos_token", bool, bos) else None
+    last = ids.get("eos_token") if ggml.get("add_eos_token", bool, eos) else None
+    framing = bos_eos_framing(first, last)
+    if first is not None and last is not None and ggml.get("add_sep_token", bool, False):
+        framing = roberta_framing(first, last)
+    return replace(whole, framing=framing, config=spec.Config(special_tokens=roles_of(pieces.tokens, ids)))
 
 
 def _pieces(ggml: Fields) -> Pieces:
@@ -103,7 +106,7 @@ def _llama(ggml: Fields, pieces: Pieces, architecture: str) -> spec.Spec:
         if "merges" not in ggml:
             raise ggml.error("scores", "are all equal and there are no merges; load the model's tokenizer.json")
         merges = checked_merges(ggml.get("merges", list), "tokenizer.ggml.merges")
-        whole = replace(whole, model=replace(whole.model, ranks=None, merges=merges))  # type: ignore[call-arg]
+        whole = replace(whole, model=replace(cast(spec.BPE, whole.model), ranks=None, merges=merges))
     added = _added(pieces, whole.model.vocab) if pieces.add_dummy_prefix else whole.added_tokens
     if architecture == "phi3":
         added = tuple(replace(token, rstrip=token.content not in ("<unk>", "<s>", "<|endoftext|>")) for token in added)

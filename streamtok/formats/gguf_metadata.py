@@ -1,4 +1,4 @@
-"""The tokenizer's part of a GGUF file's metadata, as JSON. The file is mapped, and no page of its weights is touched."""
+"""The tokenizer's part of a GGUF file's metadata, as JSON. The file is mapped; its weights are never touched."""
 
 import json
 import struct

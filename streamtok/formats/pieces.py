@@ -5,6 +5,7 @@ Control pieces become special tokens; the text after each gains its own first sp
 """
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -39,6 +40,7 @@ class Pieces:
     charsmap: bytes = b""
     add_dummy_prefix: bool = True
     remove_extra_whitespaces: bool = False
+    charsmap_name: str = ""
 
     def of_kind(self, *kinds: Kind) -> dict[str, int]:
         """The part of the vocabulary that is of these kinds."""
@@ -50,7 +52,8 @@ def bpe_spec(pieces: Pieces) -> spec.Spec:
     vocab, scores = numbered(pieces.tokens), checked_scores(pieces.scores, "the vocabulary")
     normal, user_defined = pieces.of_kind(Kind.NORMAL), pieces.of_kind(Kind.USER_DEFINED)
     rank_of = {score: rank for rank, score in enumerate(sorted(set(scores), reverse=True))}
-    added, splitters = _special(pieces, vocab), ()
+    added = _special(pieces, vocab)
+    splitters: tuple[spec.Splitter, ...] = ()
     # A token that is matched in normalized text is normalized itself, which a dummy prefix would spoil.
     cut_by_pattern = bool(user_defined) and pieces.add_dummy_prefix
     if cut_by_pattern:
@@ -88,8 +91,14 @@ def unigram_spec(pieces: Pieces) -> spec.Spec:
         byte_fallback=Kind.BYTE in pieces.kinds,
     )
     words_stand_alone = SPACE in usable and not any(SPACE in token[1:] for token in usable)
-    splitters = (spec.Metaspace(prepend_scheme="never"),) if words_stand_alone else ()
-    return spec.Spec(model, added, _normalizers(pieces), splitters, decoders=_decoders(pieces))
+    normalizers = _normalizers(pieces)
+    splitters: tuple[spec.Splitter, ...] = (spec.Metaspace(prepend_scheme="never"),) if words_stand_alone else ()
+    # The usual settings, said without a pattern that looks at the ends of the text, so that long text can be cut.
+    # It takes a map that leaves no `▁` in the text.
+    is_usual = pieces.charsmap_name.startswith("nmt_") and pieces.add_dummy_prefix and pieces.remove_extra_whitespaces
+    if words_stand_alone and is_usual and pieces.charsmap:
+        normalizers, splitters = normalizers[:1], (spec.Split(" ", "Removed"), spec.Metaspace())
+    return spec.Spec(model, added, normalizers, splitters, decoders=_decoders(pieces))
 
 
 def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, str]:
@@ -108,6 +117,10 @@ def _special(pieces: Pieces, vocab: Mapping[str, int]) -> tuple[spec.AddedToken,
 def _normalizers(pieces: Pieces) -> tuple[spec.Normalizer, ...]:
     steps: list[spec.Normalizer] = []
     if pieces.charsmap:
+        for token in pieces.of_kind(Kind.USER_DEFINED):
+            folded = token.casefold() if pieces.charsmap_name.endswith("_cf") else token
+            if not token.isprintable() or unicodedata.normalize("NFKC", folded) != token:
+                raise LoadError(f"shields the piece {token[:40]!r} from its normalizer, which is not supported")
         steps.append(spec.Precompiled(pieces.charsmap, longest_match=True))
     if pieces.remove_extra_whitespaces:
         steps += [spec.Replace(spec.Regex(" {2,}"), " "), spec.Replace(spec.Regex(rf"\A |[ {SPACE}]+\z"), "")]

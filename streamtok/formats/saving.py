@@ -14,7 +14,7 @@ from streamtok.formats.settings import EXTENSION
 from streamtok.formats.writing import Json, config_document, tokenizer_document
 from streamtok.spec import BPE, ByteLevel, Spec
 
-_SUPERSEDED = (*SETTINGS, "vocab.json", "merges.txt", "vocab.txt")
+_SUPERSEDED = (*SETTINGS, "vocab.json", "merges.txt")
 
 
 def save(spec: Spec, folder: Path) -> tuple[str, ...]:
@@ -36,7 +36,7 @@ def _files(spec: Spec) -> dict[str, str]:
         files["vocab.json"] = _json(model["vocab"])
         files["merges.txt"] = "#version: 0.2\n" + "".join(f"{left} {right}\n" for left, right in model["merges"])
         # These two files do not say how text is split; with this they load exactly even without `tokenizer.json`.
-        pipeline = document | {"added_tokens": [], "model": model | {"vocab": {}, "merges": []}}
+        pipeline: Json = document | {"added_tokens": [], "model": model | {"vocab": {}, "merges": []}}
         config[EXTENSION] = config.get(EXTENSION, {}) | {"pipeline": pipeline}
 
     templates = spec.config.chat_templates

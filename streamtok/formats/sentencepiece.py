@@ -22,6 +22,7 @@ _MESSAGES = {
         ("pad_piece", 48, "bytes", "<pad>"),
     ],
     "Normalizer": [
+        ("name", 1, "bytes", ""),
         ("precompiled_charsmap", 2, "bytes", ""),
         ("add_dummy_prefix", 3, "bool", "true"),
         ("remove_extra_whitespaces", 4, "bool", "true"),
@@ -60,6 +61,7 @@ def read_sentencepiece(data: bytes, settings: Settings) -> spec.Spec:
         normalizer.precompiled_charsmap,
         normalizer.add_dummy_prefix and settings.values.get("add_prefix_space", True),
         normalizer.remove_extra_whitespaces,
+        normalizer.name.decode(errors="replace"),
     )
     if trainer.model_type == _BPE and Kind.UNUSED in pieces.kinds:
         raise LoadError("is a BPE model with unused pieces, which SentencePiece splits up again; that is not supported")
@@ -82,7 +84,7 @@ def read_sentencepiece(data: bytes, settings: Settings) -> spec.Spec:
 
 def _parsed(data: bytes) -> Any:
     try:
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
     except ImportError as error:
         raise missing_extra("a SentencePiece model", "protobuf") from error
     try:
@@ -96,7 +98,11 @@ def _parsed(data: bytes) -> Any:
 
 @cache
 def _model_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import (  # type: ignore[import-untyped, unused-ignore]
+        descriptor_pb2,
+        descriptor_pool,
+        message_factory,
+    )
 
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="model.proto")

@@ -19,17 +19,10 @@ NFC = (spec.UnicodeForm("NFC"),)
 _LIKE_GPT2 = ("gpt2", "gptneo", "gptj", "codegen", "opt", "phi")
 _LIKE_ROBERTA = ("roberta", "bart", "longformer", "led", "mvp")
 _LIKE_BERT = (
-    "",
-    "bert",
-    "distilbert",
-    "electra",
-    "mobilebert",
-    "squeezebert",
-    "convbert",
-    "layoutlm",
-    "lxmert",
-    "ernie",
+    *("bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm", "lxmert", "ernie"),
+    *("dprcontextencoder", "dprquestionencoder", "dprreader", "retribert", "realm"),
 )
+_MAX_UNMADE_TOKENS = 256
 _QWEN_LAST_TOKEN = ("â½Ĺ", 151642)
 _CLIP_PATTERN = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
 BERT_ROLES = {f"{name}_token": f"[{name.upper()}]" for name in ("unk", "sep", "pad", "cls", "mask")}
@@ -64,7 +57,7 @@ def read_vocab_txt(data: bytes, settings: Settings) -> spec.Spec:
     """The spec of a `vocab.txt`: a token's id is the number of its line."""
     if settings.class_name and settings.family not in _LIKE_BERT:
         raise LoadError(f"belongs to a {settings.class_name}, which does not split text as BERT does")
-    vocab = numbered([line.rstrip() or line for line in lines_of(data)])
+    vocab = numbered([line.rstrip(" \t") or line for line in lines_of(data)])
     roles = {role: settings.role(role, token) for role, token in BERT_ROLES.items()}
     if roles["unk_token"] not in vocab:
         raise LoadError(
@@ -84,7 +77,7 @@ def read_vocab_json(root: Fields, merges_file: File | None, settings: Settings) 
     if "pipeline" in settings.extension:
         pipeline = settings.extension.child("pipeline")
         return read_pipeline(pipeline, read_bpe(pipeline.child("model"), vocab, merges))
-    _check_complete(vocab, merges, merges_file)
+    _check_complete(vocab, merges, merges_file, settings)
 
     model = spec.BPE(vocab, merges)
     family = settings.family or _family_of(vocab)
@@ -114,10 +107,10 @@ def _family_of(vocab: Mapping[str, int]) -> str:
     return "roberta" if {"<s>", "</s>", "<mask>"} <= vocab.keys() else "gpt2"
 
 
-def _check_complete(vocab: Mapping[str, int], merges: list[list[str]], merges_file: File) -> None:
-    """A file that was cut off at the end of a line looks sound, but leaves tokens that no merge makes."""
-    unmade = len(vocab) - len(merges)
-    if unmade > 1024 + len(vocab) // 20 and sum(len(token) > 1 for token in vocab) - len(merges) > unmade // 2:
+def _check_complete(vocab: Mapping[str, int], merges: list[list[str]], merges_file: File, settings: Settings) -> None:
+    """A file that was cut off at the end of a line looks sound, but leaves ordinary tokens that no merge makes."""
+    unmade = vocab.keys() - map("".join, merges) - {token.content for token in settings.added}
+    if sum(len(token.removesuffix("</w>")) > 1 and token[0] not in "<[" for token in unmade) > _MAX_UNMADE_TOKENS:
         raise LoadError(f"has {len(vocab)} tokens, but {merges_file.name} only {len(merges)} merges; is it cut off?")
 
 

@@ -55,7 +55,7 @@ def config_document(whole: spec.Spec) -> Json:
     # `transformers` would turn an ordinary token that has a role into a special one, and so change the ids of text.
     special = {token.content for token in whole.added_tokens if token.special}
     ordinary = {role: token for role, token in config.special_tokens.items() if token not in special}
-    document = {
+    document: Json = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         **dict.fromkeys(ROLES),
         **{role: token for role, token in config.special_tokens.items() if role not in ordinary},
@@ -68,7 +68,7 @@ def config_document(whole: spec.Spec) -> Json:
             for token in whole.added_tokens
         },
     }
-    optional = {
+    optional: Json = {
         "additional_special_tokens": config.additional_special_tokens,
         "model_max_length": config.model_max_length,
         "model_input_names": config.model_input_names,

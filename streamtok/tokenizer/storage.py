@@ -49,7 +49,7 @@ class Storage(Core):
 
     @classmethod
     def builtin(cls) -> Self:
-        """A small byte-level BPE tokenizer with the ChatML tokens and template, for demos and tests. It needs no network."""
+        """A small byte-level BPE tokenizer with the ChatML tokens and template, for offline demos and tests."""
         return cls.from_file(_BUILTIN / "tokenizer.json")
 
     def save_pretrained(self, folder: StrPath) -> tuple[str, ...]:
@@ -61,13 +61,13 @@ class Storage(Core):
 
         return save(replace(self._tables.spec(), config=self._config), Path(folder))
 
-    # A pickle holds the spec and never the tables, so that every later release can open it.
+    # A pickle holds the packed spec and nothing compiled, so that every later release can open it.
 
-    def __getstate__(self) -> tuple[int, bytes, bytes]:
-        return _PICKLE_FORMAT, pack(self._tables.spec()), pack(self._config)
+    def __getstate__(self) -> tuple[int, bytes, bytes, bytes]:
+        return _PICKLE_FORMAT, bytes(self._tables["outline"]), bytes(self._tables["model"]), pack(self._config)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         if state[0] != _PICKLE_FORMAT:
             raise LoadError(f"this tokenizer was pickled by a later streamtok, in format {state[0]}; upgrade streamtok")
-        _, spec, config = state
-        type(self).__init__(self, load_packed(spec), unpack(config))
+        _, outline, model, config = state
+        type(self).__init__(self, load_packed(outline, model), unpack(config))
