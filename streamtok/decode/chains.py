@@ -20,11 +20,16 @@ _LEADING_SPACE = {spec.Replace(spec.Regex(source), "") for source in (r"(?<!\n)^
 _SPACED_PUNCTUATION = ((" .", "."), (" ?", "?"), (" !", "!"), (" ,", ","), (" ' ", "'"), (" n't", "n't"), (" 'm", "'m"))
 _SPACED_CONTRACTIONS = ((" 's", "'s"), (" 've", "'ve"), (" 're", "'re"))
 _WORDPIECE_CLEANUP = (*_SPACED_PUNCTUATION, (" do not", " don't"), *_SPACED_CONTRACTIONS)
+_needs_cleanup = re.compile("|".join(re.escape(old) for old, _ in _WORDPIECE_CLEANUP)).search
 
 
 def clean_up_spaces(text: str) -> str:
     """Drop the spaces before punctuation and contractions, as `clean_up_tokenization_spaces` does in transformers."""
-    for old, new in _SPACED_PUNCTUATION + _SPACED_CONTRACTIONS:
+    return _replaced(text, _SPACED_PUNCTUATION + _SPACED_CONTRACTIONS)
+
+
+def _replaced(text: str, pairs: Sequence[tuple[str, str]]) -> str:
+    for old, new in pairs:
         text = text.replace(old, new)
     return text
 
@@ -88,17 +93,22 @@ def _edge_of(step: spec.Decoder, all_joined: bool) -> Edge:
 
 
 def _holds_on_runs_of_bytes(step: spec.Decoder, vocab: Collection[str]) -> bool:
-    """Whether a step does to joined tokens what it does to each. A character with a token is not spelled in bytes."""
+    """Whether a step does to joined tokens what it does to each."""
     match step:
         case spec.Replace(pattern=str(character)) | spec.Metaspace(replacement=character):
-            return len(character) == 1 and (character.isascii() or character in vocab)
+            return _is_never_split(character, vocab)
     return isinstance(step, spec.Fuse)
 
 
 def _holds_on_whole_text(step: spec.Decoder, vocab: Collection[str]) -> bool:
     if isinstance(step, spec.StripDecoder):
-        return step.start <= 1 and not step.stop and step.content.isascii()
+        return step.start <= 1 and not step.stop and _is_never_split(step.content, vocab)
     return not _edge_of(step, True) and _holds_on_runs_of_bytes(step, vocab)
+
+
+def _is_never_split(text: str, vocab: Collection[str]) -> bool:
+    """Whether a text is one character that encoding keeps in one token."""
+    return len(text) == 1 and (text.isascii() or text in vocab)
 
 
 def _apply(step: spec.Decoder | None, tokens: Sequence[str], at_edge: bool) -> Sequence[str]:
@@ -118,12 +128,12 @@ def _apply(step: spec.Decoder | None, tokens: Sequence[str], at_edge: bool) -> S
         case spec.ByteLevelDecoder():
             return [(unspell(token) or token.encode()).decode("utf-8", "surrogateescape") for token in tokens]
         case spec.StripDecoder():
-            return [_stripped(token, step) for token in tokens]
+            return [_stripped(token, step) if step.content in token else token for token in tokens]
         case spec.WordPieceDecoder(prefix=prefix, cleanup=cleanup):
             if not at_edge:
                 tokens = [token[len(prefix) :] if token.startswith(prefix) else " " + token for token in tokens]
-            for old, new in _WORDPIECE_CLEANUP if cleanup else ():
-                tokens = [token.replace(old, new) if old in token else token for token in tokens]
+            if cleanup:
+                return [_replaced(token, _WORDPIECE_CLEANUP) if _needs_cleanup(token) else token for token in tokens]
     return tokens
 
 

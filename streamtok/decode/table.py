@@ -38,10 +38,10 @@ def _tokens_by_id(spec: Spec) -> tuple[list[str], dict[int, int]]:
     """Each id's token, empty for a hole, and the flags of the ids that have any."""
     vocab = spec.model.vocab
     added = _added_spellings(spec)
-    ids = [*vocab.values(), *added]
-    size = max(ids, default=-1) + 1
-    if size > MAX_TOKEN_ID + 1 or min(ids, default=0) < 0:
+    ids = sorted([*vocab.values(), *added])  # one pass, as they are nearly always in order
+    if ids and not 0 <= ids[0] <= ids[-1] <= MAX_TOKEN_ID:
         raise LoadError(f"the vocabulary's ids must be from 0 to {MAX_TOKEN_ID:,}")
+    size = ids[-1] + 1 if ids else 0
     tokens = [""] * size
     for token, token_id in vocab.items():
         tokens[token_id] = token
