@@ -6,6 +6,7 @@ take part in a match, and are never held or released.
 """
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
 from cpython.ref cimport PyObject
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
@@ -96,6 +97,14 @@ cdef class StreamDecoder:
         self.state, self.stops, self.stop_ids = other.state, other.stops, other.stop_ids
         self.held, self.visibility = other.held, other.visibility
         self.finish_reason, self.matched_stop = other.finish_reason, other.matched_stop
+
+    cdef inline void anticipate(self, int64_t token_id) noexcept:
+        """Start loading a token's str, or its bytes if it has none yet."""
+        if 0 <= token_id < self.table.size:
+            if self.table.texts[token_id] != NULL:
+                prefetch(self.table.texts[token_id])
+            else:
+                prefetch(row_bytes(self.table, token_id).data)
 
     cdef inline str take(self, int64_t token_id):
         """One step, with a short way for a token that has been met before and can end nothing by its id or number."""
@@ -218,22 +227,23 @@ def push_all(streams, ids, /):
     cdef Ids step = Ids(ids)
     cdef list texts = list(streams)  # each stream gives way to its text
     cdef StreamDecoder stream
+    cdef PyObject *item
     cdef dict trials = {}
     cdef Py_ssize_t i
     if len(texts) != step.size:
         raise ValueError(f"push_all takes one id for each stream, but got {len(texts)} streams and {step.size} ids")
     for i in range(step.size):
-        if type(texts[i]) is not StreamDecoder:
+        item = PyList_GET_ITEM(texts, i)
+        if type(<object>item) is not StreamDecoder:
             raise TypeError(f"push_all takes streams from Tokenizer.stream(), not {type(texts[i]).__name__}")
-        stream = <StreamDecoder>texts[i]
-        if 0 <= step.values[i] < stream.table.size:
-            prefetch(&stream.table.texts[step.values[i]])
-        if stream.state.text.errors == STRICT:
+        if 0 <= step.values[i] < (<StreamDecoder>item).table.size:
+            prefetch(&(<StreamDecoder>item).table.texts[step.values[i]])
+        if (<StreamDecoder>item).state.text.errors == STRICT:
+            stream = <StreamDecoder>item
             (<StreamDecoder>trials.setdefault(stream, stream.fork())).step(step.values[i])
     # A step is mostly two cache misses, for a pointer and for its str. In passes of their own, they overlap.
     for i in range(step.size):
-        stream = <StreamDecoder>texts[i]
-        prefetch(known_text(&stream.state.text, stream.table, step.values[i]))
+        (<StreamDecoder>PyList_GET_ITEM(texts, i)).anticipate(step.values[i])
     for i in range(step.size):
-        texts[i] = (<StreamDecoder>texts[i]).take(step.values[i])
+        texts[i] = (<StreamDecoder>PyList_GET_ITEM(texts, i)).take(step.values[i])
     return texts
