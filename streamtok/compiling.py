@@ -1,7 +1,7 @@
 """From a spec to its tables."""
 
 from streamtok.decode.table import compile_decoder
-from streamtok.encode.models import compile_model
+from streamtok.encode.models.sections import compile_model
 from streamtok.spec import Spec
 from streamtok.tables import Tables
 

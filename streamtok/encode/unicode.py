@@ -32,6 +32,16 @@ def classes() -> bytes:
     return byte_table("classes")
 
 
+def has(char: str, flags: int) -> bool:
+    """Whether a character has any of these flags."""
+    return bool(classes()[ord(char)] & flags)
+
+
+def class_of(char: str) -> int:
+    """A character's class in split patterns."""
+    return classes()[ord(char)] & 0x0F
+
+
 def byte_table(name: str) -> bytes:
     """The bytes stored under `name`; a `KeyError` if there are none."""
     return zlib.decompress(_packed()[name])

@@ -1,0 +1,58 @@
+"""The tokenizer for LLM serving: exact ids, clean streamed text, and encoding that never stalls the event loop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from streamtok.decode import Delta, DeltaDecoder, StreamDecoder, push_all
+from streamtok.encode.inputs import BatchEncoding
+from streamtok.errors import (
+    ChatTemplateError,
+    DecodeError,
+    InputTooLongError,
+    LoadError,
+    OverloadedError,
+    StreamtokError,
+    WorkerError,
+)
+from streamtok.tokenizer import Tokenizer
+from streamtok.version import VERSION
+
+if TYPE_CHECKING:
+    from streamtok.decode.generate import GenerateStreamer
+    from streamtok.editing import VocabularyEditor
+    from streamtok.pool import AsyncTokenizer, PoolStats
+
+__version__ = VERSION
+__all__ = [
+    "AsyncTokenizer",
+    "BatchEncoding",
+    "ChatTemplateError",
+    "DecodeError",
+    "Delta",
+    "DeltaDecoder",
+    "GenerateStreamer",
+    "InputTooLongError",
+    "LoadError",
+    "OverloadedError",
+    "PoolStats",
+    "StreamDecoder",
+    "StreamtokError",
+    "Tokenizer",
+    "VocabularyEditor",
+    "WorkerError",
+    "push_all",
+]
+
+_IMPORTED_ON_USE = {
+    "AsyncTokenizer": "streamtok.pool",
+    "GenerateStreamer": "streamtok.decode.generate",
+    "PoolStats": "streamtok.pool",
+    "VocabularyEditor": "streamtok.editing",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module 'streamtok' has no attribute {name!r}")
+        return getattr(import_module(_IMPORTED_ON_USE[name]), name)

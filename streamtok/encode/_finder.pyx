@@ -1,0 +1,102 @@
+"""Find strings in text: the leftmost, and among those the longest. The cost does not depend on how many there are."""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memchr
+
+from streamtok.encode._basics cimport NO_ID
+from streamtok.encode._text cimport PyUnicode_DATA, PyUnicode_KIND, unit
+from streamtok.encode._trie cimport ROOT, Edge, Trie, follow, open_trie
+
+from streamtok.encode._trie import build_trie
+
+cdef enum:
+    FEW = 4
+    BLOCK = 32
+
+
+cdef struct Match:
+    Py_ssize_t start
+    Py_ssize_t stop
+    uint32_t value
+
+
+@cython.final
+cdef class Finder:
+    """Finds the keys of a mapping from strings to numbers."""
+
+    cdef bytes section
+    cdef Trie trie
+    cdef int opener_count  # How many different characters the strings start with.
+    cdef uint32_t openers[FEW]
+    cdef uint8_t may_open[256]  # By the low byte of a character.
+
+    def __cinit__(self, values):
+        self.section = build_trie(values)
+        open_trie(&self.trie, self.section)
+        openers = [ord(opener) for opener in {text[0] for text in values if text}]
+        self.opener_count = len(openers)
+        for opener in openers:
+            self.may_open[opener & 0xFF] = True
+        for i, opener in enumerate((openers * FEW)[:FEW]):
+            self.openers[i] = opener
+
+    def find(self, str text not None, Py_ssize_t start=0):
+        """The first `(start, stop, value)` from `start` on, or None."""
+        cdef Match match
+        cdef bint found
+        cdef int kind = PyUnicode_KIND(text)
+        if not self.opener_count or start < 0:
+            return None
+        if kind == 1:
+            found = search(self, <unsigned char *>PyUnicode_DATA(text), start, len(text), &match)
+        elif kind == 2:
+            found = search(self, <unsigned short *>PyUnicode_DATA(text), start, len(text), &match)
+        else:
+            found = search(self, <unsigned int *>PyUnicode_DATA(text), start, len(text), &match)
+        return (match.start, match.stop, match.value) if found else None
+
+
+cdef bint search(Finder finder, unit *chars, Py_ssize_t at, Py_ssize_t size, Match *match) noexcept:
+    cdef Py_ssize_t stop
+    while at < size:
+        at = skip_ahead(finder, chars, at, size)
+        stop = min(at + BLOCK, size)
+        while at < stop:
+            if finder.may_open[chars[at] & 0xFF] and match_longest(&finder.trie, chars, at, size, match):
+                return True
+            at += 1
+    return False
+
+
+cdef inline Py_ssize_t skip_ahead(Finder finder, unit *chars, Py_ssize_t at, Py_ssize_t size) noexcept:
+    """Pass over text in which no string can start. Nearly all vocabularies open theirs with `<` or `[`."""
+    cdef unit a = finder.openers[0], b = finder.openers[1], c = finder.openers[2], d = finder.openers[3], hit
+    cdef unit *found
+    cdef Py_ssize_t i
+    if sizeof(unit) == 1 and finder.opener_count == 1:
+        found = <unit *>memchr(chars + at, a, size - at)
+        return found - chars if found else size
+    while finder.opener_count <= FEW and at + BLOCK <= size:
+        hit = 0
+        for i in range(at, at + BLOCK):
+            hit |= (chars[i] == a) | (chars[i] == b) | (chars[i] == c) | (chars[i] == d)
+        if hit:
+            break
+        at += BLOCK
+    return at
+
+
+cdef inline bint match_longest(const Trie *trie, unit *chars, Py_ssize_t start, Py_ssize_t size, Match *match) noexcept:
+    cdef uint32_t node = ROOT
+    cdef const Edge *edge
+    cdef Py_ssize_t at
+    match.value = NO_ID
+    for at in range(start, size):
+        edge = follow(trie, node, chars[at])
+        if not edge:
+            break
+        if edge.value != NO_ID:
+            match[0] = Match(start, at + 1, edge.value)
+        node = edge.node
+    return match.value != NO_ID

@@ -1,0 +1,173 @@
+"""The cache and the buffers that one call works in, and the step from a batch of pieces to their ids.
+
+A batch goes through four passes, so that no pass waits for memory or branches on a single piece: find and prefetch
+each piece's bucket; copy out the ids of the hits; let the model do all the misses together; splice the two.
+"""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t, uintptr_t
+from libc.string cimport memcpy
+
+from streamtok.encode._basics cimport PADDING, Buffer, Span, prefetch, release, reserve
+from streamtok.encode._cache cimport (
+    COUNT_SHIFT, SHORT_BYTES, SHORT_IDS, Bucket, Cache, Key, LongSlot, Slot, bucket_of, fetch_long, holds, key_of,
+    long_slot_of, open_cache, store_long, store_short,
+)
+from streamtok.encode.models._model cimport Job, Model
+from streamtok.encode.splitters._rules cimport BATCH, WINDOW
+
+import contextlib
+import mmap
+
+cdef enum:
+    ROOM = BATCH + WINDOW
+    HUGE_PAGE = 2 << 20
+
+
+cdef struct Probe:
+    Key key
+    Bucket *bucket
+
+
+cdef struct Miss:
+    uint32_t piece
+    uint32_t position  # Among the ids of the hits.
+
+
+@cython.final
+cdef class Workspace:
+    """Used by one thread at a time. Half of `cache_bytes`, a power of two, is added for long pieces."""
+
+    def __cinit__(self, Model model not None, size_t cache_bytes):
+        cdef size_t alignment = HUGE_PAGE if cache_bytes >= HUGE_PAGE else sizeof(LongSlot)
+        self.model = model
+        self.memory = mmap.mmap(-1, cache_bytes + cache_bytes // 2 + alignment, flags=mmap.MAP_PRIVATE)
+        if alignment == HUGE_PAGE:
+            with contextlib.suppress(AttributeError, OSError):  # Only a hint, which spares TLB misses on Linux.
+                self.memory.madvise(mmap.MADV_HUGEPAGE)
+        cdef uint8_t[::1] memory = self.memory
+        cdef uint8_t *start = &memory[0] + -<uintptr_t>&memory[0] % alignment
+        open_cache(&self.cache, start, cache_bytes // sizeof(Bucket), cache_bytes // 2 // sizeof(LongSlot))
+
+    def __dealloc__(self):
+        self.trim(0)
+
+    cdef void trim(self, size_t limit) noexcept:
+        """Give back the buffers that one huge input has grown."""
+        cdef Buffer *buffers[5]
+        cdef Buffer *buffer
+        buffers[:] = [&self.text, &self.ids, &self.spans, &self.fresh, &self.scratch]
+        for buffer in buffers[:5]:
+            if buffer.capacity > limit:
+                release(buffer)
+
+    cdef bint resolve(self) noexcept nogil:
+        """Append the ids of the waiting pieces. False if memory ran out."""
+        cdef const uint8_t *text = <uint8_t *>self.text.data
+        cdef const Span *spans = self.pieces.spans
+        cdef uint32_t count = self.pieces.count, i, found = 0, miss_count = 0
+        cdef Probe probes[ROOM]
+        cdef Miss misses[ROOM]
+        cdef uint32_t hits[ROOM * SHORT_IDS + PADDING]
+        cdef const Slot *slot
+        cdef bint hit
+        if self.traces:
+            return self.resolve_traced()
+        if not count:
+            return True
+        self.pieces.count = 0
+        cdef size_t room = (spans[count - 1].stop - spans[0].start) * sizeof(uint32_t) + PADDING
+        if not reserve(&self.ids, self.count * sizeof(uint32_t) + room) or not reserve(&self.fresh, room):
+            return False
+
+        for i in range(count):
+            probes[i].key = key_of(&self.cache, text + spans[i].start, spans[i].stop - spans[i].start)
+            probes[i].bucket = bucket_of(&self.cache, probes[i].key)
+            prefetch(probes[i].bucket)
+        for i in range(count):
+            slot = probes[i].bucket.slots + holds(probes[i].bucket.slots + 1, probes[i].key)
+            hit = holds(slot, probes[i].key)
+            memcpy(hits + found, slot.ids, sizeof(slot.ids))
+            misses[miss_count] = Miss(i, found)
+            miss_count += not hit
+            found += slot.key.high >> COUNT_SHIFT & -hit
+
+        cdef Job jobs[ROOM]
+        cdef uint32_t *out = <uint32_t *>self.ids.data + self.count
+        if miss_count and not settle(self, misses, miss_count, probes, jobs):
+            return False
+        count = 0
+        for i in range(miss_count):
+            out = append(out, hits + count, misses[i].position - count)
+            out = append(out, jobs[i].ids, jobs[i].count)
+            count = misses[i].position
+        self.count = append(out, hits + count, found - count) - <uint32_t *>self.ids.data
+        return True
+
+    cdef bint resolve_traced(self) noexcept nogil:
+        """Append the ids of the waiting pieces with their spans, which the cache does not keep."""
+        cdef uint32_t i, token, size
+        cdef Span piece
+        cdef Job job
+        for i in range(self.pieces.count):
+            piece = self.pieces.spans[i]
+            size = piece.stop - piece.start
+            if not reserve(&self.ids, (self.count + size) * sizeof(uint32_t) + PADDING):
+                return False
+            if not reserve(&self.spans, (self.count + size) * sizeof(Span)):
+                return False
+            job = Job(
+                <uint8_t *>self.text.data + piece.start, size, 0,
+                <uint32_t *>self.ids.data + self.count, <Span *>self.spans.data + self.count,
+            )
+            if not self.model.tokenize(&job, &self.scratch):
+                return False
+            for token in range(job.count):
+                job.spans[token] = Span(piece.start + job.spans[token].start, piece.start + job.spans[token].stop)
+            self.count += job.count
+        self.pieces.count = 0
+        return True
+
+
+cdef inline uint32_t *append(uint32_t *out, const uint32_t *ids, size_t count) noexcept nogil:
+    """Copy ids. A few are copied as one block of PADDING bytes, for which both sides have room."""
+    if count * sizeof(uint32_t) <= PADDING:
+        memcpy(out, ids, PADDING)
+    else:
+        memcpy(out, ids, count * sizeof(uint32_t))
+    return out + count
+
+
+cdef bint settle(Workspace work, const Miss *misses, uint32_t count, const Probe *probes, Job *jobs) noexcept nogil:
+    """Fill in a job for each miss, from the slots for long pieces or from the model, and remember the results."""
+    cdef Job *open_jobs[ROOM]
+    cdef LongSlot *long_slots[ROOM]
+    cdef uint32_t *ids = <uint32_t *>work.fresh.data
+    cdef uint32_t i, open_count = 0
+    cdef const Probe *probe
+    cdef Span span
+    cdef Job *job
+    for i in range(count):
+        span = work.pieces.spans[misses[i].piece]
+        jobs[i] = Job(<uint8_t *>work.text.data + span.start, span.stop - span.start, 0, ids, NULL)
+        ids += jobs[i].size
+        long_slots[i] = NULL
+        if jobs[i].size > SHORT_BYTES:
+            long_slots[i] = long_slot_of(&work.cache, jobs[i].text, jobs[i].size)
+            prefetch(long_slots[i])
+            prefetch(&long_slots[i].size)
+    for i in range(count):
+        if long_slots[i]:
+            jobs[i].count = fetch_long(long_slots[i], jobs[i].text, jobs[i].size, jobs[i].ids)
+        open_jobs[open_count] = jobs + i
+        open_count += jobs[i].count == 0
+    if not work.model.tokenize_all(open_jobs, open_count, &work.scratch):
+        return False
+    for i in range(open_count):
+        job = open_jobs[i]
+        if long_slots[job - jobs]:
+            store_long(long_slots[job - jobs], job.text, job.size, job.ids, job.count)
+        else:
+            probe = &probes[misses[job - jobs].piece]
+            store_short(probe.bucket, probe.key, job.ids, job.count)
+    return True

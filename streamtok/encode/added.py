@@ -1,0 +1,65 @@
+"""Added tokens, which are found in the text before the model sees it: the leftmost, then the longest."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from streamtok.encode import unicode
+from streamtok.encode._finder import Finder
+from streamtok.spec import AddedToken
+
+Veto = Callable[[AddedToken, int, int], bool]
+"""Given a token and where it was found, says whether that is only text."""
+
+
+class AddedTokens:
+    """Some added tokens, by the text that each is matched as."""
+
+    def __init__(self, tokens: Mapping[str, AddedToken]) -> None:
+        self._tokens = list(tokens.values())
+        self.find = Finder({text: index for index, text in enumerate(tokens)}).find
+        self.longest = max(map(len, tokens), default=0)
+        self._strips = any(token.lstrip or token.rstrip for token in self._tokens)
+
+    def split(
+        self, text: str, split_special_tokens: bool, veto: Veto | None = None
+    ) -> Iterator[tuple[int, int, int | None]]:
+        """The text as `(start, stop, id)`, where the stretches between tokens have no id. None is empty."""
+        done = at = 0
+        while match := self.find(text, at):
+            start, at, index = match
+            token, stop = self._tokens[index], at
+            if (split_special_tokens and token.special) or (token.single_word and _is_in_word(text, start, stop)):
+                continue
+            if veto and veto(token, start, stop):
+                at = start + 1
+                continue
+            if token.lstrip:
+                while start > done and unicode.has(text[start - 1], unicode.SPACE):
+                    start -= 1
+                start = max(start, done)
+            if token.rstrip:
+                stop = max(stop, done)
+                while stop < len(text) and unicode.has(text[stop], unicode.SPACE):
+                    stop += 1
+            if start > done:
+                yield done, start, None
+            if stop > start:
+                yield start, stop, token.id
+            done = stop
+        if done < len(text):
+            yield done, len(text), None
+
+    def cut(self, before: str, after: str) -> tuple[str, str] | None:
+        """The windows on both sides of a position, up to the nearest tokens; None if a token might reach it."""
+        if min(len(before), len(after)) <= self.longest or (self._strips and unicode.has(before[-1], unicode.SPACE)):
+            return None
+        window, middle = before + after, len(before)
+        start = at = 0
+        while (match := self.find(window, at)) and match[0] <= middle:
+            start, at = max(start, match[1]), match[0] + 1
+        if start >= middle:
+            return None
+        return window[start:middle], window[middle : match[0] if match else None]
+
+
+def _is_in_word(text: str, start: int, stop: int) -> bool:
+    return any(unicode.has(char, unicode.WORD) for char in text[max(start - 1, 0) : start] + text[stop : stop + 1])

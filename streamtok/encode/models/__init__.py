@@ -1,0 +1,1 @@
+"""The models, which turn pieces into ids: BPE, WordPiece and Unigram."""

@@ -1,0 +1,247 @@
+"""Byte-pair encoding: a piece becomes its first symbols, which are then merged in rounds or, if many, with a heap."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from streamtok.encode._basics cimport NO_ID, Buffer, Span, lowest_bit, read_char, release, reserve
+from streamtok.encode._trie cimport ROOT, Edge, Trie, follow, open_trie
+from streamtok.encode.models._heap cimport Symbol, merge_with_heap
+from streamtok.encode.models._model cimport Job, Model, add_token
+from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable
+from streamtok.encode.models._rounds cimport GROUP, MAX_SYMBOLS, NARROW, WIDE, Word, merge_in_rounds
+
+from array import array
+
+cdef enum:
+    BASIC_PLANE = 0x10000
+
+
+cdef struct Shortcut:  # See shortcuts.py.
+    uint32_t token
+    uint16_t not_after
+    uint16_t not_before
+
+
+cdef struct Group:
+    uint32_t count
+    Job *jobs[GROUP]
+    Word *words[GROUP]
+
+
+cpdef inline uint32_t neighbour_bit(uint8_t byte) noexcept nogil:
+    """The bit that stands for a neighbouring byte in a shortcut: a space, other ASCII, or one of 14 for the rest."""
+    if byte >= 0x80:
+        return 4 << byte % 14
+    return 1 if byte == c" " else 2
+
+
+@cython.final
+cdef class BPE(Model):
+    """The BPE model. The stub explains its tables."""
+
+    cdef tuple sections
+    cdef Pairs pairs
+    cdef const uint32_t *byte_ids
+    cdef const Shortcut *shortcuts
+    cdef Trie letters
+    cdef Trie unmerged
+    cdef bint on_bytes, has_affixes, has_unmerged, fuse_unknown
+    cdef uint32_t unknown
+
+    def __cinit__(
+        self, PairTable table not None, *, const uint32_t[::1] byte_ids not None,
+        const uint64_t[::1] shortcuts not None, letters, unmerged, bint on_bytes, bint has_affixes, uint32_t unknown,
+        bint fuse_unknown,
+    ):
+        if byte_ids.shape[0] != 256 or shortcuts.shape[0] != BASIC_PLANE:
+            raise ValueError("the table of first symbols is damaged")
+        self.sections = (table, byte_ids, shortcuts, letters, unmerged)
+        self.pairs, self.byte_ids, self.shortcuts = table.pairs, &byte_ids[0], <const Shortcut *>&shortcuts[0]
+        self.on_bytes, self.has_affixes, self.has_unmerged = on_bytes, has_affixes, unmerged is not None
+        self.unknown, self.fuse_unknown = unknown, fuse_unknown
+        open_trie(&self.letters, letters)
+        if self.has_unmerged:
+            open_trie(&self.unmerged, unmerged)
+
+    def last_merges(self, list tokens not None):
+        """For each token's bytes, the merge that makes them one symbol, or -1. Without `on_bytes` they are UTF-8."""
+        cdef Buffer scratch = Buffer(NULL, 0), ids = Buffer(NULL, 0)
+        cdef uint32_t last = NO_MERGE
+        cdef bytes token
+        cdef Job job
+        result = array("i")
+        try:
+            for token in tokens:
+                if not reserve(&ids, (len(token) + 1) * sizeof(uint32_t)):
+                    raise MemoryError
+                job = Job(<uint8_t *>PyBytes_AS_STRING(token), len(token), 0, <uint32_t *>ids.data, NULL)
+                self.first_symbols(&job)
+                if not self.merge_long(&job, &scratch, &last):
+                    raise MemoryError
+                result.append(<int>last if job.count == 1 and last != NO_MERGE else -1)
+        finally:
+            release(&scratch)
+            release(&ids)
+        return result
+
+    cdef bint tokenize(self, Job *job, Buffer *scratch) noexcept nogil:
+        cdef uint32_t last
+        if self.take_whole(job):
+            return True
+        self.first_symbols(job)
+        return self.merge_long(job, scratch, &last)
+
+    cdef bint tokenize_all(self, Job **jobs, uint32_t count, Buffer *scratch) noexcept nogil:
+        cdef Word words[2 * GROUP]
+        cdef Group narrow, wide
+        cdef uint32_t i, last
+        cdef Job *job
+        narrow.count = wide.count = 0
+        for i in range(count):
+            job = jobs[i]
+            if self.take_whole(job):
+                continue
+            self.first_symbols(job)
+            if job.count < 2:
+                continue
+            if job.count > MAX_SYMBOLS or self.pairs.priorities:
+                if not self.merge_long(job, scratch, &last):
+                    return False
+            elif job.count < NARROW:
+                if join_group(&narrow, words, job, NARROW) == GROUP:
+                    merge_group(&self.pairs, &narrow, words, NARROW)
+            elif join_group(&wide, words + GROUP, job, WIDE) == GROUP:
+                merge_group(&self.pairs, &wide, words + GROUP, WIDE)
+        merge_group(&self.pairs, &narrow, words, NARROW)
+        merge_group(&self.pairs, &wide, words + GROUP, WIDE)
+        return True
+
+    cdef inline bint take_whole(self, Job *job) noexcept nogil:
+        """With `ignore_merges`, a piece that is a token is that token. Only those that merging misses are listed."""
+        cdef uint32_t node = ROOT, at
+        cdef const Edge *edge = NULL
+        job.count = 0
+        if not self.has_unmerged:
+            return False
+        for at in range(job.size):
+            edge = follow(&self.unmerged, node, job.text[at])
+            if not edge:
+                return False
+            node = edge.node
+        if edge.value != NO_ID:
+            add_token(job, edge.value, 0, job.size)
+        return job.count
+
+    cdef inline void first_symbols(self, Job *job) noexcept nogil:
+        if self.on_bytes:
+            self.first_bytes(job)
+        else:
+            self.first_letters(job)
+
+    cdef inline void first_bytes(self, Job *job) noexcept nogil:
+        """Bytes, or whole characters where a shortcut allows. A byte that has no token is dropped, as in `tokenizers`."""
+        cdef const uint8_t *text = job.text
+        cdef uint32_t *ids = job.ids
+        cdef uint32_t size = job.size, at = 0, count = 0, after, code
+        cdef const Shortcut *shortcut
+        while at < size:
+            if 0xC2 <= text[at] < 0xF0 and at + 1 + (text[at] >= 0xE0) < size and not job.spans:
+                after = at
+                code = read_char(text, &after)
+                shortcut = &self.shortcuts[code]
+                if shortcut.token < NO_ID and not (
+                    at and shortcut.not_after & neighbour_bit(text[at - 1])
+                    or shortcut.not_before and after < size and shortcut.not_before & neighbour_bit(text[after])
+                ):
+                    ids[count] = shortcut.token
+                    at, count = after, count + 1
+                    continue
+            ids[count] = self.byte_ids[text[at]]
+            count += ids[count] < NO_ID
+            at += 1
+        job.count = count
+        if job.spans:
+            for at in range(count):
+                job.spans[at] = Span(at, at + 1)
+
+    cdef void first_letters(self, Job *job) noexcept nogil:
+        """Characters; for one that has no token, its bytes, or the unknown token, or nothing.
+
+        As in `tokenizers`, an unknown token is added only when a known character or the end follows, and spans are
+        laid end to end whatever was dropped.
+        """
+        cdef uint32_t at = 0, start, token, laid = 0, waiting = 0, i
+        while at < job.size:
+            start = at
+            token = self.letter_token(read_char(job.text, &at), start > 0, at == job.size)
+            if token >= NO_ID and self.has_bytes(job.text, start, at):
+                for i in range(start, at):
+                    laid = lay(job, self.byte_ids[job.text[i]], laid, 1)
+                continue
+            if waiting and (token < NO_ID or not self.fuse_unknown):
+                laid, waiting = lay(job, self.unknown, laid, waiting), 0
+            if token < NO_ID:
+                laid = lay(job, token, laid, at - start)
+            elif self.unknown < NO_ID:
+                waiting += at - start
+        if waiting:
+            lay(job, self.unknown, laid, waiting)
+
+    cdef inline uint32_t letter_token(self, uint32_t code, bint is_inner, bint is_last) noexcept nogil:
+        if code < BASIC_PLANE and not self.has_affixes:
+            return self.shortcuts[code].token
+        cdef const Edge *edge = follow(&self.letters, ROOT, c"0" + is_inner + 2 * is_last)
+        edge = follow(&self.letters, edge.node, code) if edge else NULL
+        return edge.value if edge else NO_ID
+
+    cdef inline bint has_bytes(self, const uint8_t *text, uint32_t start, uint32_t stop) noexcept nogil:
+        while start < stop and self.byte_ids[text[start]] < NO_ID:
+            start += 1
+        return start == stop
+
+    cdef bint merge_long(self, Job *job, Buffer *scratch, uint32_t *last_merge) noexcept nogil:
+        cdef size_t count = job.count
+        cdef uint32_t at, after
+        if not reserve(scratch, (count + 2) * (sizeof(Symbol) + 2 * sizeof(uint64_t))):
+            return False
+        cdef Symbol *symbols = <Symbol *>scratch.data
+        last_merge[0] = merge_with_heap(&self.pairs, job.ids, count, symbols, <uint64_t *>(symbols + count + 2))
+        at, job.count = 1, 0
+        while at <= count:
+            after = symbols[at].next
+            job.ids[job.count] = symbols[at].token
+            if job.spans:
+                job.spans[job.count] = Span(job.spans[at - 1].start, job.spans[after - 2].stop)
+            job.count += 1
+            at = after
+        return True
+
+
+cdef inline uint32_t lay(Job *job, uint32_t token, uint32_t start, uint32_t size) noexcept nogil:
+    add_token(job, token, start, start + size)
+    return start + size
+
+
+cdef inline uint32_t join_group(Group *group, Word *words, Job *job, int lanes) noexcept nogil:
+    cdef Word *word = words + group.count
+    word.count = job.count
+    memcpy(word.tokens + 1, job.ids, (NARROW if lanes == NARROW else job.count) * sizeof(uint32_t))
+    group.jobs[group.count], group.words[group.count] = job, word
+    group.count += 1
+    return group.count
+
+
+cdef inline void merge_group(const Pairs *pairs, Group *group, Word *words, int lanes) noexcept nogil:
+    cdef uint64_t alive
+    cdef uint32_t i, count
+    cdef uint32_t *ids
+    merge_in_rounds(pairs, group.words, group.count, lanes)
+    for i in range(group.count):
+        alive, ids, count = words[i].alive & (2ULL << words[i].count) - 2, group.jobs[i].ids, 0
+        while alive:
+            ids[count] = words[i].tokens[lowest_bit(alive)]
+            alive, count = alive & (alive - 1), count + 1
+        group.jobs[i].count = count
+    group.count = 0

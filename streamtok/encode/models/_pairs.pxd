@@ -1,0 +1,55 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+from streamtok.encode._basics cimport ID_BITS
+
+cdef enum:
+    MERGE_BITS = 22
+    NO_MERGE = 0x3FFFFF
+
+
+cdef struct Pairs:
+    const uint32_t *buckets  # A pilot in the high half and a filter in the low half.
+    const uint64_t *slots  # A pair and its merge. Slot 0 stays empty.
+    const uint32_t *products  # By merge.
+    const uint32_t *priorities  # By merge; NULL where no merges tie, and the earlier merge simply goes first.
+    uint64_t slot_count
+    uint32_t bucket_shift
+
+
+cdef class PairTable:
+    cdef Pairs pairs
+    cdef tuple sections
+
+
+cdef inline uint64_t pair_key(uint32_t left, uint32_t right) noexcept nogil:
+    return <uint64_t>left << ID_BITS | right
+
+
+cdef inline uint64_t pair_hash(uint64_t key) noexcept nogil:
+    key *= 0x9E3779B97F4A7C15ULL
+    return (key ^ key >> 29) * 0xBF58476D1CE4E5B9ULL
+
+
+cdef inline uint32_t filter_bit(uint64_t hashed) noexcept nogil:
+    return hashed >> 32 & 15
+
+
+cdef inline uint64_t slot_of(uint64_t hashed, uint32_t pilot, uint64_t slot_count) noexcept nogil:
+    return ((hashed << 32 | hashed >> 32) * pilot >> 32) * slot_count >> 32
+
+
+cdef inline const uint64_t *locate(const Pairs *pairs, uint64_t key) noexcept nogil:
+    """The one slot that can hold this pair."""
+    cdef uint64_t hashed = pair_hash(key)
+    cdef uint32_t bucket = pairs.buckets[hashed >> pairs.bucket_shift]
+    cdef uint32_t pilot = bucket >> 16 & -(bucket >> filter_bit(hashed) & 1)
+    return pairs.slots + slot_of(hashed, pilot, pairs.slot_count)
+
+
+cdef inline uint32_t merge_in(uint64_t slot, uint64_t key) noexcept nogil:
+    return <uint32_t>min(slot ^ key << MERGE_BITS, <uint64_t>NO_MERGE)
+
+
+cdef inline uint32_t find_merge(const Pairs *pairs, uint32_t left, uint32_t right) noexcept nogil:
+    cdef uint64_t key = pair_key(left, right)
+    return merge_in(locate(pairs, key)[0], key)

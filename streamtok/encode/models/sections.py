@@ -1,0 +1,72 @@
+"""Each model's sections in the tables, and the kernel that reads them."""
+
+from array import array
+from typing import NamedTuple
+
+from streamtok.encode._trie import build_trie
+from streamtok.encode.models import _unigram, _wordpiece
+from streamtok.encode.models._model import Model
+from streamtok.encode.models.alphabet import fallback_ids
+from streamtok.encode.models.bpe import compile_bpe, open_bpe
+from streamtok.errors import LoadError
+from streamtok.packing import pack, unpack
+from streamtok.spec import BPE, Spec, Unigram, WordPiece
+from streamtok.tables import Tables
+
+_UNKNOWN_PENALTY = 10.0  # How far below the least likely token SentencePiece scores an unknown character.
+
+
+class OpenModel(NamedTuple):
+    """A model's kernel, and what the stages before it need to know."""
+
+    kernel: Model
+    vocab_size: int
+    max_id: int
+    on_bytes: bool
+    joins: bytes | None
+
+
+def compile_model(spec: Spec) -> dict[str, bytes]:
+    """The sections of the spec's model."""
+    model = spec.model
+    if isinstance(model, BPE):
+        sections = compile_bpe(model, spec.splitters)
+    elif isinstance(model, WordPiece):
+        sections = _compile_wordpiece(model)
+    else:
+        sections = _compile_unigram(model)
+    return {**sections, "model.sizes": pack((len(model.vocab), max(model.vocab.values(), default=-1)))}
+
+
+def open_model(tables: Tables) -> OpenModel:
+    """The model of these tables."""
+    model = tables.outline.model
+    vocab_size, max_id = unpack(tables["model.sizes"])
+    if isinstance(model, BPE):
+        joins = bytes(tables["bpe.joins"]) if "bpe.joins" in tables else None
+        return OpenModel(open_bpe(tables), vocab_size, max_id, unpack(tables["bpe.options"])["on_bytes"], joins)
+    kernel: Model
+    if isinstance(model, WordPiece):
+        kernel = _wordpiece.WordPiece(tables["wordpiece.trie"], *unpack(tables["wordpiece.options"]))
+    else:
+        scores, byte_ids = tables["unigram.scores"].cast("d"), tables["unigram.byte_ids"].cast("I")
+        kernel = _unigram.Unigram(tables["unigram.trie"], scores, byte_ids, *unpack(tables["unigram.options"]))
+    return OpenModel(kernel, vocab_size, max_id, on_bytes=False, joins=None)
+
+
+def _compile_wordpiece(model: WordPiece) -> dict[str, bytes]:
+    if model.unk_token not in model.vocab:
+        raise LoadError(f"model.unk_token: {model.unk_token!r} is not in the vocabulary")
+    options = (model.continuing_subword_prefix, model.vocab[model.unk_token], model.max_input_chars_per_word)
+    return {"wordpiece.trie": build_trie(model.vocab), "wordpiece.options": pack(options)}
+
+
+def _compile_unigram(model: Unigram) -> dict[str, bytes]:
+    if model.unk_id is None or not 0 <= model.unk_id < len(model.scores):
+        raise LoadError("model.unk_id: a Unigram model needs an unknown token, to encode any text")
+    return {
+        "unigram.trie": build_trie(model.vocab),
+        "unigram.scores": array("d", model.scores).tobytes(),
+        "unigram.byte_ids": fallback_ids(model.vocab, model.byte_fallback).tobytes(),
+        "unigram.options": pack((model.unk_id, min(model.scores) - _UNKNOWN_PENALTY)),
+    }

@@ -1,0 +1,1 @@
+"""Splitters, which turn normalized text into the pieces that the model encodes one by one."""

@@ -1,0 +1,122 @@
+"""The steps of each splitter in a spec, each with its rule for safe cuts."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+from streamtok import spec
+from streamtok.encode import known_patterns, unicode
+from streamtok.encode.splitters._scanner import Scanner
+from streamtok.encode.splitters.steps import MarkSpaces, Prefix, Scan, Search, Span, SpellBytes, Step
+
+_LETTERS = (unicode.UPPER, unicode.LOWER, unicode.CASELESS)
+_WHITE = (unicode.BLANK, unicode.NEWLINE)
+
+_KNOWN: dict[str, tuple[str, dict[str, Any]]] = {
+    known_patterns.GPT2: ("gpt2", {"contractions": True}),
+    known_patterns.QWEN: ("cl100k", {"contractions": True, "max_digits": 1}),
+    known_patterns.QWEN_WITH_MARKS: ("cl100k", {"contractions": True, "max_digits": 1, "marks_are_letters": True}),
+    known_patterns.LLAMA3: ("cl100k", {"contractions": True, "max_digits": 3}),
+    known_patterns.CL100K: ("cl100k", {"contractions": True, "max_digits": 3, "whole_trailing_space": True}),
+    known_patterns.O200K: ("o200k", {"contractions": True, "max_digits": 3}),
+    known_patterns.TEKKEN: ("o200k", {"max_digits": 1}),
+    known_patterns.DEEPSEEK: ("deepseek", {"max_digits": 1}),
+    known_patterns.DEEPSEEK_NUMBERS: ("numbers", {"max_digits": 3}),
+    known_patterns.DEEPSEEK_CJK: ("cjk", {}),
+}
+_GAPLESS = ("gpt2", "cl100k", "o200k")  # These match all of any text, so keeping the matches keeps everything.
+
+
+def steps_of(splitter: spec.Splitter) -> list[Step]:
+    """What a splitter does, in order."""
+    match splitter:
+        case spec.Split():
+            return [_split(splitter)]
+        case spec.ByteLevel(add_prefix_space, use_regex):
+            prefix: list[Step] = [Prefix(" ")] if add_prefix_space else []
+            return [*prefix, *([_known(known_patterns.GPT2)] if use_regex else []), SpellBytes()]
+        case spec.Metaspace(marker, scheme, split):
+            prefix = [] if scheme == "never" else [Prefix(marker, first_only=scheme == "first")]
+            return [MarkSpaces(marker), *prefix, *([_before_each(marker)] if split else [])]
+        case spec.BertSplit():
+            scanner = Scanner("words", isolated=unicode.PUNCTUATION)
+            return [Scan(scanner, partial(_beside, unicode.SPACE | unicode.PUNCTUATION))]
+        case spec.WhitespaceSplit():
+            return [Scan(Scanner("words"), partial(_beside, unicode.SPACE))]
+        case spec.Whitespace():
+            return [Scan(Scanner("word runs"), partial(_beside, unicode.SPACE))]
+        case spec.Digits(individual):
+            scanner = Scanner("numbers", isolated=unicode.NUMERIC, max_digits=1 if individual else 0)
+            return [Scan(scanner, partial(_beside if individual else _at_edge, unicode.NUMERIC))]
+        case spec.Punctuation(behavior):
+            return [Search(_find_punctuation, behavior, False, partial(_away_from, unicode.PUNCTUATION))]
+
+
+def units(joins: bytes) -> Scan:
+    """The step that divides text wherever no token of the vocabulary can span."""
+    return Scan(Scanner("units", joins=joins), lambda a, b: not joins[a.encode()[-1] << 8 | b.encode()[0]])
+
+
+def _split(split: spec.Split) -> Step:
+    pattern = split.pattern
+    if isinstance(pattern, spec.Regex):
+        source = pattern.source.replace("\r", r"\r").replace("\n", r"\n")
+        keeps_matches = split.behavior == "Removed" and split.invert
+        if source in _KNOWN and (split.behavior == "Isolated" or (keeps_matches and _KNOWN[source][0] in _GAPLESS)):
+            return _known(source)
+        from streamtok.encode.patterns import compile_pattern, find_spans
+
+        return Search(partial(find_spans, compile_pattern(pattern)), split.behavior, split.invert, lambda a, b: None)
+
+    literal = re.compile(re.escape(pattern))
+    return Search(
+        lambda text: (match.span() for match in literal.finditer(text)),
+        split.behavior,
+        split.invert,
+        lambda a, b: None if not pattern or a in pattern or b in pattern else False,
+    )
+
+
+def _known(source: str) -> Scan:
+    family, options = _KNOWN[source]
+    rule = {"numbers": _outside_numbers, "cjk": lambda a, b: False}.get(family, _after_word)
+    return Scan(Scanner(family, **options), rule)
+
+
+def _before_each(marker: str) -> Scan:
+    return Scan(Scanner("marker", marker=marker), lambda a, b: b == marker)
+
+
+@cache
+def _punctuation() -> re.Pattern[str]:
+    chars = "".join(chr(code) for code, flags in enumerate(unicode.classes()) if flags & unicode.PUNCTUATION)
+    return re.compile(f"[{re.escape(chars)}]")
+
+
+def _find_punctuation(text: str) -> Iterator[Span]:
+    return (match.span() for match in _punctuation().finditer(text))
+
+
+def _after_word(a: str, b: str) -> bool | None:
+    """In all the known patterns, a piece ends before a space that follows a visible character, and after a word."""
+    if b == " " and unicode.class_of(a) not in _WHITE:
+        return True
+    return True if unicode.class_of(a) in _LETTERS and unicode.class_of(b) not in (*_LETTERS, unicode.MARK) and b != "'" else None
+
+
+def _outside_numbers(a: str, b: str) -> bool | None:
+    numbers = (unicode.class_of(a) == unicode.NUMBER) + (unicode.class_of(b) == unicode.NUMBER)
+    return None if numbers == 2 else numbers == 1
+
+
+def _beside(flags: int, a: str, b: str) -> bool:
+    return unicode.has(a, flags) or unicode.has(b, flags)
+
+
+def _at_edge(flags: int, a: str, b: str) -> bool:
+    return unicode.has(a, flags) != unicode.has(b, flags)
+
+
+def _away_from(flags: int, a: str, b: str) -> bool | None:
+    return None if _beside(flags, a, b) else False

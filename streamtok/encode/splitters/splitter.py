@@ -1,0 +1,89 @@
+"""A tokenizer's splitters as one chain of steps. The scanners at its end run inside the engine, the rest before it."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from streamtok.encode._engine import MAX_SCANNERS, Chain
+from streamtok.encode.splitters.steps import Prefix, Scan, Search, Step
+from streamtok.encode.traced import Traced
+
+
+class Place(Enum):
+    """Where a stretch of text stands in the input, which decides whether it gets a prefix."""
+
+    FIRST = auto()
+    LATER = auto()
+    AFTER_CUT = auto()
+
+
+class Splitter:
+    """`on_bytes` says that the model reads bytes as they are. `units` is a last step that changes no id."""
+
+    def __init__(self, steps: Sequence[Step], *, on_bytes: bool, units: Scan | None) -> None:
+        self._all_steps = list(steps)
+        self._steps = [*(steps[:-1] if on_bytes else steps), *([units] if units else [])]
+        self.leading = list(self._steps)
+        scanners = []
+        while self.leading and isinstance(last := self.leading[-1], Scan) and len(scanners) < MAX_SCANNERS:
+            scanners.append(last.scanner)
+            self.leading.pop()
+        self.chain = Chain(tuple(reversed(scanners)))
+        firsts = [index for index, step in enumerate(steps) if isinstance(step, Prefix) and step.first_only]
+        self.prefixes_first = bool(firsts)
+        self.divides_before_first = bool(firsts) and any(_divides(step) for step in steps[: firsts[-1]])
+
+    def apply(self, text: str, place: Place) -> list[str]:
+        """The pieces to hand to the engine with `chain`. Not for a splitter that `divides_before_first`."""
+        pieces = [text]
+        for step in self.leading:
+            if not isinstance(step, Prefix) or _takes_prefix(step, place):
+                pieces = step.apply(pieces)
+            if place is Place.AFTER_CUT and _divides(step):
+                place = Place.LATER
+        return pieces
+
+    def trace(self, text: Traced, continues: bool, after_cut: bool, *, whole: bool = False) -> list[Traced]:
+        """The same pieces with their origins or, if `whole`, the pieces after every step of the spec."""
+        pieces = [text]
+        for step in self._all_steps if whole else self.leading:
+            pieces = [
+                part
+                for piece in pieces
+                for part in (
+                    [piece]
+                    if isinstance(step, Prefix) and not _takes_prefix(step, _place(piece, continues, after_cut))
+                    else step.trace(piece)
+                )
+            ]
+            after_cut = after_cut and not _divides(step)
+        return pieces
+
+    def is_safe_cut(self, before: str, after: str) -> bool:
+        """Whether the pieces always end between these two characters of normalized text."""
+        divided = False
+        for step in self._steps:
+            if isinstance(step, Scan | Search):
+                verdict = step.cut_rule(before, after)
+                if verdict is not False:
+                    return bool(verdict)
+                divided = True
+            elif not isinstance(step, Prefix):
+                before, after = step.apply([before, after])
+                before, after = before[-1], after[0]
+            elif divided:  # The right side would become a piece of its own, and get a prefix.
+                return False
+        return False
+
+
+def _divides(step: Step) -> bool:
+    return isinstance(step, Scan | Search)
+
+
+def _takes_prefix(step: Prefix, place: Place) -> bool:
+    return place is Place.FIRST or (place is Place.LATER and not step.first_only)
+
+
+def _place(piece: Traced, continues: bool, after_cut: bool) -> Place:
+    if after_cut:
+        return Place.AFTER_CUT
+    return Place.FIRST if not continues and piece.offsets(0, 1)[0] == 0 else Place.LATER

@@ -1,0 +1,130 @@
+"""The few steps that every splitter is made of: some respell each piece, and the others divide it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+from streamtok.encode.splitters._scanner import Scanner
+from streamtok.encode.traced import Traced
+from streamtok.spec import Behavior
+from streamtok.spelling import spell
+
+Span = tuple[int, int]
+CutRule = Callable[[str, str], bool | None]
+"""Given the characters on both sides of a position: True if a piece always ends there, False if none does but each
+side alone is divided as it is in the whole, None if neither is certain."""
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """Put `text` before each piece that does not start with it; if `first_only`, only at the start of the input."""
+
+    text: str
+    first_only: bool = False
+
+    def apply(self, pieces: list[str]) -> list[str]:
+        """Prefix all of these pieces."""
+        prefix = self.text
+        return [piece if piece[0] == prefix else prefix + piece for piece in pieces]
+
+    def trace(self, piece: Traced) -> list[Traced]:
+        """Prefix this piece. The prefix has the offsets of the first character."""
+        if piece.text[0] == self.text:
+            return [piece]
+        return [Traced(self.text + piece.text, [piece.origins[0], *piece.origins], piece.base)]
+
+
+@dataclass(frozen=True)
+class MarkSpaces:
+    """Spell each space as `marker`."""
+
+    marker: str
+
+    def apply(self, pieces: list[str]) -> list[str]:
+        """Respell the pieces."""
+        marker = self.marker
+        return [piece.replace(" ", marker) for piece in pieces]
+
+    def trace(self, piece: Traced) -> list[Traced]:
+        """Respell a piece."""
+        return [piece._replace(text=piece.text.replace(" ", self.marker))]
+
+
+@dataclass(frozen=True)
+class SpellBytes:
+    """Spell each byte as one printable character."""
+
+    def apply(self, pieces: list[str]) -> list[str]:
+        """Respell the pieces."""
+        return [spell(piece.encode()) for piece in pieces]
+
+    def trace(self, piece: Traced) -> list[Traced]:
+        """Respell a piece. Each byte has the offsets of its character."""
+        origins = [origin for char, origin in zip(piece.text, piece.origins, strict=True) for _ in char.encode()]
+        return [Traced(spell(piece.text.encode()), origins, piece.base)]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Divide with a compiled scanner."""
+
+    scanner: Scanner
+    cut_rule: CutRule
+
+    def apply(self, pieces: list[str]) -> list[str]:
+        """Divide the pieces."""
+        return list(chain.from_iterable(map(self.scanner.split, pieces)))
+
+    def trace(self, piece: Traced) -> list[Traced]:
+        """Divide a piece."""
+        return [piece.part(*span) for span in self.scanner.spans(piece.text)]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Divide at the matches that `find` gives, as `behavior` says."""
+
+    find: Callable[[str], Iterable[Span]]
+    behavior: Behavior
+    invert: bool
+    cut_rule: CutRule
+
+    def apply(self, pieces: list[str]) -> list[str]:
+        """Divide the pieces."""
+        return [piece[start:stop] for piece in pieces for start, stop in self._spans(piece)]
+
+    def trace(self, piece: Traced) -> list[Traced]:
+        """Divide a piece."""
+        return [piece.part(*span) for span in self._spans(piece.text)]
+
+    def _spans(self, text: str) -> list[Span]:
+        parts, done = [], 0
+        for start, stop in self.find(text):
+            if start > done:
+                parts.append((done, start, self.invert))
+            parts.append((start, stop, not self.invert))
+            done = stop
+        if done < len(text):
+            parts.append((done, len(text), self.invert))
+
+        spans: list[Span] = []
+        was_match = None
+        for start, stop, is_match in parts:
+            if (was_match, is_match) in _JOINED[self.behavior]:
+                spans[-1] = (spans[-1][0], stop)
+            elif not (is_match and self.behavior == "Removed"):
+                spans.append((start, stop))
+            was_match = is_match
+        return [(start, stop) for start, stop in spans if start < stop]
+
+
+# Which two neighbouring parts become one piece, by whether each is a match.
+_JOINED: dict[Behavior, set[tuple[bool | None, bool]]] = {
+    "Removed": set(),
+    "Isolated": set(),
+    "MergedWithPrevious": {(False, True)},
+    "MergedWithNext": {(True, False)},
+    "Contiguous": {(True, True), (False, False)},
+}
+
+Step = Prefix | MarkSpaces | SpellBytes | Scan | Search
