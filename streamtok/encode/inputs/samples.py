@@ -16,12 +16,14 @@ Text = str | Sequence[str]
 """A string, or with `is_split_into_words` its words."""
 Sample = tuple[Text, ...]
 
+_ADVICE: dict[type, str] = {list: "; use encode_batch() for several texts", bytes: "; decode it first"}
+
 
 def check_text(text: object, name: str = "text") -> str:
     """Refuse what is not a string."""
     if isinstance(text, str):
         return text
-    advice = {list: "; use encode_batch() for several texts", bytes: "; decode it first"}.get(type(text), "")
+    advice = _ADVICE.get(type(text), "")
     raise TypeError(f"{name} must be a str, not {type(text).__name__}{advice}")
 
 
