@@ -83,7 +83,7 @@ def unigram_spec(pieces: Pieces) -> spec.Spec:
             scores[i] = _OUT_OF_REACH
     added = _special(pieces, vocab)
     # Any score beats an unknown character, so a control piece that holds one has to leave the model.
-    exposed = {token for token in pieces.of_kind(Kind.CONTROL) if not usable.keys() >= set(token)}
+    exposed = {token for token in pieces.of_kind(Kind.CONTROL, Kind.UNKNOWN) if not usable.keys() >= set(token)}
     model = spec.Unigram(
         {token: i for token, i in vocab.items() if token not in exposed},
         scores,
@@ -98,6 +98,9 @@ def unigram_spec(pieces: Pieces) -> spec.Spec:
     is_usual = pieces.charsmap_name.startswith("nmt_") and pieces.add_dummy_prefix and pieces.remove_extra_whitespaces
     if words_stand_alone and is_usual and pieces.charsmap:
         normalizers, splitters = normalizers[:1], (spec.Split(" ", "Removed"), spec.Metaspace())
+    if model.byte_fallback and not usable.keys() >= set("<0x123456789ABCDEF>"):
+        # Byte pieces that are exposed in the same way must stay, so text that spells one is cut instead.
+        splitters += (spec.Split(spec.Regex("<(?=0x[0-9A-F]{2}>)"), "MergedWithPrevious"),)
     return spec.Spec(model, added, normalizers, splitters, decoders=_decoders(pieces))
 
 

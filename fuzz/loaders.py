@@ -1,0 +1,110 @@
+"""Fuzz the readers and the table cache: python -m fuzz.loaders -max_total_time=60
+
+A file either loads, and then encodes and decodes, or is a `LoadError`. A damaged cache entry never changes the ids.
+Random bytes seldom pass a parser, so each input is a list of edits to a sound sample.
+"""
+
+import io
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["streamtok"]):
+    import streamtok.formats.gguf_metadata
+    import streamtok.formats.reading  # noqa: F401
+    from streamtok import LoadError, Tokenizer
+
+from tests.formats import samples
+
+TEXT = "Hello,  wörld 中 12 <s>[CLS]<|im_end|>\n"
+VALUES = (None, True, -1, 0, 1, 300, 2**21, 2**70, 0.5, float("nan"), "", "a", "\ud800", "(", [], [[]], ["a", 1], {})
+
+
+def sound_files(folder: Path) -> list[dict[str, bytes]]:
+    """One small tokenizer in each format, as its files by name."""
+    spm = [
+        samples.train_sentencepiece(model_type=kind, vocab_size=420, normalization_rule_name="identity")
+        for kind in ("bpe", "unigram")
+    ]
+    metadata = samples.gguf_metadata(samples.builtin_document(), "qwen2")
+    sets = [
+        {"vocab.txt": "\n".join(samples.WORDPIECES).encode()},
+        {"ranks.tiktoken": samples.rank_file()},
+        {"tekken.json": json.dumps(samples.tekken_document()).encode()},
+        {"model.gguf": samples.write_gguf(folder / "model.gguf", "qwen2", metadata).read_bytes()},
+        *({"tokenizer.model": data} for data in spm),
+    ]
+    loaded = [Tokenizer.from_file(io.BytesIO(data)) for data in (sets[0]["vocab.txt"], *spm)]
+    for tok in (*loaded, Tokenizer.builtin()):
+        saved = {path.name: path.read_bytes() for path in map(Path, tok.save_pretrained(folder))}
+        sets.append({name: saved[name] for name in ("tokenizer.json", "tokenizer_config.json")})
+    sets.append({name: data for name, data in saved.items() if name != "tokenizer.json"})
+    return sets
+
+
+def with_bytes_edited(data: bytes, choices: atheris.FuzzedDataProvider) -> bytes:
+    """Replace a short stretch, half of the time near the start, where the headers are."""
+    start = choices.ConsumeIntInRange(0, min(len(data), 300) if choices.ConsumeBool() else len(data))
+    new = choices.ConsumeBytes(choices.ConsumeIntInRange(0, 8))
+    return data[:start] + new + data[start + (len(new) if choices.ConsumeBool() else choices.ConsumeIntInRange(0, 8)) :]
+
+
+def with_value_edited(value: object, choices: atheris.FuzzedDataProvider) -> object:
+    """Replace one value somewhere in a JSON document."""
+    if isinstance(value, dict | list) and value and choices.ConsumeIntInRange(0, 7):
+        key = choices.PickValueInList(list(value) if isinstance(value, dict) else list(range(len(value))))
+        value[key] = with_value_edited(value[key], choices)
+        return value
+    return choices.PickValueInList(list(VALUES))
+
+
+def check_reader(files: dict[str, bytes], choices: atheris.FuzzedDataProvider, folder: Path) -> None:
+    """Damage one file, and load."""
+    name = choices.PickValueInList(list(files))
+    if name.endswith(".json") and choices.ConsumeIntInRange(0, 3):
+        damaged = json.dumps(with_value_edited(json.loads(files[name]), choices)).encode()
+    else:
+        damaged = with_bytes_edited(files[name], choices)
+    options = {"pattern": r"\w+|\s+|."} if name.endswith(".tiktoken") else {}
+    os.environ["STREAMTOK_CACHE"] = "off"
+    try:
+        tok = Tokenizer.from_pretrained(samples.write_files(folder, files | {name: damaged}), **options)
+    except LoadError:
+        return
+    tok.decode(tok.encode(TEXT, TEXT))
+
+
+def check_cache(choices: atheris.FuzzedDataProvider, folder: Path) -> None:
+    """Damage an entry, and load again."""
+    os.environ["STREAMTOK_CACHE"] = str(folder)
+    expected = Tokenizer.builtin().encode(TEXT)
+    [entry] = folder.iterdir()
+    entry.write_bytes(with_bytes_edited(entry.read_bytes(), choices))
+    assert Tokenizer.builtin().encode(TEXT) == expected
+
+
+def main() -> None:
+    """Run until libFuzzer's options say to stop."""
+    os.environ["STREAMTOK_CACHE"] = "off"
+    with tempfile.TemporaryDirectory() as scratch:
+        sets = sound_files(Path(scratch))
+
+    def check(data: bytes) -> None:
+        choices = atheris.FuzzedDataProvider(data)
+        index = choices.ConsumeIntInRange(0, len(sets))
+        with tempfile.TemporaryDirectory() as folder:
+            if index < len(sets):
+                check_reader(sets[index], choices, Path(folder))
+            else:
+                check_cache(choices, Path(folder))
+
+    atheris.Setup([sys.argv[0], "-max_total_time=60", "-max_len=64", "-len_control=0", *sys.argv[1:]], check)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

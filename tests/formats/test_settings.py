@@ -1,0 +1,130 @@
+import pytest
+from transformers import PreTrainedTokenizerFast
+
+from streamtok import LoadError, Tokenizer
+from streamtok.formats.options import ROLES
+from tests.formats.samples import builtin_document, write_files
+from tests.support import load, model_path
+
+TEXT = "Hello <new> <eos> x<extra>y <img> <|im_end|> world <old>"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tokenizer_config.json": {"eos_token": "<eos>", "bos_token": "<new>", "pad_token": "Hello"}},
+        {"tokenizer_config.json": {"eos_token": "<eos>", "additional_special_tokens": ["<extra>", "<new>"]}},
+        {"tokenizer_config.json": {"eos_token": "<eos>", "image_token": "<img>", "add_eos_token": True}},
+        {"tokenizer_config.json": {"eos_token": {"__type": "AddedToken", "content": "<eos>", "lstrip": True}}},
+        {
+            "tokenizer_config.json": {"eos_token": "<new>"},
+            "special_tokens_map.json": {"eos_token": {"content": "<eos>", "rstrip": True}},
+            "added_tokens.json": {"<old>": 900, "<extra>": 899},
+        },
+        {
+            "tokenizer_config.json": {
+                "eos_token": "<new>",
+                "added_tokens_decoder": {
+                    "855": {"content": "<|im_end|>", "lstrip": True, "special": True},
+                    "950": {"content": "<new>", "special": False},
+                },
+            },
+            "special_tokens_map.json": {"eos_token": "<eos>"},
+            "added_tokens.json": {"<old>": 900},
+        },
+    ],
+)
+def test_settings_add_the_tokens_that_transformers_adds(files, tmp_path):
+    write_files(tmp_path, {"tokenizer.json": builtin_document(), **files})
+    tok, oracle = Tokenizer.from_pretrained(tmp_path), PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    assert tok.get_vocab() == oracle.get_vocab()
+    assert [getattr(tok, role) for role in ROLES] == [getattr(oracle, role) for role in ROLES]
+    ids = oracle.encode(TEXT)
+    assert tok.encode(TEXT) == ids
+    assert tok.decode(ids, skip_special_tokens=True) == oracle.decode(ids, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [
+        ("gpt2", {"bos": 50256, "eos": 50256, "unk": 50256}),
+        ("roberta", {"bos": 0, "cls": 0, "pad": 1, "eos": 2, "sep": 2, "unk": 3, "mask": 50264}),
+        ("bert-uncased", {"pad": 0, "unk": 100, "cls": 101, "sep": 102, "mask": 103}),
+        ("llama2", {"unk": 0, "bos": 1, "eos": 2}),
+        ("qwen2", {"eos": 151645, "pad": 151643}),
+    ],
+)
+def test_roles_that_the_files_leave_to_the_models_class(name, ids):
+    assert {role: getattr(load(name), f"{role}_id") for role in ROLES} == {r: ids.get(r[:-6]) for r in ROLES}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"tokenizer_config.json": {"chat_template": "config"}}, {None: "config"}),
+        ({"tokenizer_config.json": {"chat_template": [{"name": "rag", "template": "listed"}]}}, {"rag": "listed"}),
+        ({"chat_template.json": {"chat_template": "processor"}}, {None: "processor"}),
+        (
+            {
+                "tokenizer_config.json": {"chat_template": "config"},
+                "chat_template.jinja": "\ufeffown\r\nfile",
+                "additional_chat_templates/rag.jinja": "extra",
+            },
+            {None: "own\nfile", "rag": "extra"},
+        ),
+    ],
+)
+def test_chat_templates(files, expected, tmp_path):
+    tok = Tokenizer.from_pretrained(write_files(tmp_path, {"tokenizer.json": builtin_document(), **files}))
+    messages = [{"role": "user", "content": "Hi"}]
+    assert {
+        name: tok.apply_chat_template(messages, chat_template=name, tokenize=False) for name in expected
+    } == expected
+
+
+def test_options_override_the_files():
+    tok = Tokenizer.from_pretrained(
+        model_path("gpt2"),
+        pad_token="<|endoftext|>",
+        padding_side="left",
+        model_max_length=77,
+        add_prefix_space=True,
+        add_bos_token=True,
+        use_fast=True,
+        trust_remote_code=True,
+        resume_download=True,
+        cache_dir="unused",
+    )
+    assert (tok.pad_token_id, tok.eos_token_id, tok.padding_side, tok.model_max_length) == (50256, 50256, "left", 77)
+    assert tok.encode("Hello") == [50256, 18435]
+
+
+@pytest.mark.parametrize("name", ["llama2", "mistral"])
+def test_switches_of_sentencepiece_style_models(name):
+    tok = Tokenizer.from_pretrained(model_path(name), add_eos_token=True, add_prefix_space=False)
+    assert tok.convert_ids_to_tokens(tok.encode("Hello")) == ["<s>", "Hello", "</s>"]
+    assert tok.decode(tok.encode(" Hello"), skip_special_tokens=True) == " Hello"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"padding_sid": "left"}, TypeError, "unknown option 'padding_sid'"),
+        ({"pad_token": 0}, TypeError, "pad_token must be a str"),
+        ({"special_tokens": {"<a>": "1"}}, TypeError, "values of special_tokens"),
+        ({"padding_side": "up"}, ValueError, "padding_side"),
+        ({"pattern": "."}, LoadError, "not a rank file"),
+        ({"do_lower_case": True}, LoadError, "not a WordPiece"),
+        ({"add_bos_token": True}, LoadError, "no bos_token"),
+    ],
+)
+def test_wrong_options(options, error, message, tmp_path):
+    with pytest.raises(error, match=message):
+        Tokenizer.from_pretrained(write_files(tmp_path, {"tokenizer.json": builtin_document()}), **options)
+
+
+@pytest.mark.parametrize("config", ["{", {"eos_token": 2}, {"padding_side": "up"}, {"added_tokens_decoder": {"x": {}}}])
+def test_a_damaged_config_is_named(config, tmp_path):
+    write_files(tmp_path, {"tokenizer.json": builtin_document(), "tokenizer_config.json": config})
+    with pytest.raises(LoadError, match=r"tokenizer_config\.json: "):
+        Tokenizer.from_pretrained(tmp_path)
