@@ -29,9 +29,9 @@ def text_of(data: bytes) -> str:
 
 
 def lines_of(data: bytes) -> list[str]:
-    """The lines of a file, less blank ones at the end. Only LF and CRLF end a line: tokens hold other line breaks."""
-    lines = text_of(data).replace("\r\n", "\n").split("\n")
-    while lines and not lines[-1].strip(" \t\r"):
+    """The lines of a file, less blank ones at the end. Only CR and LF end a line: tokens hold other line breaks."""
+    lines = text_of(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    while lines and not lines[-1].strip(" \t"):
         lines.pop()
     return lines
 

@@ -37,7 +37,7 @@ def _files(spec: Spec) -> dict[str, str]:
         files["merges.txt"] = "#version: 0.2\n" + "".join(f"{left} {right}\n" for left, right in model["merges"])
         # These two files do not say how text is split; with this they load exactly even without `tokenizer.json`.
         pipeline: Json = document | {"added_tokens": [], "model": model | {"vocab": {}, "merges": []}}
-        config[EXTENSION] = config.get(EXTENSION, {}) | {"pipeline": pipeline}
+        config[EXTENSION] = config.get(EXTENSION, {}) | {"pipeline": pipeline, "merge_count": len(model["merges"])}
 
     templates = spec.config.chat_templates
     if set(templates) == {"default"}:

@@ -75,8 +75,11 @@ def read_vocab_json(root: Fields, merges_file: File | None, settings: Settings) 
     with blame(merges_file.name):
         merges = checked_merges([line.rstrip(" \t") for line in lines_of(merges_file.data)], "the file")
     if "pipeline" in settings.extension:
+        if len(merges) != (saved := settings.extension.values.get("merge_count")):
+            raise LoadError(f"was saved with {saved} merges, but {merges_file.name} has {len(merges)}; is it cut off?")
         pipeline = settings.extension.child("pipeline")
-        return read_pipeline(pipeline, read_bpe(pipeline.child("model"), vocab, merges))
+        with blame("the pipeline in its tokenizer_config.json"):
+            return read_pipeline(pipeline, read_bpe(pipeline.child("model"), vocab, merges))
     _check_complete(vocab, merges, merges_file, settings)
 
     model = spec.BPE(vocab, merges)

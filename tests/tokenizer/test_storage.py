@@ -60,7 +60,11 @@ def test_vocab_json_and_merges_load_without_tokenizer_json(name, tmp_path):
     oracle = tokenizers.models.BPE.from_file(str(tmp_path / "vocab.json"), str(tmp_path / "merges.txt"))
     assert [token.id for token in oracle.tokenize("Hellothe")] == tok.encode("Hellothe")
     (tmp_path / "tokenizer.json").unlink()
+    merges = (tmp_path / "merges.txt").read_bytes()
+    write_files(tmp_path, {"merges.txt": merges.replace(b"\n", b"\r")})
     assert_same_ids(Tokenizer.from_pretrained(tmp_path), tok.encode)
+    with pytest.raises(LoadError, match="cut off"):
+        Tokenizer.from_pretrained(write_files(tmp_path, {"merges.txt": ""}))
 
 
 def test_assigned_defaults_are_saved_and_change_no_id(tmp_path):
