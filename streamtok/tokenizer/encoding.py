@@ -31,9 +31,10 @@ from streamtok.encode.inputs.tensors import to_tensors
 from streamtok.spec import Config
 from streamtok.tables import Tables
 from streamtok.tokenizer.defaults import Defaults
+from streamtok.tokenizer.pairs import Pairs
 
 
-class Encoding(Defaults):
+class Encoding(Defaults, Pairs):
     """Options that `transformers` has mean what they mean there; docs/api.md lists them all."""
 
     def __init__(self, tables: Tables, config: Config | None = None) -> None:
