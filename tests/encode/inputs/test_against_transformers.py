@@ -113,7 +113,7 @@ def test_long_texts_that_are_encoded_only_in_part(name, side):
     ours, theirs = both(name)
     ours.truncation_side = theirs.truncation_side = side
     first, second, third = corpus_sample("multilingual", 3, 6_000)
-    for max_length in (20, 21, 701):
+    for max_length in (200, 201, 701):  # The oracle builds every pair of windows, so short ones take it minutes.
         for arguments in [(first,), (first, second[:4_000]), (second[:4_000], third), ("Why?", third)]:
             options = {"max_length": max_length, "return_offsets_mapping": True, "return_token_type_ids": True}
             assert agree(ours, theirs, arguments, options)
