@@ -35,15 +35,15 @@ cdef inline uint32_t filter_bit(uint64_t hashed) noexcept nogil:
 
 
 cdef inline uint64_t slot_of(uint64_t hashed, uint32_t pilot, uint64_t slot_count) noexcept nogil:
-    return ((hashed << 32 | hashed >> 32) * pilot >> 32) * slot_count >> 32
+    return ((hashed ^ pilot) * 0x94D049BB133111EBULL >> 32) * slot_count >> 32
 
 
 cdef inline const uint64_t *locate(const Pairs *pairs, uint64_t key) noexcept nogil:
     """The one slot that can hold this pair."""
     cdef uint64_t hashed = pair_hash(key)
     cdef uint32_t bucket = pairs.buckets[hashed >> pairs.bucket_shift]
-    cdef uint32_t pilot = bucket >> 16 & -(bucket >> filter_bit(hashed) & 1)
-    return pairs.slots + slot_of(hashed, pilot, pairs.slot_count)
+    cdef uint64_t passes = bucket >> filter_bit(hashed) & 1
+    return pairs.slots + (slot_of(hashed, bucket >> 16, pairs.slot_count) & -passes)
 
 
 cdef inline uint32_t merge_in(uint64_t slot, uint64_t key) noexcept nogil:

@@ -1,6 +1,6 @@
 """The merge of each pair of ids, in a perfect hash table: a look-up reads one bucket and one slot, and never branches.
 
-A pair's hash picks a bucket, and the bucket's pilot is a multiplier that was found to send each of the bucket's pairs
+A pair's hash picks a bucket, and the bucket's pilot is a number that was found to send each of the bucket's pairs
 to a slot of its own. Most pairs that are looked up have no merge. The bucket's filter turns most of those to slot 0,
 which is always in the processor's cache.
 """
