@@ -1,0 +1,80 @@
+"""The source of `encode_each`, read a bounded way ahead, so that the workers get several texts at a time.
+
+An async source is read by a task of its own. A result thus never waits for a text that has not come yet.
+"""
+
+from collections.abc import AsyncIterable, Iterable
+from typing import Any
+
+import anyio
+
+from streamtok.pool.batches import TEXT_COST
+from streamtok.pool.pacing import Sliced, detach, paced
+
+
+class ReadAhead:
+    """Holds texts worth `size` characters, and one more. What the source raises comes after the texts before it."""
+
+    def __init__(self, source: Iterable[Any] | AsyncIterable[Any], size: int, padded_length: int) -> None:
+        self._size, self._text_cost = size, TEXT_COST + padded_length
+        self._items: list[Any] = []
+        self._held = 0
+        self._ended = False
+        self._error: BaseException | None = None
+        self._arrived, self._taken, self._scope = anyio.Event(), anyio.Event(), anyio.CancelScope()
+        if isinstance(source, AsyncIterable):
+            self._source = None
+            detach(lambda: self._follow(source))
+        else:
+            self._source = iter(source)
+
+    async def take(self) -> list[Any]:
+        """The texts that have come, at least one; none at the end."""
+        if self._source is not None:
+            await paced(self._read())
+        elif not self._items and not self._ended:
+            self._arrived = anyio.Event()
+            await self._arrived.wait()
+        items, self._items, self._held = self._items, [], 0
+        self._taken.set()
+        if not items and self._error:
+            raise self._error
+        return items
+
+    def close(self) -> None:
+        """Stop reading."""
+        self._scope.cancel()
+
+    def _hold(self, item: Any) -> None:
+        self._items.append(item)
+        self._held += self._text_cost + (len(item) if isinstance(item, str) else self._size)
+
+    def _read(self) -> Sliced[None]:
+        try:
+            while self._source is not None and not self._ended and self._held < self._size:
+                self._hold(next(self._source))
+                yield
+        except StopIteration:
+            self._ended = True
+        except Exception as error:
+            self._ended, self._error = True, error
+
+    async def _follow(self, source: AsyncIterable[Any]) -> None:
+        try:
+            with self._scope:
+                async for item in source:
+                    self._hold(item)
+                    self._arrived.set()
+                    if self._held >= self._size:
+                        self._taken = anyio.Event()
+                        await self._taken.wait()
+                    elif len(self._items) % 256 == 0:  # A source need never wait.
+                        await anyio.lowlevel.checkpoint()
+        except Exception as error:
+            self._error = error
+        except BaseException as error:  # Cancelled from outside: the texts must not seem to have simply ended.
+            self._error = error
+            raise
+        finally:
+            self._ended = True
+            self._arrived.set()

@@ -1,0 +1,172 @@
+"""Keeps the workers alive, and sees that every job ends in a reply or an error.
+
+A worker that dies or hangs is replaced, and its jobs run again. A job that is alone in a worker at its third death gets
+`WorkerError`. While no worker is alive and new ones fail to start, the pool is broken: jobs fail at once, and it goes
+on trying.
+"""
+
+import logging
+from contextlib import suppress
+from typing import IO
+
+import anyio
+
+from streamtok.errors import WorkerError
+from streamtok.pool.jobs import Job, JobQueue
+from streamtok.pool.link import Link
+from streamtok.pool.pacing import detach
+from streamtok.pool.process import GONE, WorkerProcess
+from streamtok.pool.stats import Counters
+
+logger = logging.getLogger("streamtok.pool")
+
+_MAX_DEATHS = 3
+_START_TRIES = 4
+_START_TIMEOUT = 30.0
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 5.0
+
+
+class NotOpenError(WorkerError, RuntimeError):
+    """The pool is used where or when it has no workers: before or after its block, in a fork, or on another loop."""
+
+
+class Supervisor:
+    """Runs in a task of its own, from `start` to `stop` or the end of the event loop. It closes `tables`."""
+
+    def __init__(self, tables: IO[bytes], workers: int, timeout: float, counters: Counters) -> None:
+        self._tables, self.workers, self._timeout, self._counters = tables, workers, timeout, counters
+        self.links: list[Link] = []
+        self.stopped = False
+        self._queue = JobQueue(counters)
+        self._failed_starts = [0] * workers
+        self._start_error = ""
+        self._scope = anyio.CancelScope()
+        self._settled, self._ended = anyio.Event(), anyio.Event()
+
+    @property
+    def broken(self) -> bool:
+        """Whether every worker has failed to start several times running."""
+        return min(self._failed_starts) >= _START_TRIES
+
+    async def start(self) -> None:
+        """Start the workers, and wait until all are ready. If one cannot start, that is a `WorkerError`."""
+        detach(self._run)
+        try:
+            await self._settled.wait()
+            if self.stopped or max(self._failed_starts) >= _START_TRIES:
+                raise self._refusal()
+        except BaseException:
+            await self.stop()
+            raise
+        logger.info("started %d workers", self.workers)
+
+    async def stop(self) -> None:
+        """Fail the jobs that are left, and wait until the workers are gone, even if cancelled."""
+        self.stopped = True
+        self._scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await self._ended.wait()
+
+    def submit(self, job: Job) -> None:
+        """Queue a job, which is then sure to finish."""
+        self._queue.put(job)
+        self._dispatch()
+
+    def abandon(self, job: Job) -> None:
+        """Drop a job that nobody waits for any more."""
+        job.abandoned = True
+        self._queue.discard(job)
+        for link in self.links:
+            link.notice_abandoned()
+
+    def _dispatch(self) -> None:
+        if self.stopped or (not self.links and self.broken):
+            while self._queue:
+                for job in self._queue.take():
+                    job.finish(self._refusal())
+        elif self._queue and (free := [link for link in self.links if link.has_room()]):
+            min(free, key=lambda link: len(link.messages)).wake()
+
+    def _refusal(self) -> WorkerError:
+        if self.stopped:
+            return NotOpenError("the pool was closed before this request was done; await it inside `async with`")
+        return WorkerError(f"a worker failed to start {_START_TRIES} times running, last with {self._start_error}")
+
+    async def _run(self) -> None:
+        try:
+            with self._tables, self._scope:
+                async with anyio.create_task_group() as tasks:
+                    for slot in range(self.workers):
+                        tasks.start_soon(self._keep_alive, slot)
+        except Exception:
+            logger.exception("the pool has stopped on an unexpected error")
+        finally:
+            self.stopped = True
+            self._dispatch()
+            self._settled.set()
+            self._ended.set()
+
+    async def _keep_alive(self, slot: int) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            if (error := await self._run_worker(slot)) is None:
+                pause = _FIRST_PAUSE
+                continue
+            logger.error("a worker failed to start, with %s", error)
+            self._start_error = error
+            self._failed_starts[slot] += 1
+            if self._failed_starts[slot] >= _START_TRIES:
+                self._settled.set()
+                self._dispatch()
+            await anyio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def _run_worker(self, slot: int) -> str | None:
+        """Run one worker to its end. If it never became ready, say why."""
+        link, culprits = None, []
+        try:
+            async with WorkerProcess.start(self._tables) as process:
+                with anyio.move_on_after(max(_START_TIMEOUT, self._timeout)) as patience, suppress(*GONE):
+                    await process.wait_until_ready()
+                    link = Link(process, self._queue, self._timeout, self._dispatch)
+                if link:
+                    self._failed_starts[slot] = 0
+                    culprits = await self._serve(link)
+        except OSError as error:
+            return f"{type(error).__name__}: {error}"
+        finally:
+            end = "" if link is None else "no answer in time" if link.timed_out else link.process.describe_end()
+            for job in culprits:
+                job.finish(WorkerError(f"this request ended {_MAX_DEATHS} workers in turn, the last with {end}"))
+        if link is None:
+            return "no answer in time" if patience.cancelled_caught else process.describe_end()
+        if link.timed_out and link.messages and link.messages[0] and all(job.abandoned for job in link.messages[0]):
+            logger.info("replacing worker %d, which was still busy with a cancelled request", process.pid)
+        else:
+            logger.warning("replacing worker %d, which ended with %s", process.pid, end)
+        return None
+
+    async def _serve(self, link: Link) -> list[Job]:
+        """Use a worker while it lasts. Then queue its jobs again, and return any that has had its last try."""
+        logger.debug("worker %d is ready", link.process.pid)
+        self.links.append(link)
+        if len(self.links) == self.workers:
+            self._settled.set()
+        self._dispatch()
+        culprits = []
+        try:
+            await link.serve()
+            self._counters.restarts += 1
+            for job in link.messages[0] if link.messages else ():
+                job.deaths += 1
+                if job.deaths >= _MAX_DEATHS:
+                    culprits.append(job)
+        finally:
+            self.links.remove(link)
+            for message in reversed(link.messages):
+                for job in reversed(message):
+                    if not job.abandoned and job not in culprits:
+                        self._queue.put_back(job)
+            self._dispatch()
+        return culprits
