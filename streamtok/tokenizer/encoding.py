@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, Unpack, overload
 
-from streamtok.encode.encoder import Mode
-
 from streamtok.encode import budgets
+from streamtok.encode.encoder import Mode
 from streamtok.encode.inputs import BatchEncoding, assembly, framing, samples
 from streamtok.encode.inputs.buffers import fill, writable_ids
 from streamtok.encode.inputs.options import (

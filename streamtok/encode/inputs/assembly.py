@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from streamtok.encode.encoder import Trace
-
 from streamtok.encode.inputs.batch import BatchEncoding
 from streamtok.encode.inputs.framing import Row, Run, affixes, lay_out
 from streamtok.encode.inputs.offsets import trim

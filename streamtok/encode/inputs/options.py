@@ -7,7 +7,6 @@ import operator
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 from streamtok.encode.encoder import Mode
-
 from streamtok.spec import Config, Framing, Side, Slot
 
 MAX_PADDED_LENGTH = 2**24

@@ -7,9 +7,8 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from streamtok.encode.encoder import Encoder, Trace
-
 from streamtok.encode import budgets
+from streamtok.encode.encoder import Encoder, Trace
 from streamtok.encode.inputs.options import Plan
 
 Text = str | Sequence[str]
