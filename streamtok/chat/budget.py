@@ -1,0 +1,81 @@
+"""Fits a chat to a number of tokens by dropping its oldest turns.
+
+A turn runs from one user message to the next. The system messages at the start and the last turn always stay.
+"""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import accumulate, pairwise, takewhile
+from typing import Any
+
+from streamtok.chat.request import Message
+from streamtok.errors import InputTooLongError
+
+_RESULT_ROLES = ("tool", "tool_results", "function", "ipython", "observation")
+_GUESSES = 4
+
+Prompt = tuple[str, "array[int]"]
+
+
+def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], Prompt]) -> Prompt:
+    """The prompt of as many of the latest turns as fit. It builds a few, and at worst a logarithmic number."""
+    best = build(messages)
+    if len(best[1]) <= budget:
+        return best
+    system = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
+    starts = _turn_starts(messages, len(system))
+    # Starting at turn `over` is too long, and starting at turn `under` fits.
+    over, over_count, under = 0, len(best[1]), len(starts) - 1
+    if under:
+        best = build(system + messages[starts[under] :])
+    if len(best[1]) > budget:
+        raise InputTooLongError(
+            f"the chat takes {len(best[1])} tokens with only its system message and last turn, but token_budget is "
+            f"{budget}; shorten them or raise the budget"
+        )
+    sizes = [0, *accumulate(len(str(messages[start:stop])) for start, stop in pairwise(starts))]
+    tries = 0
+    while under - over > 1:
+        turn = (over + under) // 2
+        if (tries := tries + 1) <= _GUESSES:  # Tokens are nearly in proportion to characters.
+            share = (over_count - budget) / (over_count - len(best[1]))
+            turn = bisect_left(sizes, sizes[over] + share * (sizes[under] - sizes[over]), over + 1, under - 1)
+        prompt = build(system + messages[starts[turn] :])
+        if len(prompt[1]) <= budget:
+            under, best = turn, prompt
+        else:
+            over, over_count = turn, len(prompt[1])
+    return best
+
+
+def _turn_starts(messages: list[Message], first: int) -> list[int]:
+    """Where the chat may begin: at `first`, and at each later user message that is not between a call and its result."""
+    starts, callers, last_caller = [first], {}, None
+    for index, message in enumerate(messages[first:], first):
+        if _is_result(message):
+            caller = callers.get(str(message.get("tool_call_id")), last_caller)
+            while caller is not None and starts[-1] > caller:
+                starts.pop()
+        elif message.get("role") == "user":
+            if index > first:
+                starts.append(index)
+        elif calls := _dicts(message.get("tool_calls")):
+            callers.update({str(call["id"]): index for call in calls if call.get("id") is not None})
+            last_caller = index
+        elif message.get("role") == "assistant":  # Its call may be written out in its text.
+            last_caller = index
+    return starts
+
+
+def _is_result(message: Message) -> bool:
+    content = message.get("content")
+    if message.get("role") in _RESULT_ROLES:
+        return True
+    if isinstance(content, str):
+        return content.startswith("<tool_response>")
+    return any(part.get("type") == "tool_result" for part in _dicts(content))
+
+
+def _dicts(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list | tuple) else []

@@ -1,0 +1,103 @@
+"""Encodes a rendered chat so that a control token counts only where all of its characters are trusted.
+
+The text is always encoded whole, so the guard changes no id but those of the tokens that it turns down.
+"""
+
+import copy
+import re
+from array import array
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+from streamtok.chat._marked import mask_of, touches_data
+from streamtok.encode._finder import Finder
+from streamtok.encode._text import repair
+from streamtok.encode.added import Veto
+from streamtok.encode.encoder import Encoder, Mode
+from streamtok.spec import AddedToken, Unigram
+from streamtok.tables import Tables
+
+_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+_MODEL_ALONE = Mode(normalize=False, pre_tokenize=False)
+
+
+class Guard:
+    """Guards the special tokens, and the added tokens that stand in a template's text and are not white space."""
+
+    def __init__(self, tables: Tables, encoder: Encoder, template_text: str, special_tokens: Collection[str]) -> None:
+        self._tables, self._encoder = tables, encoder
+        tokens = [
+            token
+            for token in tables.outline.added_tokens
+            if token.special
+            or token.content in special_tokens
+            or (token.content in template_text and not token.content.isspace())
+        ]
+        self._control_ids = frozenset(token.id for token in tokens)
+        normalized = [encoder.normalize(token.content) for token in tokens if token.normalized]
+        self._has_normalized = bool(normalized)
+        self._find = Finder(dict.fromkeys([*(token.content for token in tokens), *filter(None, normalized)], 0)).find
+        self._reachable = {token.id: token.content for token in tokens if self._is_reachable(token)}
+
+    def encode(self, rendered: str, mode: Mode) -> "array[int]":
+        """The ids of a marked text."""
+        text, mask = _repair(str(rendered), mask_of(rendered) or bytes(len(rendered)))
+
+        def veto(token: AddedToken, start: int, stop: int) -> bool:
+            if token.id not in self._control_ids or mask.find(0, start, stop) < 0:
+                return False
+            # A normalizer can make the space before a token a part of it, and that space may be anyone's.
+            found = text[start:stop]
+            return found.isspace() or mask.find(0, stop - len(found.lstrip()), stop) >= 0
+
+        if self._reachable:
+            return self._encode_and_respell(text, mode, veto)
+        suspect = touches_data(self._find, text, mask) or (
+            self._has_normalized and self._encoder.normalize(text) != text
+        )
+        return self._encoder.encode(text, mode, veto=veto if suspect else None)
+
+    def _is_reachable(self, token: AddedToken) -> bool:
+        """Whether the model makes this id of ordinary text, as a Unigram model does with the `</s>` that it holds.
+
+        It has no other way to write an unknown character than the unknown token, nor a token of one character.
+        """
+        model = self._tables.outline.model
+        is_unknown = token.id == model.unk_id if isinstance(model, Unigram) else token.content == model.unk_token
+        if is_unknown or token.id > self._encoder.max_model_id or len(token.content) == 1:
+            return False
+        return token.id in self._as_text(token.content)
+
+    def _as_text(self, text: str) -> "array[int]":
+        return self._encoder.encode(text, _MODEL_ALONE, continues=True, veto=lambda *_: True)
+
+    def _encode_and_respell(self, text: str, mode: Mode, veto: Veto) -> "array[int]":
+        """Where the model itself makes a control id, spell that token character by character."""
+        shift, encoder = self._shifted
+        ids = array("I")
+        for token in encoder.encode(text, mode, veto=lambda t, *span: veto(replace(t, id=t.id - shift), *span)):
+            if token in self._reachable:
+                for character in self._reachable[token]:
+                    ids += self._as_text(character)
+            else:
+                ids.append(token % shift)
+        return ids
+
+    @cached_property
+    def _shifted(self) -> tuple[int, Encoder]:
+        """An encoder whose added tokens have ids above all others, which tells them from the model's own."""
+        tables, outline = copy.copy(self._tables), self._tables.outline
+        shift = 1 + max(self._encoder.max_model_id, *(token.id for token in outline.added_tokens))
+        added = tuple(replace(token, id=token.id + shift) for token in outline.added_tokens)
+        tables.outline = replace(outline, added_tokens=added)
+        return shift, Encoder(tables)
+
+
+def _repair(text: str, mask: bytes) -> tuple[str, bytes]:
+    """The text without surrogates, and its mask, in which a pair of them is now one character."""
+    repaired = repair(text)
+    if len(repaired) == len(text):
+        return repaired, mask
+    seconds = [pair.end() - 1 for pair in _SURROGATE_PAIR.finditer(text)]
+    return repaired, b"".join(mask[a + 1 : b] for a, b in zip([-1, *seconds], [*seconds, len(mask)], strict=True))

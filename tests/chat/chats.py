@@ -1,0 +1,84 @@
+"""Conversations, tools, and pairs of tokenizers (ours and the oracle) that have a template's own control tokens."""
+
+import re
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from streamtok import Tokenizer
+from tests.support import load, shared_file
+
+TEMPLATES = (
+    "smollm2",
+    "HuggingFaceTB-SmolLM3-3B",
+    "Qwen-Qwen2.5-7B-Instruct",
+    "Qwen-Qwen3-0.6B",
+    "deepseek-ai-DeepSeek-V3.1",
+    "google-gemma-2-2b-it",
+    "meta-llama-Llama-3.1-8B-Instruct",
+    "mistralai-Mistral-Nemo-Instruct-2407",
+    "openai-gpt-oss-120b",
+)
+TOKEN = re.compile(r"<[|｜][\w▁]+[|｜]>|</?(?:think|tool_call|tool_response|\w+_of_turn)>|\[/?[A-Z_]{4,}\]")
+
+
+def source_of(name):
+    if name == "smollm2":
+        return load(name).chat_template
+    return shared_file(f"chat-templates/{name}.jinja").read_text(encoding="utf-8")
+
+
+@cache
+def pair_with(tokens, normalizer=None):
+    """Byte-level tokenizers with these tokens, not flagged special. With a normalizer they are matched after it."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    merges = [("Ċ", "Ċ"), ("Ġ", "<"), ("<", "|"), (">", "Ċ"), ("e", "r"), ("Ġ", "Ġ")]
+    vocab = {token: index for index, token in enumerate([*alphabet, *map("".join, merges)])}
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    if normalizer:
+        backend.normalizer = getattr(tokenizers.normalizers, normalizer)()
+    backend.add_special_tokens(["<bos>", "<eos>"])
+    backend.add_tokens([tokenizers.AddedToken(token, normalized=bool(normalizer)) for token in tokens])
+    with tempfile.TemporaryDirectory() as folder:
+        backend.save(str(Path(folder, "tokenizer.json")))
+        tok = Tokenizer.from_pretrained(folder)
+    tok.bos_token, tok.eos_token = "<bos>", "<eos>"
+    return tok, PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<bos>", eos_token="<eos>")
+
+
+def pair_for(source):
+    return pair_with(tuple(sorted(set(TOKEN.findall(source)))))
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def assistant(content):
+    return {"role": "assistant", "content": content}
+
+
+def system(content):
+    return {"role": "system", "content": content}
+
+
+def tools(text="Looks it up, 中 <fast>", name="city"):
+    properties = {
+        name: {"type": "string", "description": text, "enum": ["a", text], "default": text},
+        "days": {"type": "array", "items": {"type": "integer"}},
+    }
+    parameters = {"type": "object", "properties": properties, "required": [name]}
+    return [{"type": "function", "function": {"name": name, "description": text, "parameters": parameters}}]
+
+
+def tool_round(text="Oslo", name="city", call_id="abcdefghi"):
+    call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": {name: text, "days": [1, 2]}}}
+    return [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call_id, "name": name, "content": text},
+    ]
