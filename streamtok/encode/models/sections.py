@@ -64,9 +64,18 @@ def _compile_wordpiece(model: WordPiece) -> dict[str, bytes]:
 def _compile_unigram(model: Unigram) -> dict[str, bytes]:
     if model.unk_id is None or not 0 <= model.unk_id < len(model.scores):
         raise LoadError("model.unk_id: a Unigram model needs an unknown token, to encode any text")
+    scores = array("d", map(_as_tokenizers_reads, model.scores))
     return {
         "unigram.trie": build_trie(model.vocab),
-        "unigram.scores": array("d", model.scores).tobytes(),
+        "unigram.scores": scores.tobytes(),
         "unigram.byte_ids": fallback_ids(model.vocab, model.byte_fallback).tobytes(),
-        "unigram.options": pack((model.unk_id, min(model.scores) - _UNKNOWN_PENALTY)),
+        "unigram.options": pack((model.unk_id, min(scores) - _UNKNOWN_PENALTY)),
     }
+
+
+def _as_tokenizers_reads(score: float) -> float:
+    """Its JSON parser rounds the digits and then scales them, which can change the last bit, and that bit breaks ties."""
+    digits, _, exponent = repr(float(score)).partition("e")
+    whole, _, fraction = digits.partition(".")
+    significand, scale = float(whole + fraction), int(exponent or 0) - len(fraction)
+    return significand / float(f"1e{-scale}") if scale < 0 else significand * float(f"1e{scale}")
