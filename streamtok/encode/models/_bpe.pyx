@@ -172,10 +172,11 @@ cdef class BPE(Model):
         As in `tokenizers`, an unknown token is added only when a known character or the end follows, and spans are
         laid end to end whatever was dropped.
         """
-        cdef uint32_t at = 0, start, token, laid = 0, waiting = 0, i
+        cdef uint32_t at = 0, start, code, token, laid = 0, waiting = 0, i
         while at < job.size:
             start = at
-            token = self.letter_token(read_char(job.text, &at), start > 0, at == job.size)
+            code = read_char(job.text, &at)
+            token = self.letter_token(code, start > 0, at == job.size)
             if token >= NO_ID and self.has_bytes(job.text, start, at):
                 for i in range(start, at):
                     laid = lay(job, self.byte_ids[job.text[i]], laid, 1)

@@ -38,10 +38,13 @@ cdef inline uint64_t slot_of(uint64_t hashed, uint32_t pilot, uint64_t slot_coun
     return ((hashed ^ pilot) * 0x94D049BB133111EBULL >> 32) * slot_count >> 32
 
 
-cdef inline const uint64_t *locate(const Pairs *pairs, uint64_t key) noexcept nogil:
-    """The one slot that can hold this pair."""
-    cdef uint64_t hashed = pair_hash(key)
-    cdef uint32_t bucket = pairs.buckets[hashed >> pairs.bucket_shift]
+cdef inline const uint32_t *bucket_of(const Pairs *pairs, uint64_t hashed) noexcept nogil:
+    return pairs.buckets + (hashed >> pairs.bucket_shift)
+
+
+cdef inline const uint64_t *locate(const Pairs *pairs, uint64_t hashed) noexcept nogil:
+    """The one slot that can hold the pair with this hash."""
+    cdef uint32_t bucket = bucket_of(pairs, hashed)[0]
     cdef uint64_t passes = bucket >> filter_bit(hashed) & 1
     return pairs.slots + (slot_of(hashed, bucket >> 16, pairs.slot_count) & -passes)
 
@@ -52,4 +55,4 @@ cdef inline uint32_t merge_in(uint64_t slot, uint64_t key) noexcept nogil:
 
 cdef inline uint32_t find_merge(const Pairs *pairs, uint32_t left, uint32_t right) noexcept nogil:
     cdef uint64_t key = pair_key(left, right)
-    return merge_in(locate(pairs, key)[0], key)
+    return merge_in(locate(pairs, pair_hash(key))[0], key)

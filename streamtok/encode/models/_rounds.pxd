@@ -5,7 +5,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from streamtok.encode._basics cimport NO_ID, highest_bit, lowest_bit, prefetch
-from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, find_merge, locate, merge_in, pair_key
+from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, bucket_of, locate, merge_in, pair_hash, pair_key
 
 
 cdef extern from "least.h" nogil:
@@ -17,7 +17,7 @@ cdef enum:
     WIDE = 64
     MAX_SYMBOLS = WIDE - 2
     POSITION_BITS = 6
-    GROUP = 24  # So many words stay in the first-level cache.
+    GROUP = 32  # So many words stay in the first-level cache.
 
 
 cdef struct Word:
@@ -27,60 +27,80 @@ cdef struct Word:
     uint32_t count
 
 
-cdef struct Step:  # A merge that was made, with the look-ups for its two new pairs under way.
-    Word *word
-    uint32_t before
-    uint32_t at
-    uint64_t keys[2]
-    const uint64_t *slots[2]
+cdef struct Lookup:
+    uint64_t pair
+    uint64_t hashed
+    const uint64_t *slot
+    uint32_t *key  # Says NO_MERGE, which is all ones, until the answer is masked into it.
 
 
 cdef inline uint32_t key_for(uint32_t merge, uint32_t at) noexcept nogil:
     return NORMAL_FLOAT | merge << POSITION_BITS | at
 
 
-cdef inline void open_word(const Pairs *pairs, Word *word, int lanes) noexcept nogil:
+cdef inline Lookup *ask(
+    const Pairs *pairs, Lookup *lookup, Word *word, uint32_t at, uint32_t left, uint32_t right
+) noexcept nogil:
+    """Start to look up the pair at `at`, and return the next free entry. A pair with an end takes none."""
+    cdef uint64_t is_pair = (left != NO_ID) & (right != NO_ID)
+    lookup.pair, lookup.key = pair_key(left, right), word.keys + at
+    lookup.hashed = pair_hash(lookup.pair)
+    word.keys[at] = key_for(NO_MERGE, at)
+    prefetch(bucket_of(pairs, lookup.hashed & -is_pair))
+    return lookup + is_pair
+
+
+cdef inline void answer(const Pairs *pairs, Lookup *lookups, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        lookups[i].slot = locate(pairs, lookups[i].hashed)
+        prefetch(lookups[i].slot)
+    for i in range(count):
+        lookups[i].key[0] &= key_for(merge_in(lookups[i].slot[0], lookups[i].pair), WIDE - 1)
+
+
+cdef inline Lookup *open_word(const Pairs *pairs, Lookup *lookup, Word *word, int lanes) noexcept nogil:
     cdef uint32_t at
     word.tokens[0] = word.tokens[word.count + 1] = NO_ID
     word.alive = (4ULL << word.count) - 1
     for at in range(<uint32_t>lanes):
         word.keys[at] = key_for(NO_MERGE, 0)
     for at in range(1, word.count):
-        word.keys[at] = key_for(find_merge(pairs, word.tokens[at], word.tokens[at + 1]), at)
+        lookup = ask(pairs, lookup, word, at, word.tokens[at], word.tokens[at + 1])
+    return lookup
 
 
-cdef inline void start_step(const Pairs *pairs, Word *word, uint32_t key, Step *step) noexcept nogil:
+cdef inline Lookup *merge_once(const Pairs *pairs, Lookup *lookup, Word *word, uint32_t key) noexcept nogil:
     cdef uint32_t at = key % WIDE, product = pairs.products[key >> POSITION_BITS & NO_MERGE]
     cdef uint64_t later = word.alive & ~1ULL << at
     cdef uint32_t eaten = lowest_bit(later), after = lowest_bit(later & (later - 1))
     cdef uint32_t before = highest_bit(word.alive & (1ULL << at) - 1)
     word.alive ^= 1ULL << eaten
     word.tokens[at], word.keys[eaten] = product, key_for(NO_MERGE, 0)
-    step.word, step.before, step.at = word, before, at
-    step.keys[0], step.keys[1] = pair_key(word.tokens[before], product), pair_key(product, word.tokens[after])
-    step.slots[0], step.slots[1] = locate(pairs, step.keys[0]), locate(pairs, step.keys[1])
-    prefetch(step.slots[0])
-    prefetch(step.slots[1])
+    lookup = ask(pairs, lookup, word, before, word.tokens[before], product)
+    return ask(pairs, lookup, word, at, product, word.tokens[after])
 
 
 cdef inline void merge_in_rounds(const Pairs *table, Word **words, uint32_t count, int lanes) noexcept nogil:
     """Merge up to GROUP words to the end. `words` is used up."""
     cdef Pairs pairs = table[0]  # A copy that no store can alias, so it stays in registers.
     cdef uint32_t best[GROUP]
-    cdef Step steps[GROUP]
-    cdef Step *step
-    cdef uint32_t i, active
+    cdef Lookup lookups[2 * GROUP + WIDE]
+    cdef Lookup *spare = lookups
+    cdef uint32_t i, key, active
     for i in range(count):
-        open_word(&pairs, words[i], lanes)
+        spare = open_word(&pairs, spare, words[i], lanes)
+        if spare - &lookups[0] >= 2 * GROUP:
+            answer(&pairs, lookups, spare - &lookups[0])
+            spare = lookups
     while count:
-        active = 0
+        answer(&pairs, lookups, spare - &lookups[0])
+        active, spare = 0, lookups
         for i in range(count):
-            best[active], words[active] = least(words[i].keys, lanes), words[i]
-            active += best[active] < key_for(NO_MERGE, 0)
+            key = least(words[i].keys, lanes)
+            prefetch(pairs.products + (key >> POSITION_BITS & NO_MERGE) * (key < key_for(NO_MERGE, 0)))
+            best[active], words[active] = key, words[i]
+            active += key < key_for(NO_MERGE, 0)
         count = active
         for i in range(count):
-            start_step(&pairs, words[i], best[i], &steps[i])
-        for i in range(count):
-            step = &steps[i]
-            step.word.keys[step.before] = key_for(merge_in(step.slots[0][0], step.keys[0]), step.before)
-            step.word.keys[step.at] = key_for(merge_in(step.slots[1][0], step.keys[1]), step.at)
+            spare = merge_once(&pairs, spare, words[i], best[i])
