@@ -16,6 +16,7 @@ TEXT_COST = 128
 TRACE_COST = 8
 """How many times as much a character costs with offsets."""
 
+_PADS_PER_CHAR = 8  # So many pad tokens cost what encoding a character does.
 _SLICE = 256
 
 
@@ -28,6 +29,11 @@ def check_length(chars: int, limit: int) -> int:
     return chars
 
 
+def padding_cost(plan: Plan, rows: int) -> int:
+    """The work of padding rows to a fixed length, in characters."""
+    return rows * ((plan.padding.length or 0) + plan.padding.multiple) // _PADS_PER_CHAR if plan.padding else 0
+
+
 class Batch:
     """Samples in their order. A sample that costs more than a job should is a group by itself."""
 
@@ -38,10 +44,9 @@ class Batch:
         self.costs: list[int] = []
         self.chars = 0
 
-    @property
     def cost(self) -> int:
-        """The work of encoding all of it, in characters."""
-        return sum(self.costs)
+        """The work of encoding and padding all of it, in characters."""
+        return sum(self.costs) + padding_cost(self.plan, sum(map(len, self.groups)))
 
     def samples(self) -> list[Sample]:
         """All the samples."""

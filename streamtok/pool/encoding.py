@@ -17,7 +17,7 @@ from streamtok.pool import frames
 from streamtok.pool.batches import TRACE_COST, Batch
 from streamtok.pool.frames import Frames
 from streamtok.pool.jobs import JOB_SIZE, Job
-from streamtok.pool.pacing import Sliced, paced
+from streamtok.pool.pacing import Sliced, collect, paced
 from streamtok.pool.request import Request
 
 _CUT_WINDOW = 96  # Characters searched for a cut between two pauses.
@@ -140,10 +140,8 @@ class Encoding:
             goal, stride = goal + stride, min(2 * stride, JOB_SIZE)
             yield
         start, stop = (cut or 0, length - done) if from_end else (done, cut or length)
-        job = [frames.pack(("span", self._mode, start, self._traced))]
-        for frame in frames.text_frames(text, start, stop):
-            job.append(frame)
-            yield
+        bulk = yield from collect(frames.text_frames(text, start, stop))
+        job = [frames.pack(("span", self._mode, start, self._traced)), *bulk]
         return Job(job, (stop - start) * self._char_cost), done + stop - start
 
     def _split(self, group: list[Sample], consume: Consumer, lengths: list[int], bulk: Frames) -> Sliced[None]:

@@ -44,6 +44,11 @@ def text_frames(text: str, start: int, stop: int) -> Iterator[bytes]:
         yield text[at : min(at + _FRAME_LENGTH, stop)].encode("utf-8", "surrogatepass")
 
 
+def count_frames(length: int) -> int:
+    """How many frames a text of this length takes."""
+    return -(-length // _FRAME_LENGTH)
+
+
 def read_text(frame: bytes) -> str:
     """One frame of `text_frames`."""
     return frame.decode("utf-8", "surrogatepass")

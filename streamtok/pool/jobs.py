@@ -23,6 +23,7 @@ class Job:
     def __init__(self, frames: Frames, size: int) -> None:
         self.frames, self.size = frames, size
         self.requested_at: float | None = None
+        self.suspect = False
         self.deaths = 0
         self.abandoned = False
         self.finished = anyio.Event()
@@ -60,14 +61,14 @@ class JobQueue:
             lane.pop(job, None)
 
     def take(self) -> list[Job]:
-        """The jobs of one message: all that fit. One that was there when a worker died travels alone."""
+        """The jobs of one message: all that fit. A suspect, which a worker had as it died, travels alone."""
         self._turn = 1 - self._turn
         lane = self._lanes[self._turn] or self._lanes[1 - self._turn]
         jobs: list[Job] = []
         room = JOB_SIZE
         for job in lane:
             room -= job.size + _JOB_OVERHEAD
-            if jobs and (room < 0 or job.deaths or jobs[0].deaths):
+            if jobs and (room < 0 or job.suspect or jobs[0].suspect):
                 break
             jobs.append(job)
         for job in jobs:

@@ -22,7 +22,7 @@ _MOST_DEFAULT_WORKERS = 8  # One event loop cannot keep more of them busy.
 # about as much. The third bounds the work done in place in one turn of the loop.
 _TINY = 2**9
 _SHORT = 2**12
-_TURN = 2**16
+_TURN = 2**15
 
 
 class Lifecycle:
@@ -61,6 +61,7 @@ class Lifecycle:
         self._pid = os.getpid()
         self._loop: object = None
         self._turn_cost = 0
+        self._compiled: set[tuple[str, bool]] = set()
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -78,6 +79,7 @@ class Lifecycle:
             if not isinstance(self._source, Tokenizer):
                 load = Tokenizer.from_pretrained
                 self._source = await anyio.to_thread.run_sync(load, self._source, abandon_on_cancel=True)
+            await anyio.to_thread.run_sync(_warm_up, self._source)
             tables = await anyio.to_thread.run_sync(share, self._source._tables.image)
             self._counters = Counters()
             self._supervisor = Supervisor(tables, self._workers, self._timeout, self._counters)
@@ -142,3 +144,8 @@ class Lifecycle:
         if current_token() != self._loop:
             raise NotOpenError("this pool was opened on another event loop; open one on each loop")
         return Request(supervisor, self._admission, self._counters, chars)
+
+
+def _warm_up(tokenizer: Tokenizer) -> None:
+    """Build what a tokenizer leaves until its first use, which would otherwise come on the event loop."""
+    tokenizer.decode(tokenizer.encode("Warm e\u0301 中", truncation=False, padding=False))

@@ -62,7 +62,7 @@ class Link:
                     self._sending = True
                     self._dispatch()
                     # An empty message goes ahead of a retry, to take the blame if the worker was dead already.
-                    messages = [[], jobs] if jobs[0].deaths else [jobs]
+                    messages = [[], jobs] if jobs[0].suspect else [jobs]
                     self.messages.extend(messages)
                     if len(self.messages) == len(messages):
                         self._start_clock()

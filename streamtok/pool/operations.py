@@ -7,7 +7,7 @@ from typing import Any
 
 from streamtok.encode.encoder import Mode, Trace
 from streamtok.encode.inputs.samples import encode_sample, trace_sample
-from streamtok.pool import frames
+from streamtok.pool import chats, frames
 from streamtok.pool.frames import Frames
 from streamtok.tokenizer import Tokenizer
 
@@ -58,4 +58,4 @@ def _trace_frames(tokenizer: Tokenizer, trace: Trace, shift: int) -> Iterator[by
         yield frames.pack((trace.ids[part].tobytes(), offsets.tobytes(), trace.tokens[part] if trims else ()))
 
 
-_OPERATIONS: dict[str, Callable[..., Frames]] = {"samples": _samples, "span": _span}
+_OPERATIONS: dict[str, Callable[..., Frames]] = {"samples": _samples, "span": _span, "chat": chats.make_prompts}

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import time
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterable
 from typing import Any, TypeVar
 
 from anyio.lowlevel import checkpoint
@@ -29,6 +29,15 @@ async def paced(work: Sliced[_Result]) -> _Result:
         if time.perf_counter() > deadline:
             await checkpoint()
             deadline = time.perf_counter() + _TURN
+
+
+def collect(items: Iterable[_Result]) -> Sliced[list[_Result]]:
+    """The items as a list, with a pause after each."""
+    collected = []
+    for item in items:
+        collected.append(item)
+        yield
+    return collected
 
 
 def detach(run: Callable[[], Coroutine[Any, Any, None]]) -> None:

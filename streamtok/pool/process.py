@@ -5,12 +5,13 @@ The tables reach it as an inherited descriptor of a file that has no name, so no
 
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import anyio
 import msgpack
@@ -52,12 +53,14 @@ class WorkerProcess:
     @asynccontextmanager
     async def start(cls, tables: IO[bytes]) -> AsyncIterator["WorkerProcess"]:
         """Start a worker. However the block ends, the process is dead and reaped after it."""
+        if getattr(sys, "frozen", False):
+            raise RuntimeError("a frozen application has no Python to run workers with; use Tokenizer in a thread")
+        descriptor, options = _inheritance(tables)
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                [sys.executable, "-P", "-m", "streamtok.pool.worker", str(os.getpid()), str(tables.fileno())],
+                [sys.executable, "-P", "-m", "streamtok.pool.worker", str(os.getpid()), str(descriptor)],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_path())},
-                pass_fds=[tables.fileno()],
-                start_new_session=True,  # The terminal's Ctrl-C is for the parent, which may want to finish its work.
+                **options,
             )
         worker = cls(process)
         try:
@@ -92,7 +95,7 @@ class WorkerProcess:
         """End the worker now. It holds nothing that needs saving."""
         if self._process.returncode is None:
             with suppress(ProcessLookupError):  # `Process.kill` would race with asyncio to reap it.
-                os.kill(self.pid, signal.SIGKILL)
+                os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def describe_end(self) -> str:
         """How a worker ended, and the last that it wrote to stderr."""
@@ -106,6 +109,21 @@ class WorkerProcess:
         with suppress(*GONE):
             async for chunk in self._errors:
                 self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+
+
+def _inheritance(tables: IO[bytes]) -> tuple[int, dict[str, Any]]:
+    """The worker's number for the tables, and the options that pass them on.
+
+    They also keep the terminal's Ctrl-C from the worker: that is for the parent, which may want to finish its work.
+    """
+    if sys.platform == "win32":
+        import msvcrt
+
+        handle = msvcrt.get_osfhandle(tables.fileno())
+        os.set_handle_inheritable(handle, True)
+        startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
+        return handle, {"startupinfo": startup, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return tables.fileno(), {"pass_fds": [tables.fileno()], "start_new_session": True}
 
 
 def _import_path() -> list[str]:

@@ -8,10 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from streamtok.encode.inputs import assembly
+import anyio
+
+from streamtok.encode.inputs import BatchEncoding, assembly
+from streamtok.encode.inputs.batch import Spelling
 from streamtok.encode.inputs.framing import Row, Run, lay_out
 from streamtok.encode.inputs.offsets import trim
 from streamtok.encode.inputs.options import Plan
+from streamtok.encode.inputs.tensors import to_tensors
 from streamtok.pool.encoding import Encoded, Places
 from streamtok.pool.pacing import Sliced
 
@@ -53,6 +57,15 @@ class Results:
             self._held.reverse()
             while self._held:
                 yield from self._build(self._held.pop())
+
+    async def inputs(self, batched: bool, spell: Spelling) -> BatchEncoding:
+        """The finished fields, in the form that `assemble` gives them."""
+        fields: dict[str, Any] = self.fields
+        if self._plan.tensors:
+            fields = await anyio.to_thread.run_sync(to_tensors, fields, self._plan.tensors)
+        elif not batched and "overflow_to_sample_mapping" not in fields:
+            fields = {name: value if name == "length" else value[0] for name, value in fields.items()}
+        return BatchEncoding(fields, self.rows, spell)
 
     def _build(self, encoded: Encoded) -> Sliced[None]:
         padding = self._plan.padding

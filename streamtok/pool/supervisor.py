@@ -1,6 +1,6 @@
 """Keeps the workers alive, and sees that every job ends in a reply or an error.
 
-A worker that dies or hangs is replaced, and its jobs run again. A job that is alone in a worker at its third death gets
+A worker that dies or hangs is replaced, and its jobs run again. A job that three workers had alone as they died gets
 `WorkerError`. While no worker is alive and new ones fail to start, the pool is broken: jobs fail at once, and it goes
 on trying.
 """
@@ -22,8 +22,10 @@ logger = logging.getLogger("streamtok.pool")
 
 _MAX_DEATHS = 3
 _START_TRIES = 4
+_KILLED = ("signal 9", "signal 15")
+_KILLED_START = 0.125  # A worker that is killed as it starts says little about the next, so it counts for less.
 _START_TIMEOUT = 30.0
-_FIRST_PAUSE = 0.05
+_FIRST_PAUSE = 0.025
 _LONGEST_PAUSE = 5.0
 
 
@@ -39,7 +41,7 @@ class Supervisor:
         self.links: list[Link] = []
         self.stopped = False
         self._queue = JobQueue(counters)
-        self._failed_starts = [0] * workers
+        self._failed_starts = [0.0] * workers
         self._start_error = ""
         self._scope = anyio.CancelScope()
         self._settled, self._ended = anyio.Event(), anyio.Event()
@@ -91,7 +93,7 @@ class Supervisor:
     def _refusal(self) -> WorkerError:
         if self.stopped:
             return NotOpenError("the pool was closed before this request was done; await it inside `async with`")
-        return WorkerError(f"a worker failed to start {_START_TRIES} times running, last with {self._start_error}")
+        return WorkerError(f"a worker failed to start several times running, the last time with {self._start_error}")
 
     async def _run(self) -> None:
         try:
@@ -108,19 +110,16 @@ class Supervisor:
             self._ended.set()
 
     async def _keep_alive(self, slot: int) -> None:
-        pause = _FIRST_PAUSE
         while True:
             if (error := await self._run_worker(slot)) is None:
-                pause = _FIRST_PAUSE
                 continue
             logger.error("a worker failed to start, with %s", error)
             self._start_error = error
-            self._failed_starts[slot] += 1
+            self._failed_starts[slot] += _KILLED_START if error in _KILLED else 1
             if self._failed_starts[slot] >= _START_TRIES:
                 self._settled.set()
                 self._dispatch()
-            await anyio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            await anyio.sleep(min(_FIRST_PAUSE * 2 ** min(self._failed_starts[slot], 10), _LONGEST_PAUSE))
 
     async def _run_worker(self, slot: int) -> str | None:
         """Run one worker to its end. If it never became ready, say why."""
@@ -133,7 +132,9 @@ class Supervisor:
                 if link:
                     self._failed_starts[slot] = 0
                     culprits = await self._serve(link)
-        except OSError as error:
+        except Exception as error:
+            if link:
+                raise
             return f"{type(error).__name__}: {error}"
         finally:
             end = "" if link is None else "no answer in time" if link.timed_out else link.process.describe_end()
@@ -159,7 +160,8 @@ class Supervisor:
             await link.serve()
             self._counters.restarts += 1
             for job in link.messages[0] if link.messages else ():
-                job.deaths += 1
+                job.suspect = True
+                job.deaths += len(link.messages[0]) == 1
                 if job.deaths >= _MAX_DEATHS:
                     culprits.append(job)
         finally:

@@ -24,13 +24,21 @@ _PIPE_SIZE = 2**20
 
 def main(parent: int, tables: int) -> None:
     """Serve the parent on the standard input and output."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        tables = msvcrt.open_osfhandle(tables, os.O_RDONLY)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _thread.start_new_thread(_follow, (parent,))
     output = os.dup(1)
     os.dup2(2, 1)  # A stray print must not land among the frames.
     _tune(output)
     tokenizer = Tokenizer(Tables(mmap.mmap(tables, 0, access=mmap.ACCESS_READ)))
-    with suppress(ConnectionError), os.fdopen(0, "rb", buffering=0) as requests, os.fdopen(output, "wb") as replies:
+    with (
+        suppress(ConnectionError),
+        os.fdopen(0, "rb", buffering=0) as requests,
+        os.fdopen(output, "wb", closefd=False) as replies,
+    ):
         replies.write(frames.READY)
         replies.flush()
         for jobs in msgpack.Unpacker(requests, read_size=_PIPE_SIZE // 4, max_buffer_size=0):
@@ -40,8 +48,13 @@ def main(parent: int, tables: int) -> None:
 
 def _follow(parent: int) -> None:
     """The end of the input comes too late in mid-request, and never if a fork of the parent holds the pipe open."""
-    while os.getppid() == parent:
-        time.sleep(_WATCH_INTERVAL)
+    if sys.platform == "win32":
+        import _winapi
+
+        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
+    else:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_INTERVAL)
     os._exit(0)
 
 
