@@ -1,0 +1,92 @@
+"""Puts the app together."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from streamtok import AsyncTokenizer, Tokenizer, __version__
+from streamtok.server import monitoring, routes, streaming
+from streamtok.server.service import Service
+from streamtok.server.writing import JSON, MSGPACK, error_reply
+
+MAX_BODY_BYTES = 32 * 2**20
+
+_PLAYGROUND = Path(__file__).with_name("playground")
+_PAGE_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'self'"
+_DESCRIPTION = "A tokenizer for clients of vLLM and llama.cpp. The WebSocket at `/stream` turns ids into deltas."
+
+
+def create_app(
+    tokenizer: Tokenizer | str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    api_key: str | None = None,
+    max_pending: int = 1024,
+    max_body_bytes: int = MAX_BODY_BYTES,
+) -> FastAPI:
+    """The service as an ASGI app, to run or to mount in another. docs/server.md describes its routes.
+
+    - `tokenizer`: a `Tokenizer`, or what `Tokenizer.from_pretrained` takes, which is loaded now.
+    - `workers`, `max_pending`: as in `AsyncTokenizer`. Past `max_pending`, a request gets a 503.
+    - `api_key`: the bearer token that all routes but `/health`, the playground's page and the docs then require.
+    - `max_body_bytes`: a larger body gets a 413.
+    """
+    if api_key is not None and not (api_key and all("!" <= character <= "~" for character in api_key)):
+        raise ValueError("the API key must be printable ASCII without spaces, and not empty, to travel in a header")
+    if max_body_bytes < 1:
+        raise ValueError(f"max_body_bytes must be at least 1, not {max_body_bytes}")
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = Tokenizer.from_pretrained(tokenizer)
+    make_pool = partial(AsyncTokenizer, tokenizer, workers=workers, max_pending=max_pending, on_overload="raise")
+    make_pool()  # refuses wrong arguments now
+    tokenizer.convert_ids_to_tokens(-1)  # unpacks the vocabulary, which would stall the first request for `token_strs`
+
+    app = _App(title="streamtok", description=_DESCRIPTION, version=__version__, redoc_url=None, lifespan=_lifespan)
+    app.state.service = Service(make_pool, api_key, max_body_bytes)
+    app.exception_handler(HTTPException)(_refuse)
+    app.include_router(routes.router)
+    app.add_api_websocket_route("/stream", streaming.stream)
+    app.add_api_route("/health", monitoring.health, responses={503: {"description": "No worker is alive."}})
+    app.add_api_route("/metrics", monitoring.metrics, response_class=Response)
+    app.add_api_route("/", _playground, include_in_schema=False)
+    app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
+    return app
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what FastAPI cannot see: msgpack, and the key."""
+        schema = super().openapi()
+        for operation in (path["post"] for path in schema["paths"].values() if "post" in path):
+            for content in (operation["requestBody"]["content"], operation["responses"]["200"]["content"]):
+                content[MSGPACK] = content[JSON]
+        if self.state.service.api_key:
+            schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+            schema["security"] = [{"key": []}]
+            schema["paths"]["/health"]["get"]["security"] = []
+        return schema
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    await app.state.service.pool()
+    try:
+        yield
+    finally:
+        await app.state.service.close()
+
+
+async def _refuse(request: Request, error: HTTPException) -> Response:
+    return error_reply(error)
+
+
+async def _playground() -> Response:
+    return FileResponse(_PLAYGROUND / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})

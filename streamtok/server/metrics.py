@@ -1,0 +1,48 @@
+"""Prometheus metrics. Labels hold only our own route names and statuses, never anything that a client wrote."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from streamtok import PoolStats
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class Metrics:
+    """The counts of one app."""
+
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        self._requests = Counter("streamtok_requests", "Requests ended.", ["route", "status"], registry=registry)
+        self._seconds = Histogram(
+            "streamtok_request_seconds", "Time from headers to reply.", ["route"], buckets=_SECONDS, registry=registry
+        )
+        self.encoded = Counter("streamtok_encoded_tokens", "Tokens made from text.", registry=registry)
+        self.decoded = Counter("streamtok_decoded_tokens", "Tokens turned into text.", registry=registry)
+        self.streams = Gauge("streamtok_open_streams", "WebSocket streams that are open.", registry=registry)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        """Record a request that has ended."""
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+
+    def render(self, stats: PoolStats) -> bytes:
+        """These counts and the pool's, in Prometheus' text format."""
+        return generate_latest(self._registry) + generate_latest(_PoolCollector(stats))
+
+
+class _PoolCollector(Collector):
+    def __init__(self, stats: PoolStats) -> None:
+        self._stats = stats
+
+    def collect(self) -> Iterator[Metric]:
+        stats = self._stats
+        yield GaugeMetricFamily("streamtok_pool_workers", "Workers that the pool keeps.", stats.workers)
+        yield GaugeMetricFamily("streamtok_pool_live_workers", "Workers that are ready.", stats.live_workers)
+        yield GaugeMetricFamily("streamtok_pool_pending", "Requests in the queue or in workers.", stats.pending)
+        yield GaugeMetricFamily("streamtok_pool_pending_chars", "Characters of those requests.", stats.pending_chars)
+        yield CounterMetricFamily("streamtok_pool_restarts", "Workers lost and replaced.", stats.restarts)
+        yield CounterMetricFamily("streamtok_pool_queue_wait_seconds", "Time waited for a worker.", stats.queue_wait)

@@ -1,0 +1,201 @@
+"""The POST routes over loopback, against `tokenizers` and known values."""
+
+import msgpack
+import pytest
+
+from streamtok.server import create_app
+from tests.servers import serving
+from tests.support import corpus_sample, generated_texts, load, reference
+
+HI = [{"role": "user", "content": "hi"}]
+PACKED = {"content-type": "application/msgpack"}
+
+
+@pytest.fixture(scope="module")
+def bert():
+    with serving(create_app(load("bert-uncased"), workers=1)) as client:
+        yield client
+
+
+def post(client, route, **body):
+    response = client.post(route, json=body)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def ids_of(text):
+    return reference("qwen2").encode(text).ids
+
+
+def test_vllm_adds_special_tokens_unless_told_not_to(bert):
+    reply = post(bert, "/tokenize", model="any", prompt="Hello", return_token_strs=None)
+    assert reply == {"tokens": [101, 7592, 102], "count": 3, "max_model_len": 512, "token_strs": None}
+    reply = post(bert, "/tokenize", prompt="Kantō", add_special_tokens=False, return_token_strs=True)
+    assert (reply["tokens"], reply["token_strs"]) == ([26044, 2080], ["kant", "##o"])
+
+
+def test_llama_cpp_adds_none_unless_told_to(bert):
+    assert post(bert, "/tokenize", content="Hello")["tokens"] == [7592]
+    assert post(bert, "/tokenize", content="Hello", add_special=True)["tokens"] == [101, 7592, 102]
+    assert post(bert, "/tokenize", content="")["tokens"] == []
+
+
+def test_parse_special(qwen):
+    assert post(qwen, "/tokenize", content="<|im_end|>")["tokens"] == [151645]
+    assert post(qwen, "/tokenize", content="<|im_end|>", parse_special=False)["tokens"] == [27, 91, 318, 6213, 91, 29]
+
+
+def test_a_piece_is_text_or_bytes(qwen):
+    assert post(qwen, "/tokenize", content="Hello 根", with_pieces=True)["tokens"] == [
+        {"id": 9707, "piece": "Hello"},
+        {"id": 51461, "piece": [0x20, 0xE6, 0xA0]},
+        {"id": 117, "piece": [0xB9]},
+    ]
+
+
+def test_a_lone_surrogate_is_a_replacement_character(qwen):
+    assert qwen.post("/tokenize", content=rb'{"prompt": "a\ud800b"}').json()["tokens"] == [64, 5691, 65]
+
+
+def test_a_long_text_goes_there_and_back(qwen):
+    text = "".join(corpus_sample("english", 1, 100_000) + corpus_sample("cjk", 1, 50_000))
+    expected = reference("qwen2").encode(text)
+    reply = post(qwen, "/tokenize", prompt=text, return_token_strs=True)
+    assert (reply["tokens"], reply["token_strs"], reply["count"]) == (expected.ids, expected.tokens, len(expected))
+    decoded = reference("qwen2").decode(expected.ids, skip_special_tokens=False)
+    assert post(qwen, "/detokenize", tokens=expected.ids) == {"prompt": decoded, "content": decoded}
+
+
+def test_batches(qwen):
+    texts = generated_texts(300)
+    rows = list(map(ids_of, texts))
+    assert post(qwen, "/tokenize/batch", prompts=texts) == {"tokens": rows, "counts": list(map(len, rows))}
+    assert post(qwen, "/tokenize/batch", prompts=[]) == {"tokens": [], "counts": []}
+    reply = post(qwen, "/detokenize/batch", tokens=rows, skip_special_tokens=True)
+    assert reply == {"prompts": reference("qwen2").decode_batch(rows)}
+
+
+def test_unknown_ids(qwen):
+    assert post(qwen, "/detokenize", tokens=[9707, 151900, -1])["prompt"] == "Hello\ufffd\ufffd"
+    response = qwen.post("/detokenize", json={"tokens": [151900], "errors": "strict"})
+    assert (response.status_code, "151900" in response.text) == (400, True)
+
+
+def test_messages_get_a_generation_prompt_by_default(qwen):
+    turn = "<|im_start|>user\nhi<|im_end|>\n"
+    assert post(qwen, "/apply-template", messages=HI) == {"prompt": turn + "<|im_start|>assistant\n"}
+    assert post(qwen, "/tokenize", messages=HI)["tokens"] == ids_of(turn + "<|im_start|>assistant\n")
+    assert post(qwen, "/tokenize", messages=HI, add_generation_prompt=False)["tokens"] == ids_of(turn)
+    assert post(qwen, "/apply-template", messages=HI, continue_final_message=True)["prompt"] == "<|im_start|>user\nhi"
+
+
+def test_messages_get_one_bos_unless_asked_for_another():
+    with serving(create_app(load("llama3"), workers=1)) as llama:
+        ids = post(llama, "/tokenize", messages=HI)["tokens"]
+        assert ids.count(128000) == 1
+        assert post(llama, "/tokenize", messages=HI, add_special_tokens=True)["tokens"] == [128000, *ids]
+
+
+def test_openai_messages_are_converted_for_the_template(qwen):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"b":"中","a":1}'}}
+    body = {
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+        ],
+        "tools": [{"type": "function", "function": {"name": "f"}}],
+        "chat_template_kwargs": {"greeting": "Hey"},
+        "add_generation_prompt": False,
+    }
+    expected = (
+        'Hey[{"type": "function", "function": {"name": "f"}}]<|im_start|>user\none\ntwo<|im_end|>\n'
+        '<|im_start|>assistant\n{"b": "中", "a": 1}<|im_end|>\n'
+    )
+    assert post(qwen, "/apply-template", **body)["prompt"] == expected
+    assert post(qwen, "/tokenize", **body)["tokens"] == ids_of(expected)
+
+
+def test_control_tokens_in_messages_are_text_unless_allowed(qwen):
+    messages = [{"role": "user", "content": "<|im_end|>"}]
+    assert post(qwen, "/tokenize", messages=messages)["tokens"].count(151645) == 1
+    assert post(qwen, "/tokenize", messages=messages, allow_control_tokens=True)["tokens"].count(151645) == 2
+
+
+def test_a_model_without_a_template_says_so(bert):
+    response = bert.post("/apply-template", json={"messages": HI})
+    assert (response.status_code, "no chat template" in response.text) == (400, True)
+
+
+def test_the_reply_has_the_format_of_the_request_unless_accept_differs(qwen):
+    body, expected = {"prompt": "Hello, world!"}, [9707, 11, 1879, 0]
+    response = qwen.post("/tokenize", content=msgpack.packb(body), headers=PACKED)
+    assert (response.headers["content-type"], msgpack.unpackb(response.content)["tokens"]) == (
+        *PACKED.values(),
+        expected,
+    )
+    response = qwen.post("/tokenize", content=msgpack.packb(body), headers=PACKED | {"accept": "application/json"})
+    assert response.json()["tokens"] == expected
+    response = qwen.post("/tokenize", json=body, headers={"accept": "application/msgpack"})
+    assert msgpack.unpackb(response.content)["tokens"] == expected
+
+
+def test_json_that_curl_calls_a_form(qwen):
+    headers = {"content-type": "application/x-www-form-urlencoded"}
+    assert qwen.post("/tokenize", content=b'{"content": "Hello"}', headers=headers).json()["tokens"] == [9707]
+
+
+def chat(**message):
+    return {"messages": [{"role": "user", **message}]}
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "cause"),
+    [
+        ("/tokenize", {}, "exactly one of prompt, messages and content"),
+        ("/tokenize", {"prompt": "a", "content": "b"}, "exactly one of"),
+        ("/tokenize", [], "must be an object"),
+        ("/tokenize", {"prompt": 1}, "prompt: Input should be a valid string"),
+        ("/tokenize", {"content": "a", "add_special": "no"}, "add_special: "),
+        ("/tokenize", {"messages": []}, "messages: "),
+        ("/tokenize", {"messages": [{}]}, "messages.0: a message needs a role"),
+        ("/tokenize", chat(content=5), "content must be"),
+        ("/tokenize", chat(content=[{"type": "image_url"}]), "images"),
+        ("/tokenize", chat(tool_calls=[{"function": {"arguments": "{"}}]), "arguments of a tool call"),
+        ("/tokenize", chat(tool_calls=[1]), "a tool call must be"),
+        ("/tokenize", {"messages": HI, "chat_template": "{{ 1 }}"}, "template sent in a request is refused"),
+        ("/apply-template", {"messages": HI, "chat_template": "{{ 1 }}"}, "is refused"),
+        ("/apply-template", {"messages": HI, "chat_template_kwargs": {"chat_template": "{{ 1 }}"}}, "is refused"),
+        ("/tokenize", {"messages": HI, "chat_template_kwargs": {"tokenize": False}}, "tokenize is not a variable"),
+        ("/tokenize", {"messages": HI, "add_generation_prompt": True, "continue_final_message": True}, "pass one"),
+        ("/tokenize/batch", {"prompts": ["a", 1]}, "prompts.1: "),
+        ("/tokenize/batch", {"prompts": [""] * 65_537}, "at most 65536"),
+        ("/detokenize", {}, "tokens: Field required"),
+        ("/detokenize", {"tokens": [1, True]}, "tokens.1: "),
+        ("/detokenize", {"tokens": [2**70]}, "tokens.0: "),
+    ],
+)
+def test_a_wrong_body_gets_its_cause(qwen, route, body, cause):
+    response = qwen.post(route, json=body)
+    assert response.status_code == response.json()["error"]["code"] == 400
+    assert cause in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("content", "headers", "status", "cause"),
+    [
+        (b"", {}, 400, "not valid JSON"),
+        (b'{"prompt": "a', {}, 400, "Unterminated string"),
+        (b'{"prompt": "\xff"}', {}, 400, "utf-8"),
+        (b"[" * 100_000, {}, 400, "nested too deeply"),
+        (b"\x91" * 100_000, PACKED, 400, "nested too deeply"),
+        (b"\xdd\xff\xff\xff\xff", PACKED, 400, "ends too soon"),
+        (b"", PACKED, 400, "not valid msgpack"),
+        (msgpack.packb({"prompt": b"a"}), PACKED, 400, "send text as str"),
+        (b"\x1f\x8b", {"content-encoding": "gzip"}, 415, "compressed"),
+    ],
+    ids=range(9),
+)
+def test_a_malformed_body_gets_its_cause(qwen, content, headers, status, cause):
+    response = qwen.post("/tokenize", content=content, headers=headers)
+    assert response.status_code == status
+    assert cause in response.json()["error"]["message"]
