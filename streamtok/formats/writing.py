@@ -88,7 +88,7 @@ def _vocab_that_keeps_ids(whole: spec.Spec) -> Mapping[str, int]:
 def _merges(whole: spec.Spec, model: spec.BPE) -> Sequence[Sequence[str]]:
     if model.ranks is None:
         return model.merges
-    from streamtok.encode.merges import listed_merges
+    from streamtok.encode.models.merges import listed_merges
 
     return listed_merges(whole)
 

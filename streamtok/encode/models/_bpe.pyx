@@ -1,40 +1,25 @@
 """Byte-pair encoding: a piece becomes its first symbols, which are then merged in rounds or, if many, with a heap."""
 
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from streamtok.encode._basics cimport NO_ID, Buffer, Span, lowest_bit, read_char, release, reserve
 from streamtok.encode._trie cimport ROOT, Edge, Trie, follow, open_trie
 from streamtok.encode.models._heap cimport Symbol, merge_with_heap
 from streamtok.encode.models._model cimport Job, Model, add_token
-from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable
-from streamtok.encode.models._rounds cimport GROUP, MAX_SYMBOLS, NARROW, WIDE, Word, merge_in_rounds
+from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge
+from streamtok.encode.models._rounds cimport GROUP, MAX_SYMBOLS, NARROW, WIDE, Word, key_for, merge_in_rounds, open_word
+from streamtok.encode.models._shortcuts cimport BASIC_PLANE, Shortcut, neighbour_kind
+from streamtok.encode.models._tokens cimport Tokens, bytes_of, size_of
 
 from array import array
-
-cdef enum:
-    BASIC_PLANE = 0x10000
-
-
-cdef struct Shortcut:  # See shortcuts.py.
-    uint32_t token
-    uint16_t not_after
-    uint16_t not_before
 
 
 cdef struct Group:
     uint32_t count
     Job *jobs[GROUP]
     Word *words[GROUP]
-
-
-cpdef inline uint32_t neighbour_bit(uint8_t byte) noexcept nogil:
-    """The bit that stands for a neighbouring byte in a shortcut: a space, other ASCII, or one of 14 for the rest."""
-    if byte >= 0x80:
-        return 4 << byte % 14
-    return 1 if byte == c" " else 2
 
 
 @cython.final
@@ -45,9 +30,10 @@ cdef class BPE(Model):
     cdef Pairs pairs
     cdef const uint32_t *byte_ids
     cdef const Shortcut *shortcuts
+    cdef uint32_t ascii_merges[128][128]  # The first look-ups of most pieces, without hashing.
     cdef Trie letters
     cdef Trie unmerged
-    cdef bint on_bytes, has_affixes, has_unmerged, fuse_unknown
+    cdef bint on_bytes, takes_ascii, has_affixes, has_unmerged, fuse_unknown
     cdef uint32_t unknown
 
     def __cinit__(
@@ -61,26 +47,31 @@ cdef class BPE(Model):
         self.pairs, self.byte_ids, self.shortcuts = table.pairs, &byte_ids[0], <const Shortcut *>&shortcuts[0]
         self.on_bytes, self.has_affixes, self.has_unmerged = on_bytes, has_affixes, unmerged is not None
         self.unknown, self.fuse_unknown = unknown, fuse_unknown
+        self.takes_ascii = on_bytes and not self.pairs.priorities
+        cdef uint32_t left, right
+        for left in range(128):
+            for right in range(128):
+                self.ascii_merges[left][right] = find_merge(&self.pairs, byte_ids[left], byte_ids[right])
         open_trie(&self.letters, letters)
         if self.has_unmerged:
             open_trie(&self.unmerged, unmerged)
 
-    def last_merges(self, list tokens not None):
-        """For each token's bytes, the merge that makes them one symbol, or -1. Without `on_bytes` they are UTF-8."""
+    def last_merges(self, Tokens tokens not None):
+        """By id, the merge that ends the token's own encoding, or -1 if that does not give the token by merging."""
         cdef Buffer scratch = Buffer(NULL, 0), ids = Buffer(NULL, 0)
-        cdef uint32_t last = NO_MERGE
-        cdef bytes token
+        cdef uint32_t last = NO_MERGE, token
         cdef Job job
-        result = array("i")
+        result = array("i", [-1]) * tokens.sizes.shape[0]
         try:
-            for token in tokens:
-                if not reserve(&ids, (len(token) + 1) * sizeof(uint32_t)):
+            for token in range(tokens.sizes.shape[0]):
+                if not reserve(&ids, (size_of(tokens, token) + 1) * sizeof(uint32_t)):
                     raise MemoryError
-                job = Job(<uint8_t *>PyBytes_AS_STRING(token), len(token), 0, <uint32_t *>ids.data, NULL)
+                job = Job(bytes_of(tokens, token), size_of(tokens, token), 0, <uint32_t *>ids.data, NULL)
                 self.first_symbols(&job)
                 if not self.merge_long(&job, &scratch, &last):
                     raise MemoryError
-                result.append(<int>last if job.count == 1 and last != NO_MERGE else -1)
+                if job.count == 1 and job.ids[0] == token and last != NO_MERGE:
+                    result[token] = last
         finally:
             release(&scratch)
             release(&ids)
@@ -103,6 +94,9 @@ cdef class BPE(Model):
             job = jobs[i]
             if self.take_whole(job):
                 continue
+            if self.takes_ascii and job.size < NARROW and self.start_ascii(job, words + narrow.count):
+                add_word(&self.pairs, &narrow, words, job, NARROW)
+                continue
             self.first_symbols(job)
             if job.count < 2:
                 continue
@@ -110,12 +104,26 @@ cdef class BPE(Model):
                 if not self.merge_long(job, scratch, &last):
                     return False
             elif job.count < NARROW:
-                if join_group(&narrow, words, job, NARROW) == GROUP:
-                    merge_group(&self.pairs, &narrow, words, NARROW)
-            elif join_group(&wide, words + GROUP, job, WIDE) == GROUP:
-                merge_group(&self.pairs, &wide, words + GROUP, WIDE)
+                start_word(job, words + narrow.count, NARROW)
+                add_word(&self.pairs, &narrow, words, job, NARROW)
+            else:
+                start_word(job, words + GROUP + wide.count, WIDE)
+                add_word(&self.pairs, &wide, words + GROUP, job, WIDE)
         merge_group(&self.pairs, &narrow, words, NARROW)
         merge_group(&self.pairs, &wide, words + GROUP, WIDE)
+        return True
+
+    cdef inline bint start_ascii(self, const Job *job, Word *word) noexcept nogil:
+        """Set a word up with its first merges known. False if a byte is not ASCII or has no token."""
+        cdef const uint8_t *text = job.text
+        cdef uint32_t at, size = job.size
+        open_word(word, size, NARROW)
+        for at in range(size):
+            word.tokens[at + 1] = self.byte_ids[text[at]]
+            if text[at] >= 0x80 or word.tokens[at + 1] >= NO_ID:
+                return False
+            word.keys[at + 1] = key_for(self.ascii_merges[text[at]][text[at + 1] & 0x7F], at + 1)
+        word.keys[size], word.has_keys = key_for(NO_MERGE, 0), True
         return True
 
     cdef inline bint take_whole(self, Job *job) noexcept nogil:
@@ -152,8 +160,8 @@ cdef class BPE(Model):
                 code = read_char(text, &after)
                 shortcut = &self.shortcuts[code]
                 if shortcut.token < NO_ID and not (
-                    at and shortcut.not_after & neighbour_bit(text[at - 1])
-                    or shortcut.not_before and after < size and shortcut.not_before & neighbour_bit(text[after])
+                    at and shortcut.not_after >> neighbour_kind(text[at - 1]) & 1
+                    or shortcut.not_before and after < size and shortcut.not_before >> neighbour_kind(text[after]) & 1
                 ):
                     ids[count] = shortcut.token
                     at, count = after, count + 1
@@ -225,13 +233,16 @@ cdef inline uint32_t lay(Job *job, uint32_t token, uint32_t start, uint32_t size
     return start + size
 
 
-cdef inline uint32_t join_group(Group *group, Word *words, Job *job, int lanes) noexcept nogil:
-    cdef Word *word = words + group.count
-    word.count = job.count
+cdef inline void start_word(const Job *job, Word *word, int lanes) noexcept nogil:
     memcpy(word.tokens + 1, job.ids, (NARROW if lanes == NARROW else job.count) * sizeof(uint32_t))
-    group.jobs[group.count], group.words[group.count] = job, word
+    open_word(word, job.count, lanes)
+
+
+cdef inline void add_word(const Pairs *pairs, Group *group, Word *words, Job *job, int lanes) noexcept nogil:
+    group.jobs[group.count], group.words[group.count] = job, words + group.count
     group.count += 1
-    return group.count
+    if group.count == GROUP:
+        merge_group(pairs, group, words, lanes)
 
 
 cdef inline void merge_group(const Pairs *pairs, Group *group, Word *words, int lanes) noexcept nogil:

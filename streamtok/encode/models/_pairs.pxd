@@ -26,8 +26,7 @@ cdef inline uint64_t pair_key(uint32_t left, uint32_t right) noexcept nogil:
 
 
 cdef inline uint64_t pair_hash(uint64_t key) noexcept nogil:
-    key *= 0x9E3779B97F4A7C15ULL
-    return (key ^ key >> 29) * 0xBF58476D1CE4E5B9ULL
+    return key * 0x9E3779B97F4A7C15ULL
 
 
 cdef inline uint32_t filter_bit(uint64_t hashed) noexcept nogil:

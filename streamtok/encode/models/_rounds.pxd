@@ -25,6 +25,7 @@ cdef struct Word:
     uint32_t tokens[WIDE]  # From position 1 on, with NO_ID at each end.
     uint64_t alive
     uint32_t count
+    bint has_keys  # Whether the first merges are already looked up.
 
 
 cdef struct Lookup:
@@ -59,15 +60,13 @@ cdef inline void answer(const Pairs *pairs, Lookup *lookups, Py_ssize_t count) n
         lookups[i].key[0] &= key_for(merge_in(lookups[i].slot[0], lookups[i].pair), WIDE - 1)
 
 
-cdef inline Lookup *open_word(const Pairs *pairs, Lookup *lookup, Word *word, int lanes) noexcept nogil:
-    cdef uint32_t at
-    word.tokens[0] = word.tokens[word.count + 1] = NO_ID
-    word.alive = (4ULL << word.count) - 1
-    for at in range(<uint32_t>lanes):
+cdef inline void open_word(Word *word, uint32_t count, int lanes) noexcept nogil:
+    """Set up all but the symbols themselves."""
+    cdef int at
+    word.tokens[0] = word.tokens[count + 1] = NO_ID
+    word.alive, word.count, word.has_keys = (4ULL << count) - 1, count, False
+    for at in range(lanes):
         word.keys[at] = key_for(NO_MERGE, 0)
-    for at in range(1, word.count):
-        lookup = ask(pairs, lookup, word, at, word.tokens[at], word.tokens[at + 1])
-    return lookup
 
 
 cdef inline Lookup *merge_once(const Pairs *pairs, Lookup *lookup, Word *word, uint32_t key) noexcept nogil:
@@ -87,9 +86,10 @@ cdef inline void merge_in_rounds(const Pairs *table, Word **words, uint32_t coun
     cdef uint32_t best[GROUP]
     cdef Lookup lookups[2 * GROUP + WIDE]
     cdef Lookup *spare = lookups
-    cdef uint32_t i, key, active
+    cdef uint32_t i, at, key, active
     for i in range(count):
-        spare = open_word(&pairs, spare, words[i], lanes)
+        for at in range(1, 0 if words[i].has_keys else words[i].count):
+            spare = ask(&pairs, spare, words[i], at, words[i].tokens[at], words[i].tokens[at + 1])
         if spare - &lookups[0] >= 2 * GROUP:
             answer(&pairs, lookups, spare - &lookups[0])
             spare = lookups

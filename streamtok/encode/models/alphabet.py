@@ -8,7 +8,7 @@ from streamtok.encode.models import _bpe
 from streamtok.encode.models._pairs import PairTable
 from streamtok.errors import LoadError
 from streamtok.spec import BPE, MAX_TOKEN_ID, ByteLevel, Splitter
-from streamtok.spelling import ALPHABET, byte_token, unspell
+from streamtok.spelling import ALPHABET, byte_token
 
 NO_ID = MAX_TOKEN_ID + 1
 BASIC_PLANE = 0x10000
@@ -42,10 +42,6 @@ class Alphabet:
         )
         if model.unk_token is not None and self.unknown == NO_ID and not self.covers_all:
             raise LoadError(f"model.unk_token: {model.unk_token!r} is not in the vocabulary")
-
-    def to_bytes(self, token: str) -> bytes | None:
-        """The bytes of the piece that is spelled as this token, if there is one."""
-        return unspell(token) if self.on_bytes else token.encode()
 
     def spells_all_of(self, *operands: "array[int]") -> bool:
         """Whether each of these tokens stands for just the text that it spells."""

@@ -1,13 +1,14 @@
 """The tables of a BPE model, and the kernel on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from streamtok.encode._trie import build_trie
-from streamtok.encode.merges import Merges, number_merges
+from streamtok.encode.models.merges import number_merges
 from streamtok.encode.models import _bpe
 from streamtok.encode.models._pairs import PairTable, hash_pairs
 from streamtok.encode.models.alphabet import Alphabet
-from streamtok.encode.models.shortcuts import find_shortcuts
+from streamtok.encode.models._shortcuts import find_shortcuts
+from streamtok.encode.models._tokens import Tokens
 from streamtok.packing import pack, unpack
 from streamtok.spec import BPE, Splitter
 from streamtok.tables import Tables
@@ -16,9 +17,14 @@ from streamtok.tables import Tables
 def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
     """The model's sections."""
     alphabet = Alphabet(model, splitters)
-    merges, unreached = number_merges(model, alphabet)
+    tokens = Tokens(model.vocab, alphabet.on_bytes)
+    merges, unreached = number_merges(model, alphabet, tokens)
     buckets, slots = hash_pairs(merges.lefts, merges.rights)
-    shortcuts = find_shortcuts(model.vocab, merges, alphabet) if alphabet.on_bytes else alphabet.shortcuts()
+    if alphabet.on_bytes and not merges.priorities:
+        table = PairTable(buckets, slots, merges.products, merges.priorities)
+        shortcuts = find_shortcuts(tokens, table, merges.lefts, merges.rights, alphabet.byte_ids)
+    else:
+        shortcuts = alphabet.shortcuts()
     sections = {
         "bpe.options": pack(alphabet.options()),
         "bpe.buckets": buckets.tobytes(),
@@ -30,10 +36,10 @@ def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
         "bpe.letters": build_trie(alphabet.letters),
     }
     if model.ignore_merges:
-        pieces = ((alphabet.to_bytes(token), model.vocab[token]) for token in unreached)
-        sections["bpe.unmerged"] = build_trie({piece.decode("latin-1"): number for piece, number in pieces if piece})
+        pieces = {tokens[number].decode("latin-1"): number for number in unreached}
+        sections["bpe.unmerged"] = build_trie(pieces)
     elif not alphabet.on_bytes and alphabet.covers_all and alphabet.spells_all_of(merges.lefts, merges.rights):
-        sections["bpe.joins"] = _joins(model.vocab, merges)
+        sections["bpe.joins"] = tokens.joins(merges.lefts, merges.rights)
     return sections
 
 
@@ -53,13 +59,3 @@ def open_bpe(tables: Tables) -> _bpe.BPE:
         unmerged=tables["bpe.unmerged"] if "bpe.unmerged" in tables else None,
         **unpack(tables["bpe.options"]),
     )
-
-
-def _joins(vocab: Mapping[str, int], merges: Merges) -> bytes:
-    """For each two bytes, whether a token can span them. Text without a splitter is split wherever none can."""
-    tokens = {number: token.encode() for token, number in vocab.items() if token}
-    joins = bytearray(256 * 256)
-    for left, right in zip(merges.lefts, merges.rights, strict=True):
-        if left in tokens and right in tokens:
-            joins[tokens[left][-1] << 8 | tokens[right][0]] = True
-    return bytes(joins)
