@@ -7,13 +7,15 @@ A checked chat is plain data, but of kinds that msgpack would change or refuse, 
 import marshal
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamtok.chat.request import Request
 from streamtok.encode.encoder import Mode
 from streamtok.pool import frames
 from streamtok.pool.frames import Frames
-from streamtok.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from streamtok.chat.prompts import Prompter
 
 VALUE_COST = 32
 """What each value of a chat costs beside its characters, in characters."""
@@ -47,14 +49,14 @@ def chat_frames(request: Request, mode: Mode, tokenize: bool) -> Iterator[bytes]
             yield from _write(message)
 
 
-def make_prompts(tokenizer: Tokenizer, bulk: Frames, mode: list[bool], tokenize: bool, lengths: list[int]) -> Frames:
+def make_prompts(prompter: "Prompter", bulk: Frames, mode: list[bool], tokenize: bool, lengths: list[int]) -> Frames:
     """The worker's side: the frames of each prompt, as ids or text, and their numbers."""
     source = iter(bulk)
     request = Request(*_read(source))._replace(conversations=[[_read(source) for _ in range(n)] for n in lengths])
     if tokenize:
-        prompts = [list(frames.id_frames(ids)) for ids in tokenizer._prompter.ids(request, Mode(*mode))]
+        prompts = [list(frames.id_frames(ids)) for ids in prompter.ids(request, Mode(*mode))]
     else:
-        texts = tokenizer._prompter.texts(request, Mode(*mode))
+        texts = prompter.texts(request, Mode(*mode))
         prompts = [list(frames.text_frames(text, 0, len(text))) for text in texts]
     return frames.success(list(map(len, prompts)), (frame for prompt in prompts for frame in prompt))
 

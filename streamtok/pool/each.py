@@ -3,13 +3,17 @@
 An async source is read by a task of its own. A result thus never waits for a text that has not come yet.
 """
 
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from contextlib import aclosing, nullcontext
 from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint
 
 from streamtok.pool.batches import TEXT_COST
 from streamtok.pool.pacing import Sliced, detach, paced
+
+_READS_PER_TURN = 256
 
 
 class ReadAhead:
@@ -42,7 +46,7 @@ class ReadAhead:
         return items
 
     def close(self) -> None:
-        """Stop reading."""
+        """Stop reading, and close a source that is an async generator."""
         self._scope.cancel()
 
     def _hold(self, item: Any) -> None:
@@ -59,17 +63,21 @@ class ReadAhead:
         except Exception as error:
             self._ended, self._error = True, error
 
+    async def _read_async(self, source: AsyncIterable[Any]) -> None:
+        async for item in source:
+            self._hold(item)
+            self._arrived.set()
+            if self._held >= self._size:
+                self._taken = anyio.Event()
+                await self._taken.wait()
+            elif len(self._items) % _READS_PER_TURN == 0:  # A source need never wait.
+                await checkpoint()
+
     async def _follow(self, source: AsyncIterable[Any]) -> None:
         try:
-            with self._scope:
-                async for item in source:
-                    self._hold(item)
-                    self._arrived.set()
-                    if self._held >= self._size:
-                        self._taken = anyio.Event()
-                        await self._taken.wait()
-                    elif len(self._items) % 256 == 0:  # A source need never wait.
-                        await anyio.lowlevel.checkpoint()
+            async with aclosing(source) if isinstance(source, AsyncGenerator) else nullcontext():
+                with self._scope:
+                    await self._read_async(source)
         except Exception as error:
             self._error = error
         except BaseException as error:  # Cancelled from outside: the texts must not seem to have simply ended.

@@ -25,7 +25,7 @@ GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError,
 _CHUNK = 2**18
 _STDERR_KEPT = 2**12
 _LAST_WORDS_TIMEOUT = 1.0
-_PACKAGE = Path(__file__).absolute().parent.parent
+_LAUNCHER = str(Path(__file__).absolute().with_name("launch.py"))
 
 
 def share(image: memoryview) -> IO[bytes]:
@@ -58,7 +58,7 @@ class WorkerProcess:
         descriptor, options = _inheritance(tables)
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                [sys.executable, "-P", "-m", "streamtok.pool.worker", str(os.getpid()), str(descriptor)],
+                [sys.executable, "-P", _LAUNCHER, str(os.getpid()), str(descriptor)],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_path())},
                 **options,
             )
@@ -127,15 +127,9 @@ def _inheritance(tables: IO[bytes]) -> tuple[int, dict[str, Any]]:
 
 
 def _import_path() -> list[str]:
-    """This process's import path without the working directory, and with this streamtok ahead of any other."""
+    """Where this process finds its dependencies, without what is relative to the working directory."""
     entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *map(str, sys.path)]
-    path = [entry for entry in entries if Path(entry).is_absolute()]
-    first = next((i for i, entry in enumerate(path) if _has_streamtok(entry)), len(path))
-    return [*path[:first], str(_PACKAGE.parent), *path[first:]]
-
-
-def _has_streamtok(entry: str) -> bool:
-    return any(os.access(Path(entry, name), os.F_OK) for name in ("streamtok/__init__.py", "streamtok.py"))
+    return [entry for entry in entries if Path(entry).is_absolute()]
 
 
 def _chunks(jobs: list[Frames]) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""A worker process: python -m streamtok.pool.worker PARENT_PID TABLES_DESCRIPTOR.
+"""A worker's main loop.
 
 It answers the messages on its input in order, and keeps nothing from one to the next. It ends when its input does, or
 when its parent is gone.
@@ -14,9 +14,9 @@ from contextlib import suppress
 
 import msgpack
 
-from streamtok.pool import frames, operations
+from streamtok.pool import frames
+from streamtok.pool.operations import Operations
 from streamtok.tables import Tables
-from streamtok.tokenizer import Tokenizer
 
 _WATCH_INTERVAL = 0.2
 _PIPE_SIZE = 2**20
@@ -33,7 +33,7 @@ def main(parent: int, tables: int) -> None:
     output = os.dup(1)
     os.dup2(2, 1)  # A stray print must not land among the frames.
     _tune(output)
-    tokenizer = Tokenizer(Tables(mmap.mmap(tables, 0, access=mmap.ACCESS_READ)))
+    operations = Operations(Tables(mmap.mmap(tables, 0, access=mmap.ACCESS_READ)))
     with (
         suppress(ConnectionError),
         os.fdopen(0, "rb", buffering=0) as requests,
@@ -42,7 +42,7 @@ def main(parent: int, tables: int) -> None:
         replies.write(frames.READY)
         replies.flush()
         for jobs in msgpack.Unpacker(requests, read_size=_PIPE_SIZE // 4, max_buffer_size=0):
-            replies.write(frames.pack([operations.run(tokenizer, job) for job in jobs]))
+            replies.write(frames.pack([operations.run(job) for job in jobs]))
             replies.flush()
 
 
@@ -67,7 +67,3 @@ def _tune(output: int) -> None:
         for pipe in (0, output):
             with suppress(OSError):  # uvloop hands out sockets.
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
