@@ -1,8 +1,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-MAX_CHARS: int
-
 class Marked(str):
     _mask: bytes
 

@@ -11,8 +11,6 @@ from streamtok.errors import ChatTemplateError
 cdef enum:
     LIMIT = 1 << 26
 
-MAX_CHARS = LIMIT
-
 
 class Marked(str):
     """A string with a byte for each character: 1 if it is trusted, else 0. Templates cannot read `_mask`."""
@@ -25,7 +23,7 @@ cdef object MARKED = Marked
 
 cpdef check_size(size):
     if size > LIMIT:
-        raise ChatTemplateError(f"the chat template makes a value of more than {LIMIT:,} characters or items")
+        raise ChatTemplateError(f"the chat template makes a value larger than {LIMIT:,} characters")
 
 
 cpdef mark(text, bytes mask):

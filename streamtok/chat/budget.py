@@ -1,6 +1,7 @@
 """Fits a chat to a number of tokens by dropping its oldest turns.
 
-A turn runs from one user message to the next. The system messages at the start and the last turn always stay.
+A turn is a user message, any system messages just before it, and the replies to it. The system messages at the start
+and the last turn always stay.
 """
 
 from array import array
@@ -23,7 +24,7 @@ def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], P
     best = build(messages)
     if len(best[1]) <= budget:
         return best
-    system = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
+    system = list(takewhile(_is_system, messages))
     starts = _turn_starts(messages, len(system))
     # Starting at turn `over` is too long, and starting at turn `under` fits.
     over, over_count, under = 0, len(best[1]), len(starts) - 1
@@ -50,7 +51,7 @@ def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], P
 
 
 def _turn_starts(messages: list[Message], first: int) -> list[int]:
-    """Where the chat may begin: at `first`, and at each later user message that is not between a call and its result."""
+    """Where the chat may begin: at `first`, and at each later turn that is not between a call and its result."""
     starts, callers, last_caller = [first], {}, None
     for index, message in enumerate(messages[first:], first):
         if _is_result(message):
@@ -58,14 +59,21 @@ def _turn_starts(messages: list[Message], first: int) -> list[int]:
             while caller is not None and starts[-1] > caller:
                 starts.pop()
         elif message.get("role") == "user":
-            if index > first:
-                starts.append(index)
+            start = index
+            while start > first and _is_system(messages[start - 1]):
+                start -= 1
+            if start > first:
+                starts.append(start)
         elif calls := _dicts(message.get("tool_calls")):
             callers.update({str(call["id"]): index for call in calls if call.get("id") is not None})
             last_caller = index
         elif message.get("role") == "assistant":  # Its call may be written out in its text.
             last_caller = index
     return starts
+
+
+def _is_system(message: Message) -> bool:
+    return message.get("role") in ("system", "developer")
 
 
 def _is_result(message: Message) -> bool:

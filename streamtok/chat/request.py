@@ -13,7 +13,8 @@ REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 CHATML = (
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
     "{% if message.content is string %}{{ message.content }}"
-    "{% else %}{% for part in message.content %}{{ part.text }}{% endfor %}{% endif %}"
+    "{% else %}{% for part in message.content %}"
+    "{{ part.text if part.text is string else raise_exception('plain ChatML takes only text') }}{% endfor %}{% endif %}"
     "{{ '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )

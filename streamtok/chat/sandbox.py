@@ -1,8 +1,7 @@
 """Jinja's immutable sandbox in the dialect of `transformers`, with limits on the work and the sizes that it allows."""
 
 import re
-from collections.abc import Callable, Mapping, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
@@ -11,33 +10,47 @@ from jinja2 import TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter, SecurityError
 from jinja2.utils import Namespace
 
-from streamtok.chat._marked import MAX_CHARS, Marked, check_size, join
+from streamtok.chat._marked import Marked, check_size, join
 from streamtok.chat.compiler import Compiler
 from streamtok.chat.filters import FILTERS, check_widths, percent
-from streamtok.chat.tracking import call_method, derive
+from streamtok.chat.meter import Meter
+from streamtok.chat.tracking import ITEM_SIZE, call_method, derive
 from streamtok.errors import ChatTemplateError
 
 MAX_SOURCE_CHARS = 2**20
-MAX_STEPS = 2**22
 MAX_INTEGER_BITS = 2**14
 
 _CALL_STEPS = 16
 _METER = "the meter"  # Not an identifier, so no template can name it.
 _PADDING_METHODS = frozenset({"center", "expandtabs", "ljust", "rjust", "zfill"})
-_TEXT_METHODS = frozenset(name for name in dir(str) if not name.startswith(("_", "format")))
+_BYTES_METHODS = frozenset({"encode", "to_bytes"})  # No limit here knows about bytes, and no prompt needs them.
+_TEXT_METHODS = frozenset(name for name in dir(str) if not name.startswith(("_", "format"))) - _BYTES_METHODS
 
 
-@dataclass(slots=True)
-class _Meter:
-    steps_left: int
+class _Namespace(Namespace):
+    """Python looks up hooks such as `__html__` on it, so a template must not store any."""
 
-    def charge(self, steps: int) -> None:
-        self.steps_left -= steps
-        if self.steps_left < 0:
-            raise ChatTemplateError("the chat template takes too many steps; look for a runaway loop or macro in it")
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **kwargs).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(name, str) and name.startswith("_"):
+            raise SecurityError(f"a namespace cannot hold {name!r}, which starts with an underscore")
+        super().__setitem__(name, value)
+
+
+class _Dict:
+    """The class itself would hand out `dict.update` and other ways to change the data."""
+
+    fromkeys = staticmethod(dict.fromkeys)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
 
 
 class _Generation(Extension):
@@ -64,14 +77,16 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, optimized=False, extensions=[_Generation, loopcontrols])
         self.filters = FILTERS
-        self.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
+        self.globals.update(
+            raise_exception=_raise_exception, strftime_now=_strftime_now, namespace=_Namespace, dict=_Dict()
+        )
         del self.globals["lipsum"]
 
     def meter_loop(self, context: Context, items: Any) -> Any:
-        if not isinstance(items, Sized):
-            items = list(items)
-        context.parent[_METER].charge(len(items) + 1)
-        return items
+        return context.parent[_METER].loop(items)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return attr not in _BYTES_METHODS and super().is_safe_attribute(obj, attr, value)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         kind = type(obj)
@@ -79,7 +94,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if (kind is str or kind is Marked) and attribute in _TEXT_METHODS:
             return getattr(obj, attribute)
-        if kind is Namespace and attribute[0] != "_" and attribute in (values := obj._Namespace__attrs):
+        if kind is _Namespace and attribute in (values := obj._Namespace__attrs):
             return values[attribute]
         return super().getattr(obj, attribute)
 
@@ -91,7 +106,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
                 check_widths([*args, *kwargs.values()])
             return call_method(function.__self__, function.__name__, *args, **kwargs)
         context.parent[_METER].charge(_CALL_STEPS)
-        if isinstance(function, LoopContext):
+        if isinstance(function, LoopContext):  # A recursive loop.
             args = tuple(self.meter_loop(context, items) for items in args)
         return super().call(context, function, *args, **kwargs)
 
@@ -104,8 +119,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
                 raise ChatTemplateError(f"the chat template makes a number of more than {MAX_INTEGER_BITS:,} bits")
         for repeated, times in ((left, right), (right, left)):
             if isinstance(repeated, str | list | tuple) and isinstance(times, int):
-                check_size(len(repeated) * times)
-                context.parent[_METER].charge(max(len(repeated) * times, 0) * MAX_STEPS // MAX_CHARS)
+                check_size(len(repeated) * times * (1 if isinstance(repeated, str) else ITEM_SIZE))
         return derive(self.binop_table[operator], left, right)
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
@@ -151,8 +165,7 @@ class Template:
 
     def render(self, variables: Mapping[str, Any]) -> str:
         """The text, with its marks."""
-        # Real templates look through all later messages at each one.
-        meter = _Meter(MAX_STEPS + len(variables["messages"]) ** 2)
+        meter = Meter(len(variables["messages"]))
         context = self._template.new_context({**_SANDBOX.globals, **variables, _METER: meter}, shared=True)
         try:
             return join(self._template.root_render_func(context))

@@ -22,7 +22,7 @@ _BLANKS = {
     "𝄽": re.compile(r"[\U00010000-\U0010ffff]"),
 }
 _TRUSTED_RUN = re.compile(b"\1+")
-_ITEM_SIZE = 32  # What an item of a container counts for against the limit of size, in characters.
+ITEM_SIZE = 32  # What an item of a container counts for against the limit of size, in characters.
 
 
 class _MarkedMarkup(Markup):
@@ -137,7 +137,7 @@ def _add_two(left: Any, right: Any) -> Any:
     if isinstance(left, str) and isinstance(right, str):
         return add(add_any, left, right)
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        check_size((len(left) + len(right)) * _ITEM_SIZE)
+        check_size((len(left) + len(right)) * ITEM_SIZE)
     # Without its marks, a string is called `str` in the error.
     return operator.add(*(str(value) if isinstance(value, str) else value for value in (left, right)))
 
@@ -167,7 +167,7 @@ def _survey(values: list[Any]) -> bool:
             size += len(value)
             has_marks = has_marks or mask_of(value) is not None
         elif isinstance(value, dict | list | tuple | MappingView):
-            size += len(value) * _ITEM_SIZE
+            size += len(value) * ITEM_SIZE
             check_size(size)
             values += value  # type: ignore[arg-type]
             if isinstance(value, dict):
