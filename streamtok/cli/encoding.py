@@ -1,0 +1,111 @@
+"""`streamtok encode` and `streamtok count`."""
+
+import json
+import os
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamtok.cli import options
+from streamtok.cli.documents import Documents
+from streamtok.cli.errors import CommandError
+from streamtok.cli.escaping import printable
+from streamtok.cli.reading import Source, sources
+from streamtok.cli.writing import Format, output_file, write_ids
+
+_WORKERS = 2  # Reading records and writing ids take about as long as encoding them, so more would only wait.
+
+
+def encode(
+    model: options.Model,
+    text: options.Text = None,
+    files: options.Files = None,
+    field: options.Field = None,
+    lines: options.Lines = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here: the whole file, or nothing.")
+    ] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="By default, as the name of --output says, or text.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help='Write JSON Lines: {"ids": [...]} for each document.')
+    ] = False,
+    add_special_tokens: options.AddSpecial = False,
+    split_special_tokens: options.SplitSpecial = False,
+    eos: Annotated[bool, typer.Option("--eos", help="End each document with the EOS token.")] = False,
+    workers: options.Workers = _WORKERS,
+) -> None:
+    """Turn text into ids. Each document gives one line, and no special tokens unless asked."""
+    inputs = sources(text, files)
+    output = None if str(output) == "-" else output
+    if as_json and form not in (None, Format.JSONL):
+        raise typer.BadParameter(f"--json contradicts --format {form}")
+    if output and output.is_file() and any(path.is_file() and path.samefile(output) for path in files or ()):
+        raise CommandError(f"{output} is also an input, and would be lost; choose another --output")
+    tokenizer = options.load(model)
+    if eos and tokenizer.eos_token_id is None:
+        raise CommandError(f"{model} names no EOS token; leave out --eos")
+    documents = Documents(
+        tokenizer,
+        field=field,
+        lines=lines,
+        workers=workers,
+        add_special_tokens=add_special_tokens,
+        split_special_tokens=split_special_tokens,
+    )
+    with output_file(output) as file, documents, _progress(inputs, prints=output is None):
+        batches = chain.from_iterable(map(documents.of, inputs))
+        if eos and (eos_id := tokenizer.eos_token_id) is not None:
+            batches = chain([chain(document, [[eos_id]]) for document in batch] for batch in batches)
+        write_ids(batches, file, Format.JSONL if as_json else form or Format.of(output))
+
+
+def count(
+    model: options.Model,
+    text: options.Text = None,
+    files: options.Files = None,
+    field: options.Field = None,
+    lines: options.Lines = False,
+    as_json: options.Json = False,
+    add_special_tokens: options.AddSpecial = False,
+    split_special_tokens: options.SplitSpecial = False,
+    workers: options.Workers = _WORKERS,
+) -> None:
+    """Count tokens. Several files get a line each, and a total."""
+    inputs = sources(text, files)
+    documents = Documents(
+        options.load(model),
+        field=field,
+        lines=lines,
+        workers=workers,
+        add_special_tokens=add_special_tokens,
+        split_special_tokens=split_special_tokens,
+    )
+    with documents, _progress(inputs, prints=False):
+        counts = [
+            (source.name, sum(len(ids) for batch in documents.of(source) for document in batch for ids in document))
+            for source in inputs
+        ]
+    total = sum(tokens for _, tokens in counts)
+    if as_json:
+        print(json.dumps({"count": total, "inputs": [{"name": name, "count": tokens} for name, tokens in counts]}))
+    elif len(counts) == 1:
+        print(total)
+    else:
+        for name, tokens in [*counts, ("total", total)]:
+            print(f"{tokens:>{len(str(total))}} {printable(name)}")
+
+
+def _progress(inputs: list[Source], *, prints: bool) -> AbstractContextManager[None]:
+    """A bar, on a terminal that is not being used for the input or the output."""
+    typed = os.isatty(0) and any(source.size is None for source in inputs)
+    if not sys.stderr.isatty() or typed or (prints and sys.stdout.isatty()) or all(s.size == 0 for s in inputs):
+        return nullcontext()
+    from streamtok.cli.terminal import progress_bar
+
+    return progress_bar(inputs)

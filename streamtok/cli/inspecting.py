@@ -1,0 +1,80 @@
+"""`streamtok inspect`."""
+
+import json
+from typing import NamedTuple
+
+from streamtok import Tokenizer
+from streamtok.cli import options
+from streamtok.cli.errors import CommandError
+from streamtok.cli.escaping import printable, quoted
+from streamtok.cli.reading import Source, sources
+
+_MAX_CHARS = 2**21
+
+
+class _Token(NamedTuple):
+    id: int
+    spelling: str
+    start: int
+    stop: int
+    data: bytes
+
+
+def inspect(
+    model: options.Model,
+    text: options.Text = None,
+    files: options.Files = None,
+    as_json: options.Json = False,
+    add_special_tokens: options.AddSpecial = False,
+    split_special_tokens: options.SplitSpecial = False,
+) -> None:
+    """Show each token with its id, offsets and bytes."""
+    inputs = sources(text, files)
+    tokenizer = options.load(model)
+    tokenizer.split_special_tokens |= split_special_tokens
+    for source in inputs:
+        content = _read(source)
+        tokens = _tokens(tokenizer, content, add_special_tokens)
+        if as_json:
+            listed = [{**describe(t.id, t.spelling, t.data), "offsets": [t.start, t.stop]} for t in tokens]
+            print(json.dumps({"count": len(tokens), "tokens": listed}))
+        else:
+            _show(content, tokens)
+
+
+def describe(token_id: int, spelling: str, data: bytes) -> dict[str, object]:
+    """A token as JSON."""
+    return {"id": token_id, "token": spelling, "text": data.decode(errors="replace"), "bytes": list(data)}
+
+
+def _read(source: Source) -> str:
+    text = ""
+    for chunk in source.chunks():
+        text += chunk
+        if len(text) > _MAX_CHARS:
+            raise CommandError(f"{source.name} has over {_MAX_CHARS:,} characters; inspect a part of it")
+    return text
+
+
+def _tokens(tokenizer: Tokenizer, text: str, add_special_tokens: bool) -> list[_Token]:
+    encoded = tokenizer(text, add_special_tokens=add_special_tokens, return_offsets_mapping=True)
+    columns = zip(encoded["input_ids"], encoded.tokens(), encoded["offset_mapping"], strict=True)
+    return [_Token(i, spelling, start, stop, tokenizer.token_bytes(i)) for i, spelling, (start, stop) in columns]
+
+
+def _show(text: str, tokens: list[_Token]) -> None:
+    """The text in its tokens' colours, then a table. A character of several tokens has the colour of the first."""
+    from streamtok.cli.terminal import Terminal, token_style
+
+    terminal, cells, rows, done = Terminal(), [], [], 0
+    for index, token in enumerate(tokens):
+        style, start = token_style(index), max(done, token.start)
+        cells += [(printable(text[done:start]), ""), (printable(text[start : token.stop]), style)]
+        done = max(start, token.stop)
+        place = (str(token.id), ""), (f"{token.start}-{token.stop}", "dim")
+        rows.append(
+            [*place, (quoted(token.data), style), (printable(token.spelling), ""), (token.data.hex(" "), "dim")]
+        )
+    terminal.show(*cells, (printable(text[done:]) + "\n", ""))
+    terminal.table(["id", "offsets", "text", "token", "bytes"], rows)
+    terminal.show((f"\ntokens: {len(tokens):,}  characters: {len(text):,}", "dim"))

@@ -1,0 +1,114 @@
+"""Input from an argument, files or standard input, read in bounded memory and handed on as soon as it arrives.
+
+All input is UTF-8. A whole text is taken byte for byte. Where lines are records, a byte order mark and line ends are
+not part of them. An error names the file and the line.
+"""
+
+import codecs
+import io
+import json
+import os
+import reprlib
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from streamtok.cli.errors import CommandError
+
+_MAX_LINE_CHARS = 2**26
+_CHUNK_BYTES = 2**19
+_JSON_TYPES = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+
+
+@dataclass
+class Source:
+    """One input. `on_read` is told the size of each part that is read."""
+
+    name: str
+    open: Callable[[], io.BufferedIOBase]
+    size: int | None = None
+    on_read: Callable[[int], object] = lambda size: None
+
+    def error(self, line: int, problem: str) -> CommandError:
+        """The error for a problem on a line."""
+        return CommandError(f"{self.name}:{line}: {problem}")
+
+    def chunks(self, encoding: str = "utf-8") -> Iterator[str]:
+        """The text in parts of any size."""
+        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+        try:
+            with self.open() as file:
+                while data := file.read1(_CHUNK_BYTES):
+                    yield decoder.decode(data)
+                    line += data.count(b"\n")
+                    self.on_read(len(data))
+            yield decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise self.error(line, f"byte 0x{error.object[error.start]:02X} is not UTF-8; convert it first") from None
+
+    def lines(self) -> Iterator[tuple[int, list[str]]]:
+        """Batches of lines without their ends, each with the number of its first."""
+        number, held, held_size = 1, [""], 0
+        for chunk in self.chunks("utf-8-sig"):
+            *ended, rest = chunk.split("\n")
+            if held_size + len(ended[0] if ended else rest) > _MAX_LINE_CHARS:
+                raise self.error(number, f"the line has over {_MAX_LINE_CHARS:,} characters; divide it")
+            if ended:
+                ended[0] = "".join([*held, ended[0]])
+                held, held_size = [], 0
+                yield number, [line.removesuffix("\r") for line in ended]
+                number += len(ended)
+            held.append(rest)
+            held_size += len(rest)
+        if held_size:
+            yield number, ["".join(held).removesuffix("\r")]
+
+    def records(self, field: str | None) -> Iterator[list[str]]:
+        """Batches of documents: each line, or a field of each line of JSON that is not blank."""
+        for first, lines in self.lines():
+            if field is None:
+                yield lines
+            else:
+                yield [self._field(line, number, field) for number, line in enumerate(lines, first) if line.strip()]
+
+    def _field(self, line: str, number: int, field: str) -> str:
+        try:
+            record = json.loads(line, parse_int=float)  # No number is used, and an int may have too many digits.
+        except json.JSONDecodeError as error:
+            problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            raise self.error(number, f"not JSON ({problem}); each line must be one object") from None
+        except RecursionError:
+            raise self.error(number, "the record is nested too deeply") from None
+        if not isinstance(record, dict):
+            raise self.error(number, f"the line is {_kind(record)}; each line must be one object")
+        if field not in record:
+            raise self.error(number, f"the record has no field {field!r}, only {reprlib.repr(list(record))}")
+        if not isinstance(text := record[field], str):
+            raise self.error(number, f"the field {field!r} is {_kind(text)}, not a string")
+        return text
+
+
+def sources(text: str | None, files: list[Path] | None) -> list[Source]:
+    """The inputs of a command. A file that is missing is an error now, not after the others are done."""
+    if text is None:
+        return [_file(path) for path in files or [Path("-")]]
+    if files:
+        raise typer.BadParameter("give an argument or --file, not both")
+    if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises for a long text)
+        print("streamtok: note: the argument is taken as it is; to read that file, use --file", file=sys.stderr)
+    return [Source("<argument>", lambda: io.BytesIO(os.fsencode(text)), 0)]
+
+
+def _file(path: Path) -> Source:
+    if str(path) == "-":
+        return Source("<stdin>", lambda: open(0, "rb", closefd=False))
+    size = path.stat().st_size
+    return Source(str(path), lambda: path.open("rb"), size if path.is_file() else None)
+
+
+def _kind(value: object) -> str:
+    return _JSON_TYPES.get(type(value), "a number")
