@@ -6,7 +6,7 @@ _PRINTABLE = frozenset((*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x1
 _STAND_INS = iter(range(0x100, 0x200))
 
 ALPHABET = "".join(chr(byte if byte in _PRINTABLE else next(_STAND_INS)) for byte in range(256))
-_BYTES = codecs.charmap_build(ALPHABET)
+_BYTES = codecs.charmap_build("\0" + ALPHABET[1:])  # CPython builds its fast table only if NUL stands for itself.
 
 
 def spell(data: bytes) -> str:
@@ -17,7 +17,7 @@ def spell(data: bytes) -> str:
 def unspell(token: str) -> bytes | None:
     """The bytes that a token spells, or None if it has a character outside the alphabet."""
     try:
-        return codecs.charmap_encode(token, "strict", _BYTES)[0]
+        return None if "\0" in token else codecs.charmap_encode(token.replace(ALPHABET[0], "\0"), "strict", _BYTES)[0]
     except UnicodeEncodeError:
         return None
 
