@@ -23,7 +23,7 @@ from benchmarks.peers import PEERS, interpreter
 from streamtok import AsyncTokenizer, Tokenizer
 
 MODEL = pool_peer.MODEL
-RUNS = 3
+RUNS = 5
 
 
 def load() -> Tokenizer:

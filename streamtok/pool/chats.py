@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from streamtok.chat.request import Request
 from streamtok.encode.encoder import Mode
 from streamtok.pool import frames
+from streamtok.pool._raw import from_raw
 from streamtok.pool.frames import Frames
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def _write(value: object) -> Iterator[bytes]:
 
 def _read(source: Iterator[bytes]) -> Any:
     def restore(item: object) -> object:
-        return "".join(map(frames.read_text, islice(source, frames.unpack(item)))) if isinstance(item, bytes) else item
+        return "".join(map(from_raw, islice(source, frames.unpack(item)))) if isinstance(item, bytes) else item
 
     return _map_leaves(marshal.loads(next(source)), restore)
 

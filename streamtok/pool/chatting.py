@@ -11,6 +11,7 @@ import anyio
 from streamtok.chat.request import CHATML, Request
 from streamtok.encode.inputs.options import Plan, TensorType
 from streamtok.pool import chats, frames
+from streamtok.pool._raw import from_raw
 from streamtok.pool.batches import check_length, padding_cost
 from streamtok.pool.encoding import Encoded
 from streamtok.pool.jobs import JOB_SIZE, Job
@@ -138,7 +139,7 @@ def _has_many(messages: object) -> bool:
 def _add_texts(texts: list[str], counts: list[int], bulk: frames.Frames) -> Sliced[None]:
     source = iter(bulk)
     for count in counts:
-        texts.append("".join((yield from collect(map(frames.read_text, islice(source, count))))))
+        texts.append("".join((yield from collect(map(from_raw, islice(source, count))))))
 
 
 def _add_ids(results: Results, counts: list[int], bulk: frames.Frames) -> Sliced[None]:

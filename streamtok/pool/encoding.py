@@ -14,6 +14,7 @@ from streamtok.encode.encoder import Encoder, Mode
 from streamtok.encode.inputs.options import Plan
 from streamtok.encode.inputs.samples import Sample, Text
 from streamtok.pool import frames
+from streamtok.pool._raw import to_raw
 from streamtok.pool.batches import TRACE_COST, Batch
 from streamtok.pool.frames import Frames
 from streamtok.pool.jobs import JOB_SIZE, Job
@@ -55,7 +56,7 @@ class Encoding:
         plan = batch.plan
         for group, cost in zip(batch.groups, batch.costs, strict=True):
             if cost <= JOB_SIZE:
-                job = Job([frames.pack(("samples", frames.pack_plan(plan), group, self._traced))], cost)
+                job = self._samples(group, cost, plan)
                 await self._request.add(job, partial(self._split, group, consume))
             else:
                 await self._long_sample(group[0], plan, consume)
@@ -104,7 +105,7 @@ class Encoding:
         words = Batch(plan._replace(truncation=None, split_into_words=False), sys.maxsize)
         await paced(words.read(text, None))
         for group, cost in zip(words.groups, words.costs, strict=True):
-            job = Job([frames.pack(("samples", frames.pack_plan(words.plan), group, self._traced))], cost)
+            job = self._samples(group, cost, words.plan)
             await self._request.add(job, lambda lengths, bulk: parts.add(sum(lengths), bulk))
         await self._request.drain()
         return parts
@@ -130,6 +131,9 @@ class Encoding:
                 await self._request.add(job, handle)
             if enough is not None:
                 await self._request.drain()
+
+    def _samples(self, group: list[Sample], cost: int, plan: Plan) -> Job:
+        return Job([frames.pack(("samples", frames.pack_plan(plan), to_raw(group), self._traced))], cost)
 
     def _span(self, text: str, done: int, goal: int, from_end: bool) -> Sliced[tuple[Job, int]]:
         """The job from `done` to a safe cut past `goal`, and that cut. All three count from the end in question."""

@@ -4,7 +4,7 @@
     job     = frames: `(operation, *arguments)`, then any bulk
     reply   = frames: `(error, value)`, then any bulk
 
-Bulk is text as UTF-8 or ids as packed uint32, in frames small enough for the event loop to handle one at a time.
+Bulk is raw text or ids as packed uint32, in frames small enough for the event loop to handle one at a time.
 """
 
 import builtins
@@ -18,6 +18,7 @@ import msgpack
 from streamtok import errors, packing
 from streamtok.encode.encoder import Mode
 from streamtok.encode.inputs.options import Plan, Truncation
+from streamtok.pool._raw import to_raw
 
 Frames = list[bytes]
 
@@ -41,17 +42,12 @@ def unpack(frame: bytes) -> Any:
 def text_frames(text: str, start: int, stop: int) -> Iterator[bytes]:
     """`text[start:stop]` as bulk."""
     for at in range(start, stop, _FRAME_LENGTH):
-        yield text[at : min(at + _FRAME_LENGTH, stop)].encode("utf-8", "surrogatepass")
+        yield to_raw(text[at : min(at + _FRAME_LENGTH, stop)])
 
 
 def count_frames(length: int) -> int:
     """How many frames a text of this length takes."""
     return -(-length // _FRAME_LENGTH)
-
-
-def read_text(frame: bytes) -> str:
-    """One frame of `text_frames`."""
-    return frame.decode("utf-8", "surrogatepass")
 
 
 def id_frames(ids: "array[int]") -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streamtok.encode.encoder import Encoder, Mode, Trace
 from streamtok.encode.inputs.samples import encode_sample, trace_sample
 from streamtok.pool import frames
+from streamtok.pool._raw import from_raw
 from streamtok.pool.frames import Frames
 from streamtok.tables import Tables
 
@@ -33,9 +34,9 @@ class Operations:
             return frames.failure(error)
         return reply
 
-    def samples(self, _bulk: Frames, packed_plan: bytes, batch: list[Any], traced: bool) -> Frames:
+    def samples(self, _bulk: Frames, packed_plan: bytes, raw: list[Any], traced: bool) -> Frames:
         """The number of tokens of each text of each sample, with all their ids or traces end to end."""
-        plan = frames.unpack_plan(packed_plan)
+        plan, batch = frames.unpack_plan(packed_plan), from_raw(raw)
         encoded = [encode_sample(self._encoder, sample, plan) for sample in batch]
         texts = list(chain.from_iterable(encoded))
         ids, lengths = array("I", b"".join(texts)), list(map(len, texts))
@@ -50,7 +51,7 @@ class Operations:
 
     def span(self, bulk: Frames, mode: list[bool], start: int, traced: bool) -> Frames:
         """The number of tokens of a text from the safe cut at `start`, with their ids or trace."""
-        text = "".join(map(frames.read_text, bulk))
+        text = "".join(map(from_raw, bulk))
         if traced:
             trace = self._encoder.trace(text, Mode(*mode), continues=start > 0)
             return frames.success(len(trace.ids), self._trace_frames(trace, start))
