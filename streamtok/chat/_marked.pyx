@@ -18,6 +18,9 @@ class Marked(str):
     __slots__ = ("_mask",)
 
 
+# Errors name the types of values, and to a template's author this is a `str`.
+Marked.__name__, Marked.__module__ = "str", "builtins"
+
 cdef object MARKED = Marked
 
 

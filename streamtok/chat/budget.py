@@ -14,7 +14,7 @@ from streamtok.chat.request import Message
 from streamtok.errors import InputTooLongError
 
 _RESULT_ROLES = ("tool", "tool_results", "function", "ipython", "observation")
-_GUESSES = 4
+_GUESSES = 8
 
 Prompt = tuple[str, "array[int]"]
 
@@ -52,7 +52,8 @@ def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], P
 
 def _turn_starts(messages: list[Message], first: int) -> list[int]:
     """Where the chat may begin: at `first`, and at each later turn that is not between a call and its result."""
-    starts, callers, last_caller = [first], {}, None
+    starts, last_caller = [first], None
+    callers: dict[str, int] = {}
     for index, message in enumerate(messages[first:], first):
         if _is_result(message):
             caller = callers.get(str(message.get("tool_call_id")), last_caller)

@@ -10,7 +10,10 @@ from typing import Any
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator, Frame
 
-LOOP_ATTRIBUTES = frozenset({"first", "last", "index", "index0", "revindex", "revindex0", "length"})
+DICT_ATTRIBUTES = frozenset(dir(dict))
+NO_UNDERSCORES = "the names in a namespace cannot start with an underscore"
+
+_LOOP_ATTRIBUTES = frozenset({"first", "last", "index", "index0", "revindex", "revindex0", "length"})
 
 _IMPORTS = (
     "from streamtok.chat._marked import add, join, show",
@@ -29,9 +32,12 @@ class Compiler(CodeGenerator):
         """The module, with each literal as a constant of it."""
         for modifier in node.find_all(nodes.EvalContextModifier):
             self.fail("autoescape is for HTML, and chat templates cannot use it", modifier.lineno)
+        for target in node.find_all(nodes.NSRef):
+            if target.attr.startswith("_"):
+                self.fail(NO_UNDERSCORES, target.lineno)
         for loop in list(node.find_all(nodes.For)):
             meter = nodes.EnvironmentAttribute("meter_loop")
-            loop.iter = nodes.Call(meter, [nodes.ContextReference(), loop.iter], [], None, None).set_lineno(loop.lineno)  # type: ignore[assignment]
+            loop.iter = nodes.Call(meter, [nodes.ContextReference(), loop.iter], [], None, None).set_lineno(loop.lineno)
         super().visit_Template(node, frame)
         for line in (*_IMPORTS, *(f"{name} = trusted({text!r})" for text, name in self._literals.items())):
             self.writeline(line)
@@ -78,9 +84,9 @@ class Compiler(CodeGenerator):
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         """`a.b`, where an attribute goes before a key."""
-        if hasattr(dict, node.attr):
+        if node.attr in DICT_ATTRIBUTES:
             super().visit_Getattr(node, frame)
-        elif node.attr in LOOP_ATTRIBUTES and isinstance(node.node, nodes.Name) and node.node.name == "loop":
+        elif node.attr in _LOOP_ATTRIBUTES and isinstance(node.node, nodes.Name) and node.node.name == "loop":
             self._shortcut(node.node, f"_.{node.attr}", "is LoopContext", f"getattr(_, {node.attr!r})", frame)
         else:
             self._key(node.node, node.attr, "getattr", frame)

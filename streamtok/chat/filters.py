@@ -7,7 +7,7 @@ from functools import partial, wraps
 from typing import Any
 
 from jinja2 import Environment, pass_environment
-from jinja2.defaults import DEFAULT_FILTERS
+from jinja2.filters import FILTERS as DEFAULT_FILTERS
 from jinja2.filters import make_attrgetter
 
 from streamtok.chat.tracking import call_method, derive, join_with, to_text

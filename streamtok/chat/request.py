@@ -154,7 +154,7 @@ def _plain(value: Any, depth: int) -> Any:
         return tuple([_plain(item, depth) for item in value])
     for kind, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
         if isinstance(value, kind):
-            return exact(value)  # type: ignore[operator]
+            return exact(value)  # type: ignore[arg-type]
     if type(value).__module__ == "numpy" and type(value).__name__ != "ndarray" and hasattr(value, "item"):
         return _plain(value.item(), depth)
     fields = _fields(value)

@@ -7,14 +7,15 @@ from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
 
 from jinja2 import TemplateSyntaxError, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
 from jinja2.utils import Namespace
 
 from streamtok.chat._marked import Marked, check_size, join
-from streamtok.chat.compiler import Compiler
+from streamtok.chat.compiler import DICT_ATTRIBUTES, NO_UNDERSCORES, Compiler
 from streamtok.chat.filters import FILTERS, check_widths, percent
 from streamtok.chat.meter import Meter
 from streamtok.chat.tracking import ITEM_SIZE, call_method, derive
@@ -31,17 +32,22 @@ _TEXT_METHODS = frozenset(name for name in dir(str) if not name.startswith(("_",
 
 
 class _Namespace(Namespace):
-    """Python looks up hooks such as `__html__` on it, so a template must not store any."""
+    """Jinja's, several times as fast, as it keeps ordinary attributes.
+
+    Python looks up hooks such as `__html__` among those, so none may start with an underscore. The compiler checks
+    the names that are assigned later.
+    """
+
+    __getattribute__ = object.__getattribute__
+    __setitem__ = object.__setattr__
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        for name, value in dict(*args, **kwargs).items():
-            self[name] = value
+        vars(self).update(*args, **kwargs)
+        if any(isinstance(name, str) and name.startswith("_") for name in vars(self)):
+            raise SecurityError(NO_UNDERSCORES)
 
-    def __setitem__(self, name: str, value: Any) -> None:
-        if isinstance(name, str) and name.startswith("_"):
-            raise SecurityError(f"a namespace cannot hold {name!r}, which starts with an underscore")
-        super().__setitem__(name, value)
+    def __repr__(self) -> str:
+        return f"<Namespace {vars(self)!r}>"
 
 
 class _Dict:
@@ -71,7 +77,7 @@ class _Formatter(SandboxedFormatter):
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = Compiler
-    concat = staticmethod(join)  # type: ignore[assignment]
+    concat = staticmethod(join)
     intercepted_binops = frozenset({"*", "**", "%"})
 
     def __init__(self) -> None:
@@ -90,18 +96,26 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         kind = type(obj)
-        if kind is dict and not hasattr(dict, attribute):
+        if kind is dict and attribute not in DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if (kind is str or kind is Marked) and attribute in _TEXT_METHODS:
             return getattr(obj, attribute)
-        if kind is _Namespace and attribute in (values := obj._Namespace__attrs):
+        if kind is _Namespace and attribute in (values := obj.__dict__):
             return values[attribute]
         return super().getattr(obj, attribute)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        if type(function) in (BuiltinMethodType, MethodType) and isinstance(function.__self__, str):
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if type(obj) is dict and type(argument) is str and argument not in DICT_ATTRIBUTES:
+            return obj[argument] if argument in obj else self.undefined(obj=obj, name=argument)
+        return super().getitem(obj, argument)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        kind = type(function)
+        if kind is BuiltinMethodType or (kind is MethodType and isinstance(function.__self__, str)):
             kwargs.pop("_loop_vars", None)
             kwargs.pop("_block_vars", None)
+            if not isinstance(function.__self__, str):
+                return function(*args, **kwargs)
             if function.__name__ in _PADDING_METHODS:
                 check_widths([*args, *kwargs.values()])
             return call_method(function.__self__, function.__name__, *args, **kwargs)

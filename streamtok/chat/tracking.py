@@ -138,8 +138,7 @@ def _add_two(left: Any, right: Any) -> Any:
         return add(add_any, left, right)
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
         check_size((len(left) + len(right)) * ITEM_SIZE)
-    # Without its marks, a string is called `str` in the error.
-    return operator.add(*(str(value) if isinstance(value, str) else value for value in (left, right)))
+    return left + right
 
 
 def _replace(text: str, old: str, new: str, /, count: int = -1) -> str:

@@ -94,6 +94,7 @@ def test_real_vocabularies(model):
         "{% for i in range(9) if i != 1 %}{% if i == 2 %}{% continue %}{% elif i > 4 %}{% break %}{% endif %}"
         "{{ loop.index }}{{ loop.length }}{{ loop.cycle('<|a|>', c) }}{% else %}no{% endfor %}",
         "{% for x in [[['<|a|>']], c] recursive %}{{ x if x is string else loop(x) }}{% endfor %}",
+        "{% set n = namespace({'a': 1}, self=c) %}{{ n }}{% set n.b %}<|a|>{% endset %}{{ n.b }}{{ n['a'] }}{{ n.x }}",
         "{% generation %}{% set c = 'in' %}<|a|>{{ c }}{% endgeneration %}{{ c }}",
         "{% raw %}<|a|>{{ c }}{% endraw %}{% block b %}<|a|>{% endblock %}{{ self.b() }}",
         "{{ bos_token + eos_token }}{{ pad_token is defined }}{{ strftime_now('%Y') }}{{ tools }}{{ documents }}",

@@ -48,7 +48,7 @@ def test_each_chat_of_a_batch_is_fitted():
     assert prompt([[user("a"), user("b")], [user("b")]], token_budget=len(short)) == [short, short]
 
 
-@pytest.mark.parametrize(("power", "most"), [(1, 5), (3, 6 + math.log2(2048))])
+@pytest.mark.parametrize(("power", "most"), [(1, 5), (3, 10 + math.log2(2048))])
 @pytest.mark.parametrize("kept", [1, 2, 700, 2047])
 def test_few_prompts_are_built(power, most, kept):
     built = []
