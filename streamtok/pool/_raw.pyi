@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from typing import Any, overload
 
 @overload
-def to_raw(texts: str) -> bytes: ...  # type: ignore[overload-overlap]
+def to_raw(texts: str) -> bytes: ...
 @overload
 def to_raw(texts: Iterable[Any]) -> list[Any]: ...
 @overload
