@@ -27,7 +27,7 @@ async def reply(request: Request, fields: dict[str, Any]) -> Response:
         if len(body) > (turns + 1) * _CHARS_A_TURN:
             turns += 1
             await checkpoint()
-    return Response(memoryview(body), media_type=MSGPACK if packed else JSON)
+    return Response(bytes(body), media_type=MSGPACK if packed else JSON)
 
 
 async def map_in_turns(convert: Callable[[Sequence[int]], Iterable[T]], ids: Sequence[int]) -> list[T]:

@@ -119,5 +119,5 @@ def test_a_long_reply_is_written_in_turns(accept, load):
     request = SimpleNamespace(headers={"accept": accept}, state=SimpleNamespace(sent_msgpack=False))
     fields = {"ids": list(range(500_000)), "rows": [[], [1] * 5000], "text": '中"\n' * 50_000, "none": [], "null": None}
     turns, response = turns_and_result(reply, request, fields)
-    assert load(bytes(response.body)) == fields
+    assert load(response.body) == fields
     assert turns > 20
