@@ -53,19 +53,20 @@ class Source:
     def lines(self) -> Iterator[tuple[int, list[str]]]:
         """Batches of lines without their ends, each with the number of its first."""
         number, held, held_size = 1, [""], 0
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for chunk in self.chunks("utf-8-sig"):
-            *ended, rest = chunk.split("\n")
+            *ended, rest = newlines.decode(chunk).split("\n")
             if held_size + len(ended[0] if ended else rest) > _MAX_LINE_CHARS:
                 raise self.error(number, f"the line has over {_MAX_LINE_CHARS:,} characters; divide it")
             if ended:
                 ended[0] = "".join([*held, ended[0]])
                 held, held_size = [], 0
-                yield number, [line.removesuffix("\r") for line in ended]
+                yield number, ended
                 number += len(ended)
             held.append(rest)
             held_size += len(rest)
-        if held_size:
-            yield number, ["".join(held).removesuffix("\r")]
+        if newlines.decode("", final=True) or held_size:
+            yield number, ["".join(held)]
 
     def records(self, field: str | None) -> Iterator[list[str]]:
         """Batches of documents: each line, or a field of each line of JSON that is not blank."""
@@ -80,11 +81,11 @@ class Source:
             record = json.loads(line, parse_int=float)  # No number is used, and an int may have too many digits.
         except json.JSONDecodeError as error:
             problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-            raise self.error(number, f"not JSON ({problem}); each line must be one object") from None
+            raise self.error(number, f"not JSON ({problem}); {_advice(line)}") from None
         except RecursionError:
             raise self.error(number, "the record is nested too deeply") from None
         if not isinstance(record, dict):
-            raise self.error(number, f"the line is {_kind(record)}; each line must be one object")
+            raise self.error(number, f"the line is {_kind(record)}; {_advice(line)}")
         if field not in record:
             raise self.error(number, f"the record has no field {field!r}, only {reprlib.repr(list(record))}")
         if not isinstance(text := record[field], str):
@@ -112,3 +113,8 @@ def _file(path: Path) -> Source:
 
 def _kind(value: object) -> str:
     return _JSON_TYPES.get(type(value), "a number")
+
+
+def _advice(line: str) -> str:
+    hint = ", which `jq -c '.[]'` makes of an array" if line.lstrip().startswith("[") else ""
+    return f"each line must be one object{hint}"

@@ -66,9 +66,9 @@ def test_search_matches_plain_text():
 
 def test_prune(tmp_path):
     tok, folder = load("gpt2"), tmp_path / "pruned"
-    arguments = "vocab", "prune", "-m", model_path("gpt2"), "--regex", r"\d{3}", "--token", " tok", "-o", folder
+    arguments = "vocab", "prune", "-m", model_path("gpt2"), "--regex", r"\d{3}", "--token", " play", "-o", folder
     removed = json.loads(output(*arguments, "--compact", "--json"))["removed"]
-    assert set(tok.convert_tokens_to_ids(["123", "Ġ2020", "Ġtok", "Ġtokens"])) < set(removed)
+    assert set(tok.convert_tokens_to_ids(["123", "Ġ2020", "Ġplay", "Ġplaying"])) < set(removed)
     pruned, id_map = Tokenizer.from_pretrained(folder), json.loads((folder / "id_map.json").read_text())
     assert len(pruned) == len(tok) - len(removed)
     assert pruned.encode("Hello world") == [id_map[str(i)] for i in tok.encode("Hello world")]

@@ -64,6 +64,7 @@ def test_records_as_windows_saves_them():
     saved = b'\xef\xbb\xbf{"t": "a"}\r\n\r\n{"t": "b"}\r\n\r\n'
     assert output("encode", "--field", "t", stdin=saved) == b"97\n98\n"
     assert output("encode", "--lines", stdin=b"\xef\xbb\xbfa\r\n\r\nb") == b"97\n\n98\n"
+    assert output("encode", "--lines", stdin=b"a\rb\r") == b"97\n98\n"
     assert output("decode", stdin=b"\xef\xbb\xbf[97,\r\n 98]\r\n\r\n") == b"ab"
 
 
@@ -71,12 +72,13 @@ def test_records_as_windows_saves_them():
     ("line", "message"),
     [
         (b'{"body": "cut', "not JSON"),
+        (b"[", "of an array"),
         (b'{"text": "a"}', "no field 'body', only ['text']"),
         (b'{"body": null}', "is null, not a string"),
         (b'{"body": "\xe9"}', "0xE9 is not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
     ],
-    ids=["cut", "field", "null", "latin-1", "deep"],
+    ids=["cut", "array", "field", "null", "latin-1", "deep"],
 )
 def test_a_bad_record_is_named_and_leaves_the_output_alone(records, tmp_path, line, message):
     path, texts = records
