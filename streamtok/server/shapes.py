@@ -11,8 +11,7 @@ from pydantic_core import ErrorDetails
 MAX_BATCH = 65_536
 MAX_MESSAGES = 10_000
 
-Id = Annotated[int, Field(ge=-(2**31), lt=2**32)]
-Ids = Annotated[list[Id], Field(fail_fast=True)]
+Ids = Annotated[list[int], Field(fail_fast=True)]
 Objects = Annotated[list[dict[str, Any]], Field(max_length=MAX_MESSAGES, fail_fast=True)]
 Marker = Annotated[str, Field(min_length=1, max_length=256)]
 Errors = Literal["replace", "ignore", "strict"]

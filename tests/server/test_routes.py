@@ -76,7 +76,7 @@ def test_batches(qwen):
 
 
 def test_unknown_ids(qwen):
-    assert post(qwen, "/detokenize", tokens=[9707, 151900, -1])["prompt"] == "Hello\ufffd\ufffd"
+    assert post(qwen, "/detokenize", tokens=[9707, 151900, -1, 2**70])["prompt"] == "Hello\ufffd\ufffd\ufffd"
     response = qwen.post("/detokenize", json={"tokens": [151900], "errors": "strict"})
     assert (response.status_code, "151900" in response.text) == (400, True)
 
@@ -171,7 +171,6 @@ def chat(**message):
         ("/tokenize/batch", {"prompts": [""] * 65_537}, "at most 65536"),
         ("/detokenize", {}, "tokens: Field required"),
         ("/detokenize", {"tokens": [1, True]}, "tokens.1: "),
-        ("/detokenize", {"tokens": [2**70]}, "tokens.0: "),
     ],
 )
 def test_a_wrong_body_gets_its_cause(qwen, route, body, cause):
