@@ -13,6 +13,7 @@ from typing import Literal
 MAX_TOKEN_ID = 2**21 - 2
 MAX_MERGES = 2**22 - 2
 MAX_TOKEN_CHARS = 2**14
+UNUSABLE_SCORE = -1e5
 
 Side = Literal["left", "right"]
 Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
@@ -190,12 +191,17 @@ class WordPiece:
 
 @dataclass(frozen=True)
 class Unigram:
-    """Take the tokens whose `scores`, listed by id, have the highest sum."""
+    """Take the tokens whose `scores`, listed by id, have the highest sum.
+
+    `as_sentencepiece` sums in single precision, which breaks ties in its own way, and never takes a token whose score
+    is `UNUSABLE_SCORE`.
+    """
 
     vocab: Mapping[str, int]
     scores: Sequence[float] = ()
     unk_id: int | None = None
     byte_fallback: bool = False
+    as_sentencepiece: bool = False
 
 
 Model = BPE | WordPiece | Unigram

@@ -58,8 +58,9 @@ class Tables:
         start, size = self._directory[name]
         return self._sections[start : start + size]
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._directory
+    def get(self, name: str) -> memoryview | None:
+        """A section that only some tokenizers have."""
+        return self[name] if name in self._directory else None
 
     def spec(self) -> Spec:
         """The whole spec, unpacked anew: slow for a large vocabulary."""

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 
 from streamtok.encode._basics cimport PADDING, Buffer, Span, prefetch, release, reserve
 from streamtok.encode._cache cimport (
-    COUNT_SHIFT, SHORT_BYTES, SHORT_IDS, Bucket, Cache, Key, LongSlot, Slot, bucket_of, fetch_long, holds, key_of,
+    COUNT_SHIFT, SHORT_BYTES, SHORT_IDS, Bucket, Key, LongSlot, Slot, bucket_of, fetch_long, holds, key_of,
     long_slot_of, open_cache, store_long, store_short,
 )
 from streamtok.encode.models._model cimport Job, Model

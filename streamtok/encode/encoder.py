@@ -94,7 +94,7 @@ class Encoder:
     def encode(
         self, text: str, mode: Mode = DEFAULT, *, continues: bool = False, veto: Veto | None = None
     ) -> "array[int]":
-        """The ids. `veto` can keep an added token from matching at some place; the text must then have no surrogates."""
+        """The ids. `veto` can keep an added token from matching at some place, in text without surrogates."""
         if self._needs_origins:
             return self._encode_traced(text, mode, continues, veto)
         text, ids = repair(text), array("I")

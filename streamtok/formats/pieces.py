@@ -16,8 +16,6 @@ from streamtok.formats.checks import checked_scores, numbered
 
 SPACE = "▁"
 
-_OUT_OF_REACH = -1e5
-
 
 class Kind(IntEnum):
     """The types of pieces, numbered alike in both formats."""
@@ -73,35 +71,21 @@ def bpe_spec(pieces: Pieces) -> spec.Spec:
 
 
 def unigram_spec(pieces: Pieces) -> spec.Spec:
-    """Text is covered by normal and user-defined pieces; the others get a score that no path takes."""
+    """Text is covered by normal and user-defined pieces. Sums run over the whole text, so it has no splitter."""
     vocab, scores = numbered(pieces.tokens), list(checked_scores(pieces.scores, "the vocabulary"))
-    usable = pieces.of_kind(Kind.NORMAL, Kind.USER_DEFINED)
     for i, kind in enumerate(pieces.kinds):
         if kind == Kind.USER_DEFINED:
             scores[i] = 0.1 * (len(pieces.tokens[i].encode()) - 1)
         elif kind != Kind.NORMAL:
-            scores[i] = _OUT_OF_REACH
-    added = _special(pieces, vocab)
-    # Any score beats an unknown character, so a control piece that holds one has to leave the model.
-    exposed = {token for token in pieces.of_kind(Kind.CONTROL, Kind.UNKNOWN) if not usable.keys() >= set(token)}
+            scores[i] = spec.UNUSABLE_SCORE
     model = spec.Unigram(
-        {token: i for token, i in vocab.items() if token not in exposed},
+        vocab,
         scores,
         unk_id=next(iter(pieces.of_kind(Kind.UNKNOWN).values()), None),
         byte_fallback=Kind.BYTE in pieces.kinds,
+        as_sentencepiece=True,
     )
-    words_stand_alone = SPACE in usable and not any(SPACE in token[1:] for token in usable)
-    normalizers = _normalizers(pieces)
-    splitters: tuple[spec.Splitter, ...] = (spec.Metaspace(prepend_scheme="never"),) if words_stand_alone else ()
-    # The usual settings, said without a pattern that looks at the ends of the text, so that long text can be cut.
-    # It takes a map that leaves no `▁` in the text.
-    is_usual = pieces.charsmap_name.startswith("nmt_") and pieces.add_dummy_prefix and pieces.remove_extra_whitespaces
-    if words_stand_alone and is_usual and pieces.charsmap:
-        normalizers, splitters = normalizers[:1], (spec.Split(" ", "Removed"), spec.Metaspace())
-    if model.byte_fallback and not usable.keys() >= set("<0x123456789ABCDEF>"):
-        # Byte pieces that are exposed in the same way must stay, so text that spells one is cut instead.
-        splitters += (spec.Split(spec.Regex("<(?=0x[0-9A-F]{2}>)"), "MergedWithPrevious"),)
-    return spec.Spec(model, added, normalizers, splitters, decoders=_decoders(pieces))
+    return spec.Spec(model, _special(pieces, vocab), _normalizers(pieces), decoders=_decoders(pieces))
 
 
 def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, str]:

@@ -149,7 +149,7 @@ cdef class BPE(Model):
             self.first_letters(job)
 
     cdef inline void first_bytes(self, Job *job) noexcept nogil:
-        """Bytes, or whole characters where a shortcut allows. A byte that has no token is dropped, as in `tokenizers`."""
+        """Bytes, or whole characters where a shortcut allows. A byte without a token is dropped, as in `tokenizers`."""
         cdef const uint8_t *text = job.text
         cdef uint32_t *ids = job.ids
         cdef uint32_t size = job.size, at = 0, count = 0, after, code
@@ -171,8 +171,20 @@ cdef class BPE(Model):
             at += 1
         job.count = count
         if job.spans:
-            for at in range(count):
-                job.spans[at] = Span(at, at + 1)
+            self.lay_bytes(job)
+
+    cdef void lay_bytes(self, Job *job) noexcept nogil:
+        """Each byte's span. `tokenizers` lays the spelled bytes end to end, so after a dropped one they slip back."""
+        cdef uint32_t at, count = 0, under = 0
+        cdef int overhang = 0  # How far the laid bytes reach into the spelling of the byte `under` them.
+        for at in range(job.size):
+            if self.byte_ids[job.text[at]] < NO_ID:
+                job.spans[count].start = under
+                overhang += spelled_size(job.text[at])
+                while overhang > 0 and overhang >= spelled_size(job.text[under]):
+                    overhang, under = overhang - spelled_size(job.text[under]), under + 1
+                job.spans[count].stop = under + (overhang > 0)
+                count += 1
 
     cdef void first_letters(self, Job *job) noexcept nogil:
         """Characters; for one that has no token, its bytes, or the unknown token, or nothing.
@@ -226,6 +238,10 @@ cdef class BPE(Model):
             job.count += 1
             at = after
         return True
+
+
+cdef inline int spelled_size(uint8_t byte) noexcept nogil:
+    return 1 if c"!" <= byte <= c"~" else 2
 
 
 cdef inline uint32_t lay(Job *job, uint32_t token, uint32_t start, uint32_t size) noexcept nogil:

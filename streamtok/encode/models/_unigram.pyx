@@ -1,11 +1,15 @@
 """Unigram: the split with the highest sum of scores, by Viterbi's algorithm. Among equals, the first found stays."""
 
 cimport cython
+from libc.math cimport fabs
 from libc.stdint cimport uint32_t
 
 from streamtok.encode._basics cimport NO_ID, Buffer, read_char, reserve
 from streamtok.encode._trie cimport ROOT, Edge, Trie, follow, open_trie
 from streamtok.encode.models._model cimport Job, Model, add_token
+
+cdef enum:
+    REBASE_PAST = 100_000
 
 
 cdef struct Path:  # The best way to reach a position, by its last token.
@@ -24,15 +28,17 @@ cdef class Unigram(Model):
     cdef const uint32_t[::1] byte_ids
     cdef uint32_t unknown
     cdef double unknown_score
+    cdef bint single_precision
 
     def __cinit__(
         self, trie, const double[::1] scores not None, const uint32_t[::1] byte_ids not None, uint32_t unknown,
-        double unknown_score,
+        double unknown_score, bint single_precision,
     ):
         if byte_ids.shape[0] != 256:
             raise ValueError("the table of bytes is damaged")
         self.section, self.scores, self.byte_ids = trie, scores, byte_ids
-        self.unknown, self.unknown_score = unknown, unknown_score
+        self.unknown, self.single_precision = unknown, single_precision
+        self.unknown_score = <float>unknown_score if single_precision else unknown_score
         open_trie(&self.trie, trie)
 
     cdef bint tokenize(self, Job *job, Buffer *scratch) noexcept nogil:
@@ -56,12 +62,14 @@ cdef class Unigram(Model):
         return True
 
     cdef void find_paths(self, const Job *job, Path *paths) noexcept nogil:
-        cdef uint32_t start = 0, second, at, node
+        cdef uint32_t start = 0, frontier = 0, second, at, node
         cdef const Edge *edge
         cdef bint known
         for at in range(job.size + 1):
             paths[at] = Path(0, NO_ID, 0)
         while start < job.size:
+            if self.single_precision and fabs(paths[start].score) > REBASE_PAST:
+                rebase(paths, start, frontier)
             at, second, node, known = start, start, ROOT, False
             read_char(job.text, &second)
             while at < job.size:
@@ -69,12 +77,20 @@ cdef class Unigram(Model):
                 if not edge:
                     break
                 if edge.value < self.scores.shape[0]:
-                    offer(&paths[at], paths[start].score + self.scores[edge.value], edge.value, start)
+                    self.offer(paths, start, at, edge.value, self.scores[edge.value])
+                    frontier = max(frontier, at)
                     known |= at == second
                 node = edge.node
             if not known:
-                offer(&paths[second], paths[start].score + self.unknown_score, self.unknown, start)
+                self.offer(paths, start, second, self.unknown, self.unknown_score)
             start = second
+
+    cdef void offer(self, Path *paths, uint32_t start, uint32_t stop, uint32_t token, double score) noexcept nogil:
+        score += paths[start].score
+        if self.single_precision:
+            score = <float>score
+        if paths[stop].token == NO_ID or score > paths[stop].score:
+            paths[stop] = Path(score, token, start)
 
     cdef void add_unknown(self, Job *job, uint32_t start, uint32_t stop) noexcept nogil:
         """A run of unknown characters: its token if it has one after all, else its bytes, else one unknown token."""
@@ -93,6 +109,9 @@ cdef class Unigram(Model):
             add_token(job, self.byte_ids[job.text[at]], start, stop)
 
 
-cdef inline void offer(Path *path, double score, uint32_t token, uint32_t start) noexcept nogil:
-    if path.token == NO_ID or score > path.score:
-        path[0] = Path(score, token, start)
+cdef void rebase(Path *paths, uint32_t start, uint32_t frontier) noexcept nogil:
+    """Count from zero again, as SentencePiece does before a sum loses too much precision."""
+    cdef double base = paths[start].score
+    cdef uint32_t at
+    for at in range(start, max(start, frontier) + 1):
+        paths[at].score = <float>(paths[at].score - base)

@@ -1,14 +1,15 @@
 """The tables of a BPE model, and the kernel on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from streamtok.encode._trie import build_trie
-from streamtok.encode.models.merges import number_merges
 from streamtok.encode.models import _bpe
 from streamtok.encode.models._pairs import PairTable, hash_pairs
-from streamtok.encode.models.alphabet import Alphabet
 from streamtok.encode.models._shortcuts import find_shortcuts
 from streamtok.encode.models._tokens import Tokens
+from streamtok.encode.models.alphabet import Alphabet
+from streamtok.encode.models.merges import number_merges
 from streamtok.packing import pack, unpack
 from streamtok.spec import BPE, Splitter
 from streamtok.tables import Tables
@@ -35,11 +36,11 @@ def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
         "bpe.shortcuts": shortcuts.tobytes(),
         "bpe.letters": build_trie(alphabet.letters),
     }
-    if model.ignore_merges:
-        pieces = {tokens[number].decode("latin-1"): number for number in unreached}
-        sections["bpe.unmerged"] = build_trie(pieces)
-    elif not alphabet.on_bytes and alphabet.covers_all and alphabet.spells_all_of(merges.lefts, merges.rights):
-        sections["bpe.joins"] = tokens.joins(merges.lefts, merges.rights)
+    wholes = {tokens[number]: number for number in unreached} if model.ignore_merges else {}
+    if wholes:
+        sections["bpe.unmerged"] = build_trie({piece.decode("latin-1"): number for piece, number in wholes.items()})
+    if not alphabet.on_bytes and alphabet.covers_all and alphabet.spells_all_of(merges.lefts, merges.rights):
+        sections["bpe.joins"] = _keeping_whole(tokens.joins(merges.lefts, merges.rights), wholes)
     return sections
 
 
@@ -56,6 +57,17 @@ def open_bpe(tables: Tables) -> _bpe.BPE:
         byte_ids=tables["bpe.byte_ids"].cast("I"),
         shortcuts=tables["bpe.shortcuts"].cast("Q"),
         letters=tables["bpe.letters"],
-        unmerged=tables["bpe.unmerged"] if "bpe.unmerged" in tables else None,
+        unmerged=tables.get("bpe.unmerged"),
         **unpack(tables["bpe.options"]),
     )
+
+
+def _keeping_whole(joins: bytes, wholes: Iterable[bytes]) -> bytes:
+    """Also join within and around these tokens, so that a unit is one of them only if its whole piece is."""
+    table = bytearray(joins)
+    for token in wholes:
+        if len(token.decode()) > 1:
+            table[token[0] :: 256] = table[token[-1] << 8 : token[-1] + 1 << 8] = b"\1" * 256
+            for left, right in pairwise(token):
+                table[left << 8 | right] = True
+    return bytes(table)

@@ -10,7 +10,7 @@ from streamtok.encode.models.alphabet import fallback_ids
 from streamtok.encode.models.bpe import compile_bpe, open_bpe
 from streamtok.errors import LoadError
 from streamtok.packing import pack, unpack
-from streamtok.spec import BPE, Spec, Unigram, WordPiece
+from streamtok.spec import BPE, UNUSABLE_SCORE, Spec, Unigram, WordPiece
 from streamtok.tables import Tables
 
 _UNKNOWN_PENALTY = 10.0  # How far below the least likely token SentencePiece scores an unknown character.
@@ -23,7 +23,7 @@ class OpenModel(NamedTuple):
     vocab_size: int
     max_id: int
     on_bytes: bool
-    joins: bytes | None
+    joins: bytes
 
 
 def compile_model(spec: Spec) -> dict[str, bytes]:
@@ -43,7 +43,7 @@ def open_model(tables: Tables) -> OpenModel:
     model = tables.outline.model
     vocab_size, max_id = unpack(tables["model.sizes"])
     if isinstance(model, BPE):
-        joins = bytes(tables["bpe.joins"]) if "bpe.joins" in tables else None
+        joins = bytes(tables.get("bpe.joins") or b"")
         return OpenModel(open_bpe(tables), vocab_size, max_id, unpack(tables["bpe.options"])["on_bytes"], joins)
     kernel: Model
     if isinstance(model, WordPiece):
@@ -51,7 +51,7 @@ def open_model(tables: Tables) -> OpenModel:
     else:
         scores, byte_ids = tables["unigram.scores"].cast("d"), tables["unigram.byte_ids"].cast("I")
         kernel = _unigram.Unigram(tables["unigram.trie"], scores, byte_ids, *unpack(tables["unigram.options"]))
-    return OpenModel(kernel, vocab_size, max_id, on_bytes=False, joins=None)
+    return OpenModel(kernel, vocab_size, max_id, on_bytes=False, joins=b"")
 
 
 def _compile_wordpiece(model: WordPiece) -> dict[str, bytes]:
@@ -64,17 +64,23 @@ def _compile_wordpiece(model: WordPiece) -> dict[str, bytes]:
 def _compile_unigram(model: Unigram) -> dict[str, bytes]:
     if model.unk_id is None or not 0 <= model.unk_id < len(model.scores):
         raise LoadError("model.unk_id: a Unigram model needs an unknown token, to encode any text")
-    scores = array("d", map(_as_tokenizers_reads, model.scores))
+    if model.as_sentencepiece:
+        scores = array("d", iter(array("f", model.scores)))
+        usable = {token: number for token, number in model.vocab.items() if scores[number] != UNUSABLE_SCORE}
+        lowest = min(map(scores.__getitem__, usable.values()), default=0)
+    else:
+        scores = array("d", map(_as_tokenizers_reads, model.scores))
+        usable, lowest = dict(model.vocab), min(scores)
     return {
-        "unigram.trie": build_trie(model.vocab),
+        "unigram.trie": build_trie(usable),
         "unigram.scores": scores.tobytes(),
         "unigram.byte_ids": fallback_ids(model.vocab, model.byte_fallback).tobytes(),
-        "unigram.options": pack((model.unk_id, min(scores) - _UNKNOWN_PENALTY)),
+        "unigram.options": pack((model.unk_id, lowest - _UNKNOWN_PENALTY, model.as_sentencepiece)),
     }
 
 
 def _as_tokenizers_reads(score: float) -> float:
-    """Its JSON parser rounds the digits and then scales them, which can change the last bit, and that bit breaks ties."""
+    """Its JSON parser rounds the digits and then scales them. That can change the last bit, which breaks ties."""
     digits, _, exponent = repr(float(score)).partition("e")
     whole, _, fraction = digits.partition(".")
     significand, scale = float(whole + fraction), int(exponent or 0) - len(fraction)

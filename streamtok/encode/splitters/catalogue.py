@@ -25,6 +25,7 @@ _KNOWN: dict[str, tuple[str, dict[str, Any]]] = {
     known_patterns.DEEPSEEK_NUMBERS: ("numbers", {"max_digits": 3}),
     known_patterns.DEEPSEEK_CJK: ("cjk", {}),
 }
+_LITERAL = r"(?:[^\\^$.|?*+()\[\]{}]|\\[\\^$.|?*+()\[\]{}])++"
 _GAPLESS = ("gpt2", "cl100k", "o200k")  # These match all of any text, so keeping the matches keeps everything.
 
 
@@ -60,21 +61,27 @@ def units(joins: bytes) -> Scan:
 
 def _split(split: spec.Split) -> Step:
     pattern = split.pattern
-    if isinstance(pattern, spec.Regex):
-        source = pattern.source.replace("\r", r"\r").replace("\n", r"\n")
-        keeps_matches = split.behavior == "Removed" and split.invert
-        if source in _KNOWN and (split.behavior == "Isolated" or (keeps_matches and _KNOWN[source][0] in _GAPLESS)):
-            return _known(source)
-        from streamtok.encode.patterns import compile_pattern, find_spans
+    if isinstance(pattern, str):
+        return _at_literals([pattern], split)
+    source = pattern.source.replace("\r", r"\r").replace("\n", r"\n")
+    keeps_matches = split.behavior == "Removed" and split.invert
+    if source in _KNOWN and (split.behavior == "Isolated" or (keeps_matches and _KNOWN[source][0] in _GAPLESS)):
+        return _known(source)
+    if re.fullmatch(f"{_LITERAL}(?:\\|{_LITERAL})*", pattern.source):
+        return _at_literals([re.sub(r"\\(.)", r"\1", text) for text in re.findall(_LITERAL, pattern.source)], split)
 
-        return Search(partial(find_spans, compile_pattern(pattern)), split.behavior, split.invert, lambda a, b: None)
+    from streamtok.encode.patterns import compile_pattern, find_spans
 
-    literal = re.compile(re.escape(pattern))
+    return Search(partial(find_spans, compile_pattern(pattern)), split.behavior, split.invert, lambda a, b: None)
+
+
+def _at_literals(literals: list[str], split: spec.Split) -> Search:
+    pattern, chars = re.compile("|".join(map(re.escape, literals))), frozenset("".join(literals))
     return Search(
-        lambda text: (match.span() for match in literal.finditer(text)),
+        lambda text: (match.span() for match in pattern.finditer(text)),
         split.behavior,
         split.invert,
-        lambda a, b: None if not pattern or a in pattern or b in pattern else False,
+        lambda a, b: False if chars and chars.isdisjoint((a, b)) else None,
     )
 
 
@@ -102,7 +109,8 @@ def _after_word(a: str, b: str) -> bool | None:
     """In all the known patterns, a piece ends before a space that follows a visible character, and after a word."""
     if b == " " and unicode.class_of(a) not in _WHITE:
         return True
-    return True if unicode.class_of(a) in _LETTERS and unicode.class_of(b) not in (*_LETTERS, unicode.MARK) and b != "'" else None
+    goes_on = b == "'" or unicode.class_of(b) in (*_LETTERS, unicode.MARK)
+    return True if unicode.class_of(a) in _LETTERS and not goes_on else None
 
 
 def _outside_numbers(a: str, b: str) -> bool | None:

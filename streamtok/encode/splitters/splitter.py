@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from streamtok.encode._engine import MAX_SCANNERS, Chain
+from streamtok.encode.splitters._scanner import Scanner
 from streamtok.encode.splitters.steps import Prefix, Scan, Search, Step
 from streamtok.encode.traced import Traced
 
@@ -23,7 +24,7 @@ class Splitter:
         self._all_steps = list(steps)
         self._steps = [*(steps[:-1] if on_bytes else steps), *([units] if units else [])]
         self.leading = list(self._steps)
-        scanners = []
+        scanners: list[Scanner] = []
         while self.leading and isinstance(last := self.leading[-1], Scan) and len(scanners) < MAX_SCANNERS:
             scanners.append(last.scanner)
             self.leading.pop()

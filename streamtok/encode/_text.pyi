@@ -1,0 +1,2 @@
+def repair(text: str) -> str:
+    """The text with each surrogate pair joined and each lone surrogate made U+FFFD."""
