@@ -12,11 +12,6 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile("quick")
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    # pytest-asyncio warns when this is unset, and warnings are errors.
-    parser.addini("asyncio_default_fixture_loop_scope", "the event loop scope of async fixtures", default="function")
-
-
 def pytest_configure(config: pytest.Config) -> None:
     cache = tempfile.TemporaryDirectory(prefix="streamtok-cache-", ignore_cleanup_errors=True)
     environment = pytest.MonkeyPatch()
