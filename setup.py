@@ -7,6 +7,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
+# The kernels count on the vectorizer, so the level is not left to CFLAGS. The sanitizers' build sets its own.
+FLAGS = os.environ.get("STREAMTOK_CFLAGS", "-O3 -g0").split()
 
 kernels = [
     Extension(
@@ -14,7 +16,8 @@ kernels = [
         [str(source)],
         include_dirs=[str(source.parent)],
         depends=[str(header) for header in source.parent.glob("*.h")],
-        extra_compile_args=["-O3", "-g0"],
+        extra_compile_args=FLAGS,
+        extra_link_args=FLAGS,
     )
     for source in sorted(Path("streamtok").rglob("*.pyx"))
 ]

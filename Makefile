@@ -1,0 +1,64 @@
+# Every target makes the virtual environment and installs what it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+KERNELS := $(shell find streamtok -name '*.pyx' -o -name '*.pxd')
+HEADERS := $(shell find streamtok -name '*.h')
+
+.PHONY: demo test test-heavy test-all lint sanitize fuzz check-install bench clean
+.SECONDARY:
+
+demo: $(VENV)/.built
+	@$(BIN)/streamtok demo $(ARGS)
+
+test: $(VENV)/.group-test
+	$(BIN)/pytest -m "not heavy" $(ARGS)
+
+test-heavy: $(VENV)/.group-test $(VENV)/.group-heavy
+	$(BIN)/pytest -m heavy $(ARGS)
+
+test-all: test test-heavy
+
+lint: $(VENV)/.group-test $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@$(BIN)/cython-lint $(KERNELS)
+	$(BIN)/mypy
+
+sanitize: $(VENV)/.group-test $(VENV)/.group-kernels
+	scripts/sanitize.sh $(BIN)/python
+
+FUZZ_SECONDS ?= 60
+fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
+	$(BIN)/python -m fuzz.loaders -max_total_time=$(FUZZ_SECONDS)
+	$(BIN)/python -m fuzz.kernels -max_total_time=$(FUZZ_SECONDS)
+
+check-install: $(VENV)/.group-kernels
+	scripts/check_install.sh $(BIN)/python
+
+bench: $(VENV)/.group-test
+	@mkdir -p build
+	$(BIN)/python -m benchmarks.compare --json build/race.json $(ARGS)
+	$(BIN)/python -m benchmarks.chart build/race.json build/race.svg
+ifndef ARGS
+	for name in scaling streaming chat pool server; do $(BIN)/python -m benchmarks.$$name || exit; done
+endif
+
+clean:
+	rm -rf build dist *.egg-info $(VENV)/.built
+	find streamtok -name '*.so' -delete -o -name '*.c' -delete
+
+$(VENV)/.created:
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q "pip>=25.1"
+	@touch $@
+
+$(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(KERNELS) $(HEADERS)
+	@echo "Compiling the kernels, which takes a few minutes on two cores."
+	$(BIN)/pip install -q -e ".[all]"
+	$(BIN)/python -m compileall -q streamtok
+	@touch $@
+
+$(VENV)/.group-%: pyproject.toml | $(VENV)/.built
+	$(BIN)/pip install -q --group $*
+	@touch $@
