@@ -19,6 +19,7 @@ LAYOUT_VERSION = 1
 
 _MAGIC = b"streamtok%03d" % LAYOUT_VERSION
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")
+_CHECKED_FROM = len(_MAGIC) + 4
 _ALIGNMENT = 64
 
 Sections = Mapping[str, bytes]
@@ -32,10 +33,9 @@ class Tables:
         if len(self.image) < _HEADER.size:
             raise ValueError("the tables are cut off")
         magic, checksum, directory_size = _HEADER.unpack_from(self.image)
-        body = self.image[_HEADER.size :]
-        if magic != _MAGIC or checksum != zlib.crc32(body):
+        if magic != _MAGIC or checksum != zlib.crc32(self.image[_CHECKED_FROM:]):
             raise ValueError("the tables are damaged, or of another version")
-        self._directory: dict[str, tuple[int, int]] = unpack(body[:directory_size])
+        self._directory: dict[str, tuple[int, int]] = unpack(self.image[_HEADER.size :][:directory_size])
         self._sections = self.image[_aligned(_HEADER.size + directory_size) :]
         self.outline: Spec = unpack(self["outline"])
         """The spec without the model's vocabulary, merges and scores: all that encoding needs beside the sections."""
@@ -52,7 +52,8 @@ class Tables:
             size += len(parts[-1])
         listing = pack(directory)
         body = b"".join([listing.ljust(_aligned(_HEADER.size + len(listing)) - _HEADER.size, b"\0"), *parts])
-        return cls(_HEADER.pack(_MAGIC, zlib.crc32(body), len(listing)) + body)
+        checksum = zlib.crc32(body, zlib.crc32(len(listing).to_bytes(4, "little")))
+        return cls(_HEADER.pack(_MAGIC, checksum, len(listing)) + body)
 
     def __getitem__(self, name: str) -> memoryview:
         start, size = self._directory[name]

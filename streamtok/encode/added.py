@@ -23,14 +23,9 @@ class AddedTokens:
         self, text: str, split_special_tokens: bool, veto: Veto | None = None
     ) -> Iterator[tuple[int, int, int | None]]:
         """The text as `(start, stop, id)`, where the stretches between tokens have no id. None is empty."""
-        done = at = 0
-        while match := self.find(text, at):
-            start, at, index = match
-            token, stop = self._tokens[index], at
+        done = 0
+        for start, stop, token in self._matches(text, veto):
             if (split_special_tokens and token.special) or (token.single_word and _is_in_word(text, start, stop)):
-                continue
-            if veto and veto(token, start, stop):
-                at = start + 1
                 continue
             if token.lstrip:
                 while start > done and unicode.has(text[start - 1], unicode.SPACE):
@@ -47,6 +42,21 @@ class AddedTokens:
             done = stop
         if done < len(text):
             yield done, len(text), None
+
+    def _matches(self, text: str, veto: Veto | None) -> Iterator[tuple[int, int, AddedToken]]:
+        """A match that is vetoed hides nothing: neither a shorter token at its start, nor one that starts within it."""
+        at = 0
+        while match := self.find(text, at):
+            start, stop, index = match
+            while veto and veto(self._tokens[index], start, stop):
+                shorter = self.find(text[start : stop - 1])
+                if shorter is None or shorter[0]:
+                    at = start + 1
+                    break
+                stop, index = start + shorter[1], shorter[2]
+            else:
+                yield start, stop, self._tokens[index]
+                at = stop
 
     def cut(self, before: str, after: str) -> tuple[str, str] | None:
         """The windows on both sides of a position, up to the nearest tokens; None if a token might reach it."""

@@ -48,7 +48,8 @@ def random_bpe(rng, *, on_bytes, **options):
             merges.append((word[at - 1], word[at]))
             tokens.append(word[at - 1] + word[at].removeprefix(prefix))
             word[at - 1 : at + 1] = tokens[-1:]
-    merges.sort(key=lambda merge, order=itertools.count(): next(order) + rng.choice((0, 0, 0, 60)) * rng.random())
+    order = itertools.count()
+    merges.sort(key=lambda _: next(order) + rng.choice((0, 0, 0, 60)) * rng.random())
     tokens += ["<unk>", "sts", "bab"]
     if options.get("byte_fallback"):
         tokens += [f"<0x{byte:02X}>" for byte in range(rng.choice((256, 256, 0xE0)))]

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from streamtok.encode._basics cimport NO_ID, Buffer, Span, lowest_bit, read_char, release, reserve
 from streamtok.encode._trie cimport ROOT, Edge, Trie, follow, open_trie
-from streamtok.encode.models._heap cimport Symbol, merge_with_heap
+from streamtok.encode.models._heap cimport Merged, merge_in_windows
 from streamtok.encode.models._model cimport Job, Model, add_token
 from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge
 from streamtok.encode.models._rounds cimport GROUP, MAX_SYMBOLS, NARROW, WIDE, Word, key_for, merge_in_rounds, open_word
@@ -223,21 +223,16 @@ cdef class BPE(Model):
         return start == stop
 
     cdef bint merge_long(self, Job *job, Buffer *scratch, uint32_t *last_merge) noexcept nogil:
-        cdef size_t count = job.count
-        cdef uint32_t at, after
-        if not reserve(scratch, (count + 2) * (sizeof(Symbol) + 2 * sizeof(uint64_t))):
-            return False
-        cdef Symbol *symbols = <Symbol *>scratch.data
-        last_merge[0] = merge_with_heap(&self.pairs, job.ids, count, symbols, <uint64_t *>(symbols + count + 2))
-        at, job.count = 1, 0
-        while at <= count:
-            after = symbols[at].next
-            job.ids[job.count] = symbols[at].token
+        cdef Py_ssize_t count = merge_in_windows(&self.pairs, job.ids, job.count, scratch, last_merge), i
+        cdef const Merged *merged = <Merged *>scratch.data
+        cdef uint32_t start = 0
+        for i in range(count):
+            job.ids[i] = merged[i].token
             if job.spans:
-                job.spans[job.count] = Span(job.spans[at - 1].start, job.spans[after - 2].stop)
-            job.count += 1
-            at = after
-        return True
+                job.spans[i] = Span(job.spans[start].start, job.spans[merged[i].stop - 1].stop)
+                start = merged[i].stop
+        job.count = count
+        return count >= 0
 
 
 cdef inline int spelled_size(uint8_t byte) noexcept nogil:

@@ -1,10 +1,22 @@
-# Merging for a piece of any length, in O(n log n): the symbols are a linked list, and the merges wait in a heap.
-# A merge makes its neighbours' entries stale. They stay in the heap and are dropped when they come up.
+# Merging for a piece of any length: the symbols are a linked list, and the merges wait in a heap. A merge makes its
+# neighbours' entries stale. They stay in the heap and are dropped when they come up.
+#
+# Tokens are the encoding of a text exactly if every two neighbours are the encoding of their own text. So a long piece
+# is merged in windows that fit the processor's cache, each starting at the last token taken from the one before. If
+# that token comes out the same again, the two windows join up; if not, everything is redone in wider ones.
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from streamtok.encode._basics cimport NO_ID
+from streamtok.encode._basics cimport NO_ID, Buffer, reserve
 from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, find_merge
+
+cdef enum:
+    FIRST_WINDOW = 2048
+
+
+cdef struct Merged:
+    uint32_t token
+    uint32_t stop  # In first symbols.
 
 
 cdef struct Symbol:  # The list has a NO_ID symbol at each end.
@@ -75,3 +87,31 @@ cdef inline uint32_t merge_with_heap(
         consider(pairs, symbols, symbols[at].previous, &heap)
         consider(pairs, symbols, at, &heap)
     return last
+
+
+cdef inline Py_ssize_t merge_in_windows(
+    const Pairs *pairs, const uint32_t *tokens, size_t count, Buffer *scratch, uint32_t *last_merge
+) noexcept nogil:
+    """Leave the result as `Merged` at the start of `scratch`, and return its length, or -1 if memory ran out."""
+    cdef size_t width = min(count, <size_t>FIRST_WINDOW), start = 0, done = 0, size, reach, at
+    cdef Merged *merged
+    cdef Symbol *symbols
+    while count:
+        if not reserve(scratch, count * sizeof(Merged) + (width + 2) * (sizeof(Symbol) + 2 * sizeof(uint64_t))):
+            return -1
+        merged = <Merged *>scratch.data
+        symbols = <Symbol *>(merged + count)
+        size = min(width, count - start)
+        last_merge[0] = merge_with_heap(pairs, tokens + start, size, symbols, <uint64_t *>(symbols + size + 2))
+        reach = size if start + size == count else size - size // 8  # What follows may yet change the last tokens.
+        at = symbols[1].next if done else 1
+        if done and start + at - 1 != merged[done - 1].stop or at > reach or symbols[at].next > reach + 1:
+            width, start, done = min(count, 8 * width), 0, 0
+            continue
+        while at <= reach and symbols[at].next <= reach + 1:
+            merged[done] = Merged(symbols[at].token, start + symbols[at].next - 1)
+            at, done = symbols[at].next, done + 1
+        if start + size == count:
+            break
+        start = merged[done - 2].stop if done > 1 else 0
+    return done

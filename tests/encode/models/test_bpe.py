@@ -1,6 +1,7 @@
 import io
 import random
 from base64 import b64encode
+from itertools import pairwise
 
 import pytest
 import tiktoken
@@ -54,3 +55,23 @@ def test_merges_that_tie_go_leftmost_first():
 def test_a_merge_of_unknown_tokens_is_refused():
     with pytest.raises(LoadError, match=r"model\.merges.*'ab'"):
         compile_spec(Spec(BPE({"a": 0, "b": 1}, [("a", "b")])))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_pieces_longer_than_a_window_equal_tokenizers(seed):
+    rng = random.Random(seed)
+    tok, oracle = pair(tokenizers.Tokenizer(random_bpe(rng, on_bytes=False)))
+    for text in (random_text(rng, 3000), random_text(rng, 2) * 5000):
+        expected = oracle.encode(text)
+        trace = tok._encoder.trace(text)
+        assert (tok.encode(text), trace.offsets) == (expected.ids, expected.offsets)
+
+
+def test_the_end_of_a_long_piece_can_change_its_start():
+    """Each merge ranks before the one to its left, so the last letter decides how all the others pair up."""
+    letters = [chr(0x4E00 + number) for number in range(6001)]
+    merges = list(pairwise(letters))[::-1]
+    vocab = {token: number for number, token in enumerate([*letters, *map("".join, merges)])}
+    tok, oracle = pair(tokenizers.Tokenizer(models.BPE(vocab, merges)))
+    for text in ("".join(letters), "".join(letters[:-1])):
+        assert tok.encode(text) == oracle.encode(text).ids
