@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.data import CORPORA, corpus_path, model_path
 
 RUNS = {"a": "a", "space": " ", "newline": "\n", "^": "^", "中": "中", "combining marks": "\u0301\u0323"}
-SMALL, LARGE = 200_000, 2_000_000
+SMALL, LARGE = 1_000_000, 10_000_000
 
 
 def megabytes(field: str) -> float:

@@ -1,6 +1,5 @@
 """Specs and their parts as msgpack, which unlike pickle runs no code when it is read."""
 
-from dataclasses import is_dataclass
 from typing import Any
 
 import msgpack
@@ -8,7 +7,7 @@ import msgpack
 from streamtok import spec
 
 _PART = 1
-_CLASSES = {name: part for name, part in vars(spec).items() if isinstance(part, type) and is_dataclass(part)}
+_CLASSES = {part.__name__: part for part in spec.Part.__subclasses__()}
 
 
 def pack(value: object) -> bytes:

@@ -8,7 +8,7 @@ Pickles store these classes by name and field. Add fields with defaults; never r
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar, dataclass_transform
 
 MAX_TOKEN_ID = 2**21 - 2
 MAX_MERGES = 2**22 - 2
@@ -19,9 +19,30 @@ Side = Literal["left", "right"]
 Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 PrependScheme = Literal["always", "first", "never"]
 
+_Class = TypeVar("_Class")
 
-@dataclass(frozen=True)
-class Regex:
+
+class Part:
+    """Compared, hashed and shown by its fields. Generating that for each class would take much of a worker's start."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _frozen(part: type[_Class]) -> type[_Class]:
+    return dataclass(frozen=True, eq=False, repr=False)(part)
+
+
+@_frozen
+class Regex(Part):
     """A pattern in Oniguruma's dialect. Where a pattern may also be a `str`, that is literal text."""
 
     source: str
@@ -30,30 +51,30 @@ class Regex:
 # Normalizers
 
 
-@dataclass(frozen=True)
-class UnicodeForm:
+@_frozen
+class UnicodeForm(Part):
     """Unicode normalization."""
 
     form: Literal["NFC", "NFD", "NFKC", "NFKD"]
 
 
-@dataclass(frozen=True)
-class Lowercase:
+@_frozen
+class Lowercase(Part):
     """Lower each character on its own."""
 
 
-@dataclass(frozen=True)
-class StripAccents:
+@_frozen
+class StripAccents(Part):
     """Drop combining marks."""
 
 
-@dataclass(frozen=True)
-class Nmt:
+@_frozen
+class Nmt(Part):
     """Drop control characters and turn odd white space into spaces."""
 
 
-@dataclass(frozen=True)
-class BertNormalizer:
+@_frozen
+class BertNormalizer(Part):
     """BERT's clean-up. `strip_accents=None` follows `lowercase`."""
 
     clean_text: bool = True
@@ -62,31 +83,31 @@ class BertNormalizer:
     lowercase: bool = True
 
 
-@dataclass(frozen=True)
-class Strip:
+@_frozen
+class Strip(Part):
     """Drop white space at the ends."""
 
     left: bool
     right: bool
 
 
-@dataclass(frozen=True)
-class Prepend:
+@_frozen
+class Prepend(Part):
     """Put `text` before any text that is not empty."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Replace:
+@_frozen
+class Replace(Part):
     """Replace every match; as a decoder, within each token."""
 
     pattern: str | Regex
     content: str
 
 
-@dataclass(frozen=True)
-class Precompiled:
+@_frozen
+class Precompiled(Part):
     """SentencePiece's character map. `tokenizers` applies it by grapheme, SentencePiece itself by longest match."""
 
     charsmap: bytes
@@ -99,8 +120,8 @@ Normalizer = UnicodeForm | Lowercase | StripAccents | Nmt | BertNormalizer | Str
 # Splitters, which `tokenizer.json` calls pre-tokenizers
 
 
-@dataclass(frozen=True)
-class Split:
+@_frozen
+class Split(Part):
     """Split at a pattern; `behavior` says what becomes of each match."""
 
     pattern: str | Regex
@@ -108,16 +129,16 @@ class Split:
     invert: bool = False
 
 
-@dataclass(frozen=True)
-class ByteLevel:
+@_frozen
+class ByteLevel(Part):
     """Split by GPT-2's pattern if `use_regex`, and spell each byte as one printable character."""
 
     add_prefix_space: bool = False
     use_regex: bool = True
 
 
-@dataclass(frozen=True)
-class Metaspace:
+@_frozen
+class Metaspace(Part):
     """Spell spaces as `replacement`, and split before each if `split`; as a decoder, the reverse."""
 
     replacement: str = "▁"
@@ -125,30 +146,30 @@ class Metaspace:
     split: bool = True
 
 
-@dataclass(frozen=True)
-class BertSplit:
+@_frozen
+class BertSplit(Part):
     """Split at white space and around each punctuation character."""
 
 
-@dataclass(frozen=True)
-class Whitespace:
+@_frozen
+class Whitespace(Part):
     """Keep runs of word characters and runs of other visible characters."""
 
 
-@dataclass(frozen=True)
-class WhitespaceSplit:
+@_frozen
+class WhitespaceSplit(Part):
     """Split at white space."""
 
 
-@dataclass(frozen=True)
-class Digits:
+@_frozen
+class Digits(Part):
     """Split off digits, one by one or in runs."""
 
     individual: bool = False
 
 
-@dataclass(frozen=True)
-class Punctuation:
+@_frozen
+class Punctuation(Part):
     """Split at each punctuation character."""
 
     behavior: Behavior = "Isolated"
@@ -160,8 +181,8 @@ Splitter = Split | ByteLevel | Metaspace | BertSplit | Whitespace | WhitespaceSp
 # Models
 
 
-@dataclass(frozen=True)
-class BPE:
+@_frozen
+class BPE(Part):
     """Byte-pair encoding: merge the best adjacent pair, the leftmost among equals, until none is left.
 
     Either `merges` lists the pairs, best first, or `ranks` lists the tokens that any two neighbours may merge into,
@@ -179,8 +200,8 @@ class BPE:
     end_of_word_suffix: str = ""
 
 
-@dataclass(frozen=True)
-class WordPiece:
+@_frozen
+class WordPiece(Part):
     """Take the longest token again and again; a word that cannot be covered is one unknown token."""
 
     vocab: Mapping[str, int]
@@ -189,8 +210,8 @@ class WordPiece:
     max_input_chars_per_word: int = 100
 
 
-@dataclass(frozen=True)
-class Unigram:
+@_frozen
+class Unigram(Part):
     """Take the tokens whose `scores`, listed by id, have the highest sum.
 
     `as_sentencepiece` sums in single precision, which breaks ties in its own way, and never takes a token whose score
@@ -210,38 +231,38 @@ Model = BPE | WordPiece | Unigram
 # Decoders, with `Replace` and `Metaspace` from above
 
 
-@dataclass(frozen=True)
-class ByteLevelDecoder:
+@_frozen
+class ByteLevelDecoder(Part):
     """Turn the printable spelling back into bytes."""
 
 
-@dataclass(frozen=True)
-class WordPieceDecoder:
+@_frozen
+class WordPieceDecoder(Part):
     """Join tokens with spaces, except those that start with `prefix`."""
 
     prefix: str = "##"
     cleanup: bool = True
 
 
-@dataclass(frozen=True)
-class SuffixDecoder:
+@_frozen
+class SuffixDecoder(Part):
     """Turn the end-of-word suffix into a space, except in the last token: `BPEDecoder` in `tokenizer.json`."""
 
     suffix: str = "</w>"
 
 
-@dataclass(frozen=True)
-class ByteFallback:
+@_frozen
+class ByteFallback(Part):
     """Turn tokens such as `<0x0A>` into their byte."""
 
 
-@dataclass(frozen=True)
-class Fuse:
+@_frozen
+class Fuse(Part):
     """Join all tokens into one."""
 
 
-@dataclass(frozen=True)
-class StripDecoder:
+@_frozen
+class StripDecoder(Part):
     """Drop up to `start` leading and `stop` trailing `content` characters from each token."""
 
     content: str
@@ -255,8 +276,8 @@ Decoder = ByteLevelDecoder | WordPieceDecoder | SuffixDecoder | ByteFallback | F
 # The rest
 
 
-@dataclass(frozen=True)
-class AddedToken:
+@_frozen
+class AddedToken(Part):
     """A token that is matched in the text before the model sees it. Its id may also be in the model's vocabulary."""
 
     id: int
@@ -268,16 +289,16 @@ class AddedToken:
     rstrip: bool = False
 
 
-@dataclass(frozen=True)
-class Slot:
+@_frozen
+class Slot(Part):
     """One place in a model's input: the first text (`"A"`), the second (`"B"`), or the id of a special token."""
 
     content: Literal["A", "B"] | int
     type_id: int = 0
 
 
-@dataclass(frozen=True)
-class Framing:
+@_frozen
+class Framing(Part):
     """The post-processor: the special tokens around one text or a pair, and whether offsets leave out spaces."""
 
     single: tuple[Slot, ...] = (Slot("A"),)
@@ -286,8 +307,8 @@ class Framing:
     add_prefix_space: bool = False
 
 
-@dataclass(frozen=True)
-class Config:
+@_frozen
+class Config(Part):
     """Names and defaults, as in `tokenizer_config.json`. No table depends on them.
 
     `special_tokens` maps roles, such as `"eos_token"`, to tokens. A lone chat template is named `"default"`.
@@ -307,8 +328,8 @@ class Config:
     truncation_length: int | None = None
 
 
-@dataclass(frozen=True)
-class Spec:
+@_frozen
+class Spec(Part):
     """A whole tokenizer. `decoders=None` joins tokens with spaces."""
 
     model: Model

@@ -102,7 +102,7 @@ class Results:
         if name == "input_ids":
             return (self._to_list(part.ids(texts)) for part in _parts(row, _SLICE_TOKENS))
         if name != "offset_mapping":
-            return (part.spread(assembly._CONSTANT_IN_RUNS[name]) for part in _parts(row, _SLICE_TOKENS))
+            return (part.spread(assembly.CONSTANT_IN_RUNS[name]) for part in _parts(row, _SLICE_TOKENS))
         return (
             Row(row.sample, [piece]).gather(partial(self._offsets, places, piece.start > run.start), lambda _: (0, 0))
             for run in row.runs

@@ -17,7 +17,7 @@ Samples = Sequence[Sequence["array[int]"]]
 """For each sample, the ids of its one or two texts."""
 Traces = Sequence[Sequence[Trace]]
 
-_CONSTANT_IN_RUNS: dict[str, Callable[[Run], int]] = {
+CONSTANT_IN_RUNS: dict[str, Callable[[Run], int]] = {
     "token_type_ids": lambda run: run.type_id,
     "attention_mask": lambda run: int(not run.is_padding),
     "special_tokens_mask": lambda run: int(run.text is None),
@@ -55,7 +55,7 @@ def assemble(
         elif name == "overflow_to_sample_mapping":
             fields[name] = [row.sample for row in rows]
         elif name != "offset_mapping":
-            fields[name] = [row.spread(_CONSTANT_IN_RUNS[name]) for row in rows]
+            fields[name] = [row.spread(CONSTANT_IN_RUNS[name]) for row in rows]
         elif traces is None:
             raise ValueError("there are no offsets for ids that were not encoded from one text")
         else:

@@ -1,8 +1,8 @@
 """The few steps that every splitter is made of: some respell each piece, and the others divide it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from streamtok.encode.splitters._scanner import Scanner
 from streamtok.encode.traced import Traced
@@ -15,8 +15,7 @@ CutRule = Callable[[str, str], bool | None]
 side alone is divided as it is in the whole, None if neither is certain."""
 
 
-@dataclass(frozen=True)
-class Prefix:
+class Prefix(NamedTuple):
     """Put `text` before each piece that does not start with it; if `first_only`, only at the start of the input."""
 
     text: str
@@ -34,8 +33,7 @@ class Prefix:
         return [Traced(self.text + piece.text, [piece.origins[0], *piece.origins], piece.base)]
 
 
-@dataclass(frozen=True)
-class MarkSpaces:
+class MarkSpaces(NamedTuple):
     """Spell each space as `marker`."""
 
     marker: str
@@ -50,8 +48,7 @@ class MarkSpaces:
         return [piece._replace(text=piece.text.replace(" ", self.marker))]
 
 
-@dataclass(frozen=True)
-class SpellBytes:
+class SpellBytes(NamedTuple):
     """Spell each byte as one printable character."""
 
     def apply(self, pieces: list[str]) -> list[str]:
@@ -64,8 +61,7 @@ class SpellBytes:
         return [Traced(spell(piece.text.encode()), origins, piece.base)]
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(NamedTuple):
     """Divide with a compiled scanner."""
 
     scanner: Scanner
@@ -80,8 +76,7 @@ class Scan:
         return [piece.part(*span) for span in self.scanner.spans(piece.text)]
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     """Divide at the matches that `find` gives, as `behavior` says."""
 
     find: Callable[[str], Iterable[Span]]
