@@ -58,17 +58,23 @@ cdef class Engine:
         """The ids of one text."""
         cdef Workspace work = self.take(False)
         try:
-            run(work, chain, text)
+            split(work, chain, text, 0)
+            finish(work)
             return self.ints.make_list(<uint32_t *>work.ids.data, work.count)
         finally:
             give_back(work)
 
     def encode_into(self, list texts not None, Chain chain not None, array.array ids not None):
         """Append the ids of each text."""
+        cdef uint32_t at = 0
         cdef Workspace work = self.take(False)
         try:
-            for text in texts:
-                run(work, chain, text)
+            for text in texts:  # Side by side in one buffer, so that short texts share their batches.
+                at = split(work, chain, text, at)
+                if at >= LONG_TEXT:
+                    finish(work)
+                    at = 0
+            finish(work)
             append_ids(work, ids)
         finally:
             give_back(work)
@@ -77,7 +83,8 @@ cdef class Engine:
         """Append the ids of a text, and return the characters that each touches, as `(start, stop)`."""
         cdef Workspace work = self.take(True)
         try:
-            run(work, chain, text)
+            split(work, chain, text, 0)
+            finish(work)
             append_ids(work, ids)
             return char_spans(<uint8_t *>work.text.data, <Span *>work.spans.data, work.count)
         finally:
@@ -107,15 +114,22 @@ cdef int append_ids(Workspace work, array.array ids) except -1:
     return array.extend_buffer(ids, <char *>work.ids.data, work.count) if work.count else 0
 
 
-cdef int run(Workspace work, Chain chain, str text) except -1:
-    cdef uint32_t size = copy_utf8(text, &work.text)
+cdef Py_ssize_t split(Workspace work, Chain chain, str text, uint32_t at) except -1:
+    """Copy a text to `at` in the workspace, split it, and return where it ends. Its last pieces may still wait."""
+    cdef uint32_t stop = copy_utf8(text, &work.text, at)
     cdef bint done
-    if size < LONG_TEXT:
-        done = descend(work, chain, 0, 0, size) and work.resolve()
+    if stop - at < LONG_TEXT:
+        done = descend(work, chain, 0, at, stop)
     else:
         with nogil:
-            done = descend(work, chain, 0, 0, size) and work.resolve()
+            done = descend(work, chain, 0, at, stop) and work.resolve()
     if not done:
+        raise MemoryError
+    return stop
+
+
+cdef int finish(Workspace work) except -1:
+    if not work.resolve():
         raise MemoryError
     return 0
 
@@ -125,9 +139,9 @@ cdef bint descend(Workspace work, Chain chain, int level, uint32_t at, uint32_t 
     cdef const uint8_t *text = <uint8_t *>work.text.data
     cdef Pieces outer
     cdef uint32_t i
-    if not chain.length and stop:
+    if not chain.length and at < stop:
         add_piece(&work.pieces, at, stop)
-        return True
+        return work.pieces.count < BATCH or work.resolve()
     while at < stop:
         if level == chain.length - 1:
             at = scan(chain.rules[level], text, at, stop, &work.pieces)

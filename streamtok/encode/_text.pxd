@@ -14,5 +14,5 @@ ctypedef fused unit:
     unsigned short
     unsigned int
 
-cdef Py_ssize_t copy_utf8(str text, Buffer *buffer) except -1
+cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1
 cdef uint32_t count_chars(const uint8_t *text, uint32_t size) noexcept nogil

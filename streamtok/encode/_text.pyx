@@ -38,23 +38,24 @@ cdef bint has_surrogate(unit *chars, Py_ssize_t size) noexcept nogil:
     return found
 
 
-cdef Py_ssize_t copy_utf8(str text, Buffer *buffer) except -1:
-    """Put the text's UTF-8 and the padding in the buffer, and return the size without the padding."""
+cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1:
+    """Put the text's UTF-8 and the padding in the buffer from `at` on, and return where the text ends."""
     cdef Py_ssize_t length = len(text), size
     cdef int kind = PyUnicode_KIND(text)
     cdef int widest = 1 if PyUnicode_IS_ASCII(text) else min(kind + 1, 4)
     cdef void *chars = PyUnicode_DATA(text)
     if length > MAX_CHARS:
         raise InputTooLongError(f"{length:,} characters is over the limit of {MAX_CHARS:,}; use encode_chunks")
-    if not reserve(buffer, length * widest + PADDING):
+    if not reserve(buffer, at + length * widest + PADDING):
         raise MemoryError
+    cdef uint8_t *out = <uint8_t *>buffer.data + at
     if length < LONG_TEXT:
-        size = write_text(chars, widest, length, <uint8_t *>buffer.data)
+        size = write_text(chars, widest, length, out)
     else:
         with nogil:
-            size = write_text(chars, widest, length, <uint8_t *>buffer.data)
-    memset(<uint8_t *>buffer.data + size, 0, PADDING)
-    return size
+            size = write_text(chars, widest, length, out)
+    memset(out + size, 0, PADDING)
+    return at + size
 
 
 cdef Py_ssize_t write_text(void *chars, int widest, Py_ssize_t length, uint8_t *out) noexcept nogil:

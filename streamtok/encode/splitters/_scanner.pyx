@@ -52,7 +52,7 @@ cdef class Scanner:
         cdef uint32_t at = 0, counted = 0, start, stop = 0, size, i
         cdef list result = []
         try:
-            size = copy_utf8(text, &buffer)
+            size = copy_utf8(text, &buffer, 0)
             while at < size:
                 pieces.count = 0
                 at = scan(&self.rules, <uint8_t *>buffer.data, at, size, &pieces)
