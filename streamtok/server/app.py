@@ -15,13 +15,16 @@ from starlette.exceptions import HTTPException
 from streamtok import AsyncTokenizer, Tokenizer, __version__
 from streamtok.server import monitoring, routes, streaming
 from streamtok.server.service import Service
-from streamtok.server.writing import JSON, MSGPACK, error_reply
+from streamtok.server.writing import error_reply
 
 MAX_BODY_BYTES = 32 * 2**20
 
 _PLAYGROUND = Path(__file__).with_name("playground")
 _PAGE_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'self'"
-_DESCRIPTION = "A tokenizer for clients of vLLM and llama.cpp. The WebSocket at `/stream` turns ids into deltas."
+_DESCRIPTION = (
+    "A tokenizer for clients of vLLM and llama.cpp. Any body may also be sent as `application/msgpack`. "
+    "The WebSocket at `/stream` turns ids into deltas."
+)
 
 
 def create_app(
@@ -63,11 +66,8 @@ def create_app(
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds what FastAPI cannot see: msgpack, and the key."""
+        """Adds the key, which is checked before FastAPI sees a request."""
         schema = super().openapi()
-        for operation in (path["post"] for path in schema["paths"].values() if "post" in path):
-            for content in (operation["requestBody"]["content"], operation["responses"]["200"]["content"]):
-                content[MSGPACK] = content[JSON]
         if self.state.service.api_key:
             schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
             schema["security"] = [{"key": []}]

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-TESTS = "".join(path.read_text("utf-8") for path in HERE.glob("test_*.py"))
-SCRIPTS = [path for path in sorted(HERE.parents[1].glob("examples/*.py")) if f'"{path.name}"' not in TESTS]
+TESTED = tuple(path.stem.removeprefix("test_") for path in HERE.glob("test_*.py"))  # test_ray.py covers ray_*.py
+SCRIPTS = [path for path in sorted(HERE.parents[1].glob("examples/*.py")) if not path.stem.startswith(TESTED)]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
