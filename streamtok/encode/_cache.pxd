@@ -84,8 +84,11 @@ cdef inline void store_short(Bucket *bucket, Key key, const uint32_t *ids, uint6
 
 
 cdef inline LongSlot *long_slot_of(const Cache *cache, const uint8_t *text, uint32_t size) noexcept nogil:
-    """Where a piece of more than SHORT_BYTES belongs, judged by its ends and its middle."""
-    cdef uint64_t hashed = mix(mix(load(text), load(text + size - 8)) + size, load(text + size // 2 - 4))
+    """Where a piece of more than SHORT_BYTES belongs."""
+    cdef uint64_t hashed = size ^ load(text + size - 8)
+    cdef uint32_t word
+    for word in range(min(size, <uint32_t>LONG_ROOM) // 8):
+        hashed = mix(hashed ^ hashed >> 32, load(text + 8 * word))
     return cache.long_slots + (hashed >> 44 & cache.long_mask)
 
 
