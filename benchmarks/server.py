@@ -60,7 +60,8 @@ def serve(name: str, port: int, workers: int) -> None:
     else:
         import uvicorn
 
-        uvicorn.run(peer_app(name.endswith("thread")), port=port, log_level="warning")
+        # A stall can outlast the default keep-alive, and uvicorn then drops the probes that waited through it.
+        uvicorn.run(peer_app(name.endswith("thread")), port=port, log_level="warning", timeout_keep_alive=600)
 
 
 @contextmanager
