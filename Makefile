@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
 KERNELS := $(shell find streamtok -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find streamtok -name '*.h')
 
