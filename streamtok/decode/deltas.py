@@ -63,11 +63,19 @@ class DeltaDecoder:
 
     def push(self, token_id: SupportsIndex, /) -> list[Delta]:
         """Take one id, and return the deltas that have become final: possibly none."""
-        return self.push_many([token_id])
+        if type(token_id) is not int or not self._is_ordinary(token_id):
+            return self._run(Ids([token_id]).tolist(), last=False)
+        text = self._text.push(token_id)
+        self.token_count += 1
+        if text and not is_mid_character(self._text) and self._begins_nothing(text):
+            return [Delta(text, [token_id], self._channel, self._segment)]
+        self._read_text(token_id, text)
+        return self._collect()
 
     def push_many(self, ids: TokenIds, /) -> list[Delta]:
         """Take a list, array or CPU tensor of ids, and return the deltas that have become final."""
-        return self._run(Ids(ids).tolist(), last=False)
+        step = ids[0] if type(ids) is list and len(ids) == 1 else ids
+        return self.push(step) if type(step) is int else self._run(Ids(ids).tolist(), last=False)
 
     def finish(self) -> list[Delta]:
         """End the stream, and return what was held back and the last delta; nothing if it had ended already."""
@@ -83,6 +91,26 @@ class DeltaDecoder:
     def __deepcopy__(self, memo: object) -> Self:
         return copy.copy(self)
 
+    def _is_ordinary(self, token_id: int) -> bool:
+        """Whether nothing is held back, and this id can only add text. Most are so, and need no positions."""
+        options = self._options
+        return not (
+            self._held
+            or self._waiting
+            or self._stop_node
+            or self.finish_reason
+            or options.errors == "strict"
+            or token_id in options.stop_token_ids
+            or token_id in self._channels.exits[self._channel].by_id
+            or (options.max_tokens is not None and self.token_count + 1 >= options.max_tokens)
+            or (options.skip_special_tokens and self._table.is_special(token_id))
+        )
+
+    def _begins_nothing(self, text: str) -> bool:
+        """Whether new text neither holds a marker or a stop, nor ends in the start of one."""
+        markers, stops = self._channels.exits[self._channel].by_text, self._options.stops
+        return not ((markers and markers.scan(0, text)[0]) or (stops and stops.scan(0, text)[0]))
+
     def _run(self, ids: list[int], *, last: bool) -> list[Delta]:
         if self.finish_reason:
             return []
@@ -92,6 +120,9 @@ class DeltaDecoder:
             vars(self).update(vars(trial))
         else:
             self._take(ids, last)
+        return self._collect()
+
+    def _collect(self) -> list[Delta]:
         deltas = [Delta("".join(texts), ids, channel, segment) for texts, ids, channel, segment in self._ready]
         self._ready.clear()
         return self._with_ending(deltas) if self.finish_reason else deltas
@@ -142,9 +173,11 @@ class DeltaDecoder:
         elif self._options.skip_special_tokens and self._table.is_special(token_id):
             self._read_hidden(token_id)
         else:
-            text = self._text.push(token_id)
-            self._waiting.append((self._end + len(text) + is_mid_character(self._text), token_id))
-            self._append(text)
+            self._read_text(token_id, self._text.push(token_id))
+
+    def _read_text(self, token_id: int, text: str) -> None:
+        self._waiting.append((self._end + len(text) + is_mid_character(self._text), token_id))
+        self._append(text)
 
     def _read_marker(self, token_id: int, marker: str) -> None:
         broken = break_character(self._text)

@@ -70,7 +70,7 @@ def check_options(
             f"a stream has no option {next(iter(unknown))!r}; it takes {known}, "
             "and a stream of deltas also channels and start_channel"
         )
-    stops = () if stop is None else (stop,) if isinstance(stop, str | bytes) else tuple(stop)
+    stops = () if stop is None else (stop,) if isinstance(stop, str | bytes | int) else tuple(stop)
     return Options(
         _indexable(prompt_ids),
         skip_special_tokens,

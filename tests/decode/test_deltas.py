@@ -5,7 +5,7 @@ import re
 import pytest
 
 from streamtok import DecodeError, Delta
-from tests.decode.spelled import grouped, ids_of, random_ids, random_options
+from tests.decode.spelled import grouped, ids_of, random_ids, random_options, special_id
 from tests.support import load
 
 # Qwen 2 has a token for each marker of TOOL and TURN, special for TURN alone, and none for those of THINK.
@@ -180,3 +180,21 @@ def test_forks_and_failed_calls_leave_a_stream_alone():
 def test_wrong_channels_are_refused_before_any_id_is_read(options, error):
     with pytest.raises(error):
         load("qwen2").iter_deltas([], **options)
+
+
+@pytest.mark.parametrize("name", ["qwen2", "mistral"])
+def test_the_short_way_for_a_plain_int_gives_the_same_deltas(name):
+    tok, rng = load(name), random.Random(name)
+    special = tok.decode(special_id(name))
+    for _ in range(1500):
+        options = random_options(rng, name) | {"skip_special_tokens": rng.random() < 0.5}
+        options["channels"] = rng.choice([None, {"inner": ("a<", "b b")}, {"inner": (special, "\n")}])
+        short, long = tok.delta_stream(**options), tok.delta_stream(**options)
+        for token_id in random_ids(rng, name, 20):
+            assert short.push(token_id) == long.push_many((token_id,))
+        assert (short.finish(), short.token_count) == (long.finish(), long.token_count)
+
+
+def test_a_stop_id_given_as_a_stop_string_is_refused():
+    with pytest.raises(TypeError, match="must be a str, not int"):
+        load("qwen2").delta_stream(stop=151645)
