@@ -9,7 +9,7 @@ from typing import Any
 
 from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
-from streamtok.formats.framing import bos_eos_framing
+from streamtok.formats.framing import bert_framing, bos_eos_framing
 from streamtok.formats.options import ROLES
 from streamtok.formats.settings import Settings
 from streamtok.spec import (
@@ -17,6 +17,7 @@ from streamtok.spec import (
     BertNormalizer,
     BertSplit,
     ByteLevel,
+    Framing,
     Metaspace,
     Prepend,
     Spec,
@@ -53,20 +54,24 @@ def with_settings(spec: Spec, settings: Settings, *, believe_ids: bool) -> Spec:
         **{role: token and token.content for role, token in settings.roles.items()},
     }
     roles |= {role: unmatched.get(role, str) for role in unmatched.values if not roles.get(role)}
+    values = settings.values
+    if settings.family == "distilbert":  # It has BERT's tokenizer, but its model takes no type ids.
+        values = {"model_input_names": ("input_ids", "attention_mask")} | values
     config = replace(
         spec.config,
         special_tokens={role: token for role, token in roles.items() if token},
         additional_special_tokens=tuple(token.content for token in settings.additional),
         chat_templates=settings.templates or spec.config.chat_templates,
-        **{name: settings.values[name] for name in _CONFIG_FIELDS if name in settings.values},
+        **{name: values[name] for name in _CONFIG_FIELDS if name in values},
     )
     return replace(spec, added_tokens=added, config=config)
 
 
-def with_switches(spec: Spec, switches: Mapping[str, Any]) -> Spec:
-    """The spec with the options that change its pipeline."""
+def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, Any]) -> Spec:
+    """The spec with the switches that change its pipeline: those that its files state, and over them the options."""
+    switches = {**stated, **options}
     if isinstance(spec.model, WordPiece):
-        return _with_bert_switches(spec, spec.model, switches)
+        return _with_cls_sep(_with_bert_switches(spec, spec.model, switches, options), switches)
     if "add_prefix_space" in switches:
         spec = _with_prefix_space(spec, switches["add_prefix_space"])
     if "add_bos_token" in switches or "add_eos_token" in switches:
@@ -111,17 +116,17 @@ def _usual_roles(added: tuple[AddedToken, ...], family: str) -> dict[str, str]:
     return roles
 
 
-def _with_bert_switches(spec: Spec, model: WordPiece, switches: Mapping[str, Any]) -> Spec:
-    changes = {field: switches[name] for name, field in _BERT_NORMALIZER_FIELDS.items() if name in switches}
-    normalizers, splitters = spec.normalizers, spec.splitters
+def _with_bert_switches(spec: Spec, model: WordPiece, switches: Mapping[str, Any], options: Mapping[str, Any]) -> Spec:
+    normalizers, splitters, wanted = spec.normalizers, spec.splitters, switches
+    if switches.get("do_basic_tokenize") is False:  # BERT then normalizes nothing, so only the caller can ask for it.
+        normalizers, splitters, wanted = (), (WhitespaceSplit(),), options
+    elif switches.get("do_basic_tokenize") and splitters == (WhitespaceSplit(),):
+        normalizers, splitters = normalizers or (BertNormalizer(),), (BertSplit(),)
+    changes = {field: wanted[name] for name, field in _BERT_NORMALIZER_FIELDS.items() if name in wanted}
     if changes:
         if not any(isinstance(part, BertNormalizer) for part in normalizers):
             normalizers = (*normalizers, BertNormalizer(False, False, None, False))
         normalizers = tuple(replace(p, **changes) if isinstance(p, BertNormalizer) else p for p in normalizers)
-    if switches.get("do_basic_tokenize") is False:
-        normalizers, splitters = (), (WhitespaceSplit(),)
-    elif switches.get("do_basic_tokenize") and splitters == (WhitespaceSplit(),):
-        normalizers, splitters = normalizers or (BertNormalizer(),), (BertSplit(),)
 
     names = ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word")
     model = replace(model, **{name: switches[name] for name in names if switches.get(name) is not None})
@@ -131,9 +136,16 @@ def _with_bert_switches(spec: Spec, model: WordPiece, switches: Mapping[str, Any
     if decoders and "continuing_subword_prefix" in switches:
         prefix = model.continuing_subword_prefix
         decoders = tuple(replace(p, prefix=prefix) if isinstance(p, WordPieceDecoder) else p for p in decoders)
+    return replace(spec, model=model, normalizers=normalizers, splitters=splitters, decoders=decoders)
 
+
+def _with_cls_sep(spec: Spec, switches: Mapping[str, Any]) -> Spec:
+    """Frame texts with the tokens that are named, which may be new to the vocabulary."""
     framing, slots = spec.framing, spec.framing.single
-    if len(slots) == 3 and slots[1].content == "A":
+    both = ("cls_token", "sep_token")
+    if framing == Framing() and any(map(switches.get, both)) and all(map(spec.config.special_tokens.get, both)):
+        framing = bert_framing(_id_of(spec, "cls_token"), _id_of(spec, "sep_token"))
+    elif len(slots) == 3 and slots[1].content == "A":
         roles = {slots[0].content: "cls_token", slots[2].content: "sep_token"}
         ids = {old: _id_of(spec, role) for old, role in roles.items() if switches.get(role)}
         single, pair = (
@@ -141,7 +153,7 @@ def _with_bert_switches(spec: Spec, model: WordPiece, switches: Mapping[str, Any
             for each in (framing.single, framing.pair)
         )
         framing = replace(framing, single=single, pair=pair)
-    return replace(spec, model=model, normalizers=normalizers, splitters=splitters, decoders=decoders, framing=framing)
+    return replace(spec, framing=framing)
 
 
 def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:

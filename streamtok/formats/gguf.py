@@ -34,7 +34,7 @@ def read_gguf(metadata: Fields) -> spec.Spec:
     model = ggml.get("model", str)
     if model not in ("gpt2", "llama", "t5", "bert"):
         raise ggml.error("model", f"is {model!r}, which is not supported; gpt2, llama, t5 and bert are")
-    pieces = _pieces(ggml)
+    pieces = _pieces(ggml, space_prefix=model == "llama" and not architecture.startswith("gemma"))
     if model == "bert":
         pieces = replace(pieces, tokens=_wordpieces(pieces))
     ids = {role: ggml.get(key, int) for role, key in _ROLE_KEYS.items() if ggml.values.get(key) not in _NO_TOKEN}
@@ -64,7 +64,8 @@ def _framed(
     return replace(whole, framing=framing, config=spec.Config(special_tokens=roles_of(pieces.tokens, ids)))
 
 
-def _pieces(ggml: Fields) -> Pieces:
+def _pieces(ggml: Fields, *, space_prefix: bool) -> Pieces:
+    """`space_prefix` says what the family does if the file is silent."""
     tokens = ggml.list_of("tokens", str)
     scores = ggml.get("scores", list, [0.0] * len(tokens))
     kinds = ggml.list_of("token_type", int) or [Kind.NORMAL] * len(tokens)
@@ -77,7 +78,7 @@ def _pieces(ggml: Fields) -> Pieces:
         scores,
         kinds,
         bytes(byte & 0xFF for byte in ggml.list_of("precompiled_charsmap", int)),
-        ggml.get("add_space_prefix", bool, ggml.get("model", str) == "llama"),
+        ggml.get("add_space_prefix", bool, space_prefix),
         ggml.get("remove_extra_whitespaces", bool, False),
     )
 

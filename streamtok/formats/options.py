@@ -1,5 +1,6 @@
 """The options of a load. Those that shape the tokenizer are plain data, since they are part of the cache's key."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -67,6 +68,8 @@ def _check_value(name: str, value: Any) -> None:
         raise ValueError(f'{name} must be "left" or "right", not {value!r}')
     if type(value) is int and value < 1:
         raise ValueError(f"{name} must be positive, not {value}")
+    if name == "max_input_chars_per_word" and value > sys.maxsize:
+        raise ValueError(f"{name} must be at most {sys.maxsize}, not {value}")
     if name == "clean_up_tokenization_spaces" and value:
         raise ValueError("clean_up_tokenization_spaces=True is an option of decode(), not of the tokenizer")
     if isinstance(value, list | tuple | dict) and not all(isinstance(item, str) for item in value):

@@ -35,7 +35,7 @@ def read_spec(source: Source, options: Options) -> Spec:
         spec, is_complete = _read(container, source, settings, options)
         _check_options_apply(options, container, spec)
         spec = with_settings(spec, settings, believe_ids=not is_complete)
-        spec = with_switches(spec, options if is_complete else {**settings.values, **options})
+        spec = with_switches(spec, {} if is_complete else settings.switches(), options)
         check_added_tokens(spec)
     return spec
 

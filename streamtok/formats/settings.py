@@ -52,6 +52,10 @@ class Settings:
         token = self.roles.get(name)
         return token.content if token else default
 
+    def switches(self) -> dict[str, Any]:
+        """What may change a pipeline, under the names of the options."""
+        return self.values | {role: token.content for role, token in self.roles.items() if token}
+
 
 def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     """The settings of the companions, and over them the options."""

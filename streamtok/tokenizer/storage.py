@@ -9,13 +9,13 @@ from streamtok.formats.files import StrPath, blame, gather, locate
 from streamtok.formats.options import HUB, checked
 from streamtok.loading import load_packed, load_source
 from streamtok.packing import pack, unpack
-from streamtok.tokenizer.core import Core
+from streamtok.tokenizer.defaults import Defaults
 
 _BUILTIN = Path(__file__).parent.parent / "data" / "builtin"
 _PICKLE_FORMAT = 1
 
 
-class Storage(Core):
+class Storage(Defaults):
     """The ways into and out of a tokenizer."""
 
     @classmethod
@@ -59,7 +59,9 @@ class Storage(Core):
         """
         from streamtok.formats.saving import save
 
-        return save(replace(self._tables.spec(), config=self._config), Path(folder))
+        # The saved class is a generic one, for which `transformers` would not know that BERT needs type ids.
+        config = replace(self._config, model_input_names=tuple(self.model_input_names))
+        return save(replace(self._tables.spec(), config=config), Path(folder))
 
     # A pickle holds the packed spec and nothing compiled, so that every later release can open it.
 

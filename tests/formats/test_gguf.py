@@ -132,3 +132,14 @@ def test_without_gguf_the_error_gives_the_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "streamtok.formats.gguf_metadata", raising=False)
     with pytest.raises(LoadError, match=r'pip install "streamtok\[formats\]"'):
         Tokenizer.from_file(io.BytesIO(b"GGUF"))
+
+
+@pytest.mark.parametrize(("architecture", "tokens"), [("llama", ["▁a"]), ("gemma", ["a"])])
+def test_a_file_that_is_silent_on_the_first_space_follows_its_family(architecture, tokens, tmp_path):
+    metadata = {
+        "model": "llama",
+        "tokens": ["<unk>", "<s>", "</s>", "▁a", "▁", "a"],
+        "scores": [0.0, 0.0, 0.0, -1.0, -2.0, -3.0],
+        "token_type": [2, 3, 3, 1, 1, 1],
+    }
+    assert Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", architecture, metadata)).tokenize("a") == tokens

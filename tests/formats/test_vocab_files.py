@@ -2,7 +2,7 @@ import io
 import json
 
 import pytest
-from transformers import BertTokenizer, CLIPTokenizer
+from transformers import AutoTokenizer, BertTokenizer, CLIPTokenizer
 
 from streamtok import LoadError, Tokenizer
 from streamtok.spelling import ALPHABET
@@ -112,3 +112,38 @@ def test_the_config_beside_vocab_txt_counts(tmp_path):
 def test_other_text_is_not_taken_for_a_vocabulary():
     with pytest.raises(LoadError, match="no known format"):
         Tokenizer.from_file(io.BytesIO(b"# A readme\nwith some lines\n"))
+
+
+def from_vocab_txt(**options):
+    return Tokenizer.from_file(io.BytesIO(VOCAB_TXT.encode()), **options)
+
+
+def test_a_cls_token_that_is_new_still_frames_the_text(tmp_path):
+    write_files(tmp_path, {"vocab.txt": VOCAB_TXT, "tokenizer_config.json": {"cls_token": "<c>"}})
+    expected = BertTokenizer.from_pretrained(tmp_path).encode("hello", "world")
+    assert expected[0] == len(WORDPIECES)
+    for tok in Tokenizer.from_pretrained(tmp_path), from_vocab_txt(cls_token="<c>"):
+        assert tok.encode("hello", "world") == expected
+
+
+def test_without_basic_tokenizing_only_the_caller_turns_lowering_on(tmp_path):
+    config = {"do_lower_case": True, "do_basic_tokenize": False}
+    stated = Tokenizer.from_pretrained(write_files(tmp_path, {"vocab.txt": VOCAB_TXT, "tokenizer_config.json": config}))
+    assert (stated.do_lower_case, stated.tokenize("Hello Hello,")) == (False, ["Hello", "[UNK]"])
+    asked = from_vocab_txt(**config)
+    assert (asked.do_lower_case, asked.tokenize("Hello Hello,")) == (True, ["hello", "[UNK]"])
+
+
+def test_a_word_limit_that_no_text_could_reach_is_refused():
+    with pytest.raises(ValueError, match="max_input_chars_per_word must be at most"):
+        from_vocab_txt(max_input_chars_per_word=10**30)
+
+
+@pytest.mark.parametrize(("family", "has_types"), [("bert", True), ("distilbert", False)])
+def test_type_ids_follow_the_family_and_survive_saving(family, has_types, tmp_path):
+    tok = Tokenizer.from_pretrained(
+        write_files(tmp_path, {"vocab.txt": VOCAB_TXT, "config.json": {"model_type": family}})
+    )
+    tok.save_pretrained(tmp_path / "saved")
+    for each in tok, Tokenizer.from_pretrained(tmp_path / "saved"), AutoTokenizer.from_pretrained(tmp_path / "saved"):
+        assert ("token_type_ids" in each("hello", "world")) == has_types
