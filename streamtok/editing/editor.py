@@ -52,7 +52,10 @@ class VocabularyEditor:
 
     def token_to_id(self, token: str | bytes) -> int | None:
         """The id of a token, or None."""
-        return self._draft.id_of(_to_bytes(token))
+        try:
+            return self._draft.id_of(_to_bytes(token))
+        except UnicodeEncodeError:  # No token holds a surrogate.
+            return None
 
     def id_to_token(self, token_id: SupportsIndex) -> bytes | None:
         """The bytes of a token, or None."""

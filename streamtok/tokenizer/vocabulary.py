@@ -83,6 +83,9 @@ class Vocabulary(Core):
             return self.vocab_size + sum(token_id >= self.vocab_size for token_id in self._added_tokens)
         return self.vocab_size + sum(token not in self._tables.vocab for token in self._added_ids)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.kind}, {len(self):,} tokens>"
+
     def __bool__(self) -> bool:
         return True
 
@@ -103,7 +106,7 @@ class Vocabulary(Core):
     def convert_tokens_to_ids(self, tokens: Iterable[str]) -> list[int | None]: ...
     def convert_tokens_to_ids(self, tokens: str | Iterable[str]) -> int | list[int | None] | None:
         """The id of a token, or of each. One that is not in the vocabulary gives `unk_token_id`."""
-        if isinstance(tokens, str):
+        if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
             return self._id_or_unknown(tokens)
         return [self._id_or_unknown(token) for token in tokens]
 
@@ -212,7 +215,7 @@ class Vocabulary(Core):
     def _id_of(self, token: str) -> int | None:
         return self._added_ids[token] if token in self._added_ids else self._tables.vocab.get(token)
 
-    def _id_or_unknown(self, token: str) -> int | None:
+    def _id_or_unknown(self, token: object) -> int | None:
         if not isinstance(token, str):
             raise TypeError(f"a token must be a str, not {type(token).__name__}")
         token_id = self._id_of(token)

@@ -157,3 +157,8 @@ def test_random_edits_from_nothing(tmp_path, seed):
         ids = tok.encode(text, add_special_tokens=False)
         assert ids == oracle.encode(text, add_special_tokens=False).ids
         assert tok.decode(ids) == text
+
+
+def test_a_surrogate_is_in_no_vocabulary():
+    editor = VocabularyEditor.bpe()
+    assert ("\ud800" in editor, editor.remove_token("\ud800")) == (False, False)

@@ -122,3 +122,13 @@ def test_pair_helpers(name, texts):
         tok.get_special_tokens_mask(expected.input_ids, already_has_special_tokens=True) == expected.special_tokens_mask
     )
     assert tok.num_special_tokens_to_add(len(texts) == 2) == oracle.num_special_tokens_to_add(len(texts) == 2)
+
+
+@pytest.mark.parametrize("token", [b"Hello", None, 5])
+def test_a_token_of_another_type_is_named(token):
+    with pytest.raises(TypeError, match=f"must be a str, not {type(token).__name__}"):
+        load("gpt2").convert_tokens_to_ids(token)
+
+
+def test_repr():
+    assert repr(load("gpt2")) == "<Tokenizer: bpe, 50,257 tokens>"

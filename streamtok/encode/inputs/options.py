@@ -78,7 +78,6 @@ class Padding(NamedTuple):
     multiple: int
     side: Side
     id: int
-    token: str
 
 
 class Plan(NamedTuple):
@@ -228,4 +227,4 @@ def _padding(config: Config, options: InputOptions, max_length: int | None, pad_
     multiple = check_count("pad_to_multiple_of", options.get("pad_to_multiple_of") or 1, 1)
     if max(length or 0, multiple) > MAX_PADDED_LENGTH:
         raise ValueError(f"rows can be padded to at most {MAX_PADDED_LENGTH:,} tokens; pass a lower max_length")
-    return Padding(length, multiple, side, pad_id, config.special_tokens["pad_token"])
+    return Padding(length, multiple, side, pad_id)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from streamtok.encode.inputs.options import Plan, Strategy, Truncation
 
+MAX_PAIRED_WINDOWS = 2**20
+
 Windows = tuple[slice, ...]
 """The tokens that one row takes of each text."""
 
@@ -21,6 +23,11 @@ def windows(lengths: Sequence[int], plan: Plan) -> list[Windows]:
     if not others:
         return [(window,) for window in first]
     (second,) = others
+    if len(first) * len(second) > max(MAX_PAIRED_WINDOWS, len(first), len(second)):
+        raise ValueError(
+            f"each of {len(first):,} windows of the first text would pair with each of {len(second):,} of the second, "
+            f"which is over the limit of {MAX_PAIRED_WINDOWS:,} rows; raise max_length, or use truncation='only_second'"
+        )
     return [
         (first[0], second[0]),
         *((a, b) for a in first[1:] for b in second),

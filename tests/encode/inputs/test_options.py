@@ -59,3 +59,9 @@ def test_max_length_alone_truncates():
 def test_max_length_may_leave_no_room_for_text():
     assert load("bert-uncased").encode("a b", max_length=2) == [101, 102]
     assert load("gpt2").encode("a b", max_length=0, truncation_side="left") == []
+
+
+def test_windows_of_two_long_texts_are_not_combined_without_limit():
+    text = "a " * 20_000
+    with pytest.raises(ValueError, match="over the limit of 1,048,576 rows"):
+        load("gpt2")(text, text, max_length=4, return_overflowing_tokens=True)
