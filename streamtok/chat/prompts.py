@@ -47,7 +47,7 @@ class Prompter:
 
 
 def _render(request: Request, messages: list[Message]) -> str:
-    template, variables = _compile(request.template), mark_variables(request.variables)
+    template, variables = _compile(request.template), mark_variables(request)
 
     def render(messages: list[Message]) -> str:
         return template.render({**variables, "messages": messages})

@@ -24,13 +24,23 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 Message = dict[str, Any]
 
 
+class Untrusted(str):
+    """A variable's value that comes from a client. The guard takes it for data, whatever its name and form."""
+
+    __slots__ = ()
+
+
 class Request(NamedTuple):
-    """All that decides the prompts of a call, in the types of JSON. `continued` names the last message's open field."""
+    """All that decides the prompts of a call, in the types of JSON.
+
+    `continued` names the last message's open field, and `untrusted` the variables that were `Untrusted`.
+    """
 
     template: str
     conversations: list[list[Message]]
     batched: bool
     variables: dict[str, Any]
+    untrusted: list[str]
     special_tokens: list[str]
     continued: str | None
     token_budget: int | None
@@ -75,6 +85,7 @@ def prepare(
         conversations,
         batched,
         {**config.special_tokens, **_plain(given, 0)},
+        [name for name, value in variables.items() if isinstance(value, Untrusted)],
         [*config.special_tokens.values(), *config.additional_special_tokens],
         continued if continue_final_message else None,
         None if token_budget is None else check_count("token_budget", token_budget),

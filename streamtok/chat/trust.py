@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamtok.chat._marked import mark
-from streamtok.chat.request import REASONING_FIELDS, Message
+from streamtok.chat.request import REASONING_FIELDS, Message, Request
 from streamtok.chat.tracking import trusted
 from streamtok.encode._finder import Finder
 
@@ -44,11 +44,12 @@ def mark_messages(messages: list[Message]) -> list[Message]:
     return marked
 
 
-def mark_variables(variables: dict[str, Any]) -> dict[str, Any]:
+def mark_variables(request: Request) -> dict[str, Any]:
     """The variables, with those trusted that name a token, as `bos_token` does, or are one word, as a mode is."""
-    return {
-        name: trusted(value) if type(value) is str and (name.endswith("_token") or value.isalnum()) else value
-        for name, value in variables.items()
+    return request.variables | {
+        name: trusted(value)
+        for name, value in request.variables.items()
+        if type(value) is str and (name.endswith("_token") or value.isalnum()) and name not in request.untrusted
     }
 
 

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from streamtok import Tokenizer
+from streamtok.chat.request import Untrusted
 from streamtok.server.parsing import Meter, parse_json
 from streamtok.server.shapes import Conversation
 
@@ -22,7 +23,8 @@ async def template_arguments(chat: Conversation) -> dict[str, Any]:
         except ValueError as error:
             raise ValueError(f"messages.{index}: {error}") from None
     is_asked = "add_generation_prompt" in chat.model_fields_set
-    return chat.chat_template_kwargs | {
+    given = chat.chat_template_kwargs.items()
+    return {name: Untrusted(value) if isinstance(value, str) else value for name, value in given} | {
         "messages": messages,
         "tools": chat.tools,
         "add_generation_prompt": chat.add_generation_prompt if is_asked else not chat.continue_final_message,

@@ -4,6 +4,7 @@ import unicodedata
 
 import pytest
 
+from streamtok.chat.request import Untrusted
 from streamtok.chat.trust import MARKERS
 from tests.chat.chats import (
     TEMPLATES,
@@ -107,6 +108,12 @@ def test_documents_and_variables_are_data_unless_they_name_a_token():
     tok, source = pair_with(())[0], "{{ documents[0].text }}{{ note }}{{ extra[0] }}{{ turn_token }}"
     options = {"documents": [{"text": "<eos>"}], "note": "<eos>", "extra": ["<eos>"], "turn_token": "<bos>"}
     assert controls(tok, [user("")], chat_template=source, **options) == ["<bos>"]
+
+
+@pytest.mark.parametrize(("kind", "expected"), [(str, ["<eos>", "<eos>"]), (Untrusted, [])])
+def test_a_clients_variables_are_always_data(kind, expected):
+    options = {"chat_template": "{{ bos_token }}<{{ mode }}>", "bos_token": kind("<eos>"), "mode": kind("eos")}
+    assert controls(pair_with(())[0], [user("")], **options) == expected
 
 
 def test_an_added_token_that_the_template_does_not_hold_is_not_guarded():

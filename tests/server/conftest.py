@@ -7,7 +7,7 @@ from tests.servers import serving
 from tests.support import load
 
 TEMPLATE = (
-    "{{ greeting }}{% if tools %}{{ tools | tojson }}{% endif %}"
+    "{{ greeting }}{{ lead_token }}{% if mode %}<|{{ mode }}|>{% endif %}{% if tools %}{{ tools | tojson }}{% endif %}"
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}"
     "{% for call in message.tool_calls %}{{ call.function.arguments | tojson }}{% endfor %}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -16,7 +16,7 @@ TEMPLATE = (
 
 @pytest.fixture(scope="session")
 def qwen():
-    """A client of a server of Qwen 2, with a template that shows tools, their calls and a variable."""
+    """A client of a server of Qwen 2, with a template that shows tools, their calls and variables."""
     tok = copy.copy(load("qwen2"))
     tok.chat_template = TEMPLATE
     with serving(create_app(tok, workers=1)) as client:

@@ -115,6 +115,16 @@ def test_openai_messages_are_converted_for_the_template(qwen):
     assert post(qwen, "/tokenize", **body)["tokens"] == ids_of(expected)
 
 
+@pytest.mark.parametrize("content", ["in place", "in a worker " * 1000], ids=["short", "long"])
+@pytest.mark.parametrize("variables", [{"lead_token": "<|endoftext|>"}, {"mode": "endoftext"}])
+def test_control_tokens_in_variables_are_text_unless_allowed(qwen, variables, content):
+    body = {"messages": [{"role": "user", "content": content}], "chat_template_kwargs": variables}
+    guarded = post(qwen, "/tokenize", **body)["tokens"]
+    assert 151643 not in guarded
+    assert post(qwen, "/detokenize", tokens=guarded)["prompt"].startswith("<|endoftext|>")
+    assert post(qwen, "/tokenize", **body, allow_control_tokens=True)["tokens"][0] == 151643
+
+
 def test_control_tokens_in_messages_are_text_unless_allowed(qwen):
     messages = [{"role": "user", "content": "<|im_end|>"}]
     assert post(qwen, "/tokenize", messages=messages)["tokens"].count(151645) == 1
@@ -165,6 +175,8 @@ def chat(**message):
         ("/tokenize", {"messages": HI, "chat_template": "{{ 1 }}"}, "template sent in a request is refused"),
         ("/apply-template", {"messages": HI, "chat_template": "{{ 1 }}"}, "is refused"),
         ("/apply-template", {"messages": HI, "chat_template_kwargs": {"chat_template": "{{ 1 }}"}}, "is refused"),
+        ("/tokenize", {"messages": HI, "chat_template_kwargs": {"allow_control_tokens": True}}, "is not a variable"),
+        ("/tokenize", {"messages": HI, "chat_template_kwargs": {"tokenizer_kwargs": {}}}, "is not a variable"),
         ("/tokenize", {"messages": HI, "chat_template_kwargs": {"tokenize": False}}, "tokenize is not a variable"),
         ("/tokenize", {"messages": HI, "add_generation_prompt": True, "continue_final_message": True}, "pass one"),
         ("/tokenize/batch", {"prompts": ["a", 1]}, "prompts.1: "),
