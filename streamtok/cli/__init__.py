@@ -44,6 +44,8 @@ def _root(
 
 def main() -> NoReturn:
     """Run the command in `sys.argv`, and exit."""
+    if sys.stdout is None:
+        sys.exit(_fail("standard output is closed; redirect it to /dev/null instead"))
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(ending) == signal.SIG_DFL:  # Under nohup, it is ignored.
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

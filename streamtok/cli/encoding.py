@@ -42,10 +42,10 @@ def encode(
 ) -> None:
     """Turn text into ids. Each document gives one line, and no special tokens unless asked."""
     inputs = sources(text, files)
-    output = None if str(output) == "-" else output
+    output = None if str(output) in ("-", "/dev/stdout") else output
     if as_json and form not in (None, Format.JSONL):
         raise typer.BadParameter(f"--json contradicts --format {form}")
-    if output and output.is_file() and any(path.is_file() and path.samefile(output) for path in files or ()):
+    if output and text is None and any(_is_same_file(path, output) for path in files or [Path("-")]):
         raise CommandError(f"{output} is also an input, and would be lost; choose another --output")
     tokenizer = options.load(model)
     if eos and tokenizer.eos_token_id is None:
@@ -99,6 +99,10 @@ def count(
     else:
         for name, tokens in [*counts, ("total", total)]:
             print(f"{tokens:>{len(str(total))}} {printable(name)}")
+
+
+def _is_same_file(source: Path, output: Path) -> bool:
+    return output.is_file() and os.path.samestat(output.stat(), os.fstat(0) if str(source) == "-" else source.stat())
 
 
 def _progress(inputs: list[Source], *, prints: bool) -> AbstractContextManager[None]:

@@ -1,6 +1,7 @@
 """Ids as text, JSON Lines or `.npy`, in a file that appears whole or not at all."""
 
 import os
+import shutil
 import struct
 import sys
 from array import array
@@ -46,6 +47,8 @@ def output_file(path: Path | None) -> Iterator[BinaryIO]:
         draft = target.with_name(f".streamtok-{os.urandom(8).hex()}.tmp")
         try:
             with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 import json
 import signal
+import subprocess
 import sys
 import time
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from streamtok import Tokenizer
-from tests.cli.shell import failure, on_terminal, output, start
+from tests.cli.shell import COMMAND, environment, failure, on_terminal, output, start
 from tests.support import corpus_sample, generated_texts, model_path, reference
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
@@ -150,3 +151,20 @@ def test_a_signal_leaves_no_output(records, tmp_path, number):
 def test_a_terminal_gets_a_progress_bar_and_no_control_characters(records, tmp_path):
     assert b"MB" in on_terminal("encode", "-f", records[0], "-o", tmp_path / "ids.txt")
     assert on_terminal("decode", *builtin_ids("a\x1b[2J\nb")) == b"a\\x1b[2J\r\nb\r\n"
+
+
+@posix
+def test_redirections_and_replaced_files_lose_nothing(tmp_path):
+    def shell(arguments):
+        command = ["sh", "-c", f'"$0" encode {arguments}', COMMAND]
+        return subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True).stderr
+
+    file, ids = tmp_path / "file", output("encode", "hi")
+    file.write_bytes(b"old\n")
+    file.chmod(0o600)
+    assert "is also an input" in shell("-o file < file")
+    assert shell("hi -o /dev/stdout >> file") == ""
+    assert file.read_bytes() == b"old\n" + ids
+    assert shell("hi -o file") == ""
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (ids, 0o600)
+    assert shell("hi >&-").startswith("streamtok: error: standard output is closed")
