@@ -4,6 +4,8 @@ A request that alone is over the bound on characters is let in when nothing else
 """
 
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import anyio
 
@@ -17,6 +19,7 @@ class Admission:
         self._max_requests, self._max_chars, self._wait = max_requests, max_chars, wait
         self.requests = self.chars = 0
         self.waiting: OrderedDict[anyio.Event, int] = OrderedDict()
+        self._expected = 0
         self._emptied: anyio.Event | None = None
 
     async def enter(self, chars: int) -> None:
@@ -44,14 +47,27 @@ class Admission:
         self.requests -= 1
         self.chars -= chars
         self._advance()
-        if self._emptied and not self.requests:
-            self._emptied.set()
+        self._notice_empty()
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Keep `drain` waiting while a call reads its input. The call must then `enter` before it next waits."""
+        self._expected += 1
+        try:
+            yield
+        finally:
+            self._expected -= 1
+            self._notice_empty()
 
     async def drain(self) -> None:
-        """Wait until no request is pending or waiting."""
-        if self.requests:
+        """Wait until no request is pending, waiting or expected."""
+        while self.requests or self._expected:
             self._emptied = anyio.Event()
             await self._emptied.wait()
+
+    def _notice_empty(self) -> None:
+        if self._emptied and not self.requests:
+            self._emptied.set()
 
     def _try(self, chars: int) -> bool:
         if self.requests >= self._max_requests or (self.requests and self.chars + chars > self._max_chars):

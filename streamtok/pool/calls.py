@@ -83,7 +83,8 @@ class Calls(Lifecycle):
         self._check_open()
         plan = self.tokenizer._plan("encode_batch", ROW_OPTIONS, add_special_tokens, options)
         batch = Batch(plan, self._max_input_chars)
-        await paced(batch.read(texts, text_pairs))
+        with self._admission.expecting():
+            await paced(batch.read(texts, text_pairs))
         return await self._rows(batch)
 
     async def encode_each(
@@ -106,6 +107,7 @@ class Calls(Lifecycle):
             while items := await source.take():
                 batch = Batch(plan, self._max_input_chars)
                 error = await paced(batch.read_until_error(items))
+                self._check_open()
                 for count, ids in enumerate(await self._rows(batch, apart=True), 1):
                     yield ids
                     if count % 64 == 0:  # The consumer need never wait.
@@ -127,7 +129,8 @@ class Calls(Lifecycle):
         plan = tokenizer._plan("tokenizer", INPUT_OPTIONS, add_special_tokens, options)
         batch = Batch(plan, self._max_input_chars)
         if batched := samples.is_batch(text, plan):
-            await paced(batch.read(text, text_pair))
+            with self._admission.expecting():
+                await paced(batch.read(text, text_pair))
         else:
             batch.add(samples.one_sample(text, text_pair, plan))
         # The first offsets in a process unpack the whole vocabulary, which is no work for the event loop.

@@ -22,6 +22,20 @@ VALUE_COST = 32
 """What each value of a chat costs beside its characters, in characters."""
 
 _LONG_STRING = 2**12
+_FEW_VALUES = 2**10
+
+
+def is_intricate(value: object) -> bool:
+    """Whether a caller's data has so many values that copying it would stall the event loop. It looks at few."""
+    seen = [value]
+    for item in seen:
+        if isinstance(item, str) or item is None:
+            continue
+        inner = item if isinstance(item, dict | list | tuple) else getattr(item, "__dict__", ())
+        if len(seen) + len(inner) > _FEW_VALUES:
+            return True
+        seen += inner.values() if isinstance(inner, dict) else inner
+    return False
 
 
 def measure(value: object) -> tuple[int, int]:

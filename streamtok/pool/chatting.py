@@ -1,7 +1,7 @@
 """The awaitable twin of `apply_chat_template`. Each conversation is rendered and encoded whole, by one worker."""
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -19,8 +19,6 @@ from streamtok.pool.lifecycle import Lifecycle
 from streamtok.pool.pacing import Sliced, collect, paced
 from streamtok.pool.request import Handler
 from streamtok.pool.results import Results
-
-_MESSAGES_CHECKED_IN_PLACE = 256
 
 
 class Chatting(Lifecycle):
@@ -49,6 +47,7 @@ class Chatting(Lifecycle):
         """As `Tokenizer.apply_chat_template`. A long chat is rendered in a worker; cancelling stops it."""
         self._check_open()
         tokenizer = self.tokenizer
+        messages = list(messages) if isinstance(messages, Iterator) else messages
         named = {"padding": padding, "truncation": truncation, "max_length": max_length}
         check = partial(
             tokenizer._chat_request,
@@ -63,20 +62,27 @@ class Chatting(Lifecycle):
             options={**named, "return_tensors": return_tensors, **(tokenizer_kwargs or {})} if tokenize else {},
             variables=variables,
         )
-        request, plan = await anyio.to_thread.run_sync(check) if _has_many(messages) else check()
-        chars, costs = await paced(self._measure(request))
+
+        def prepare() -> tuple[Request, Plan, int, list[int]]:
+            request, plan = check()
+            return request, plan, *self._measure(request)
+
+        intricate = chats.is_intricate([messages, tools, documents, variables])
+        with self._admission.expecting():
+            request, plan, chars, costs = await anyio.to_thread.run_sync(prepare) if intricate else prepare()
         cost = sum(costs) + padding_cost(plan, len(costs))
         is_own = request.template is CHATML or request.template in tokenizer._config.chat_templates.values()
         if is_own and self._fits_in_place(cost):
             await self._take_turn(cost)
             return await self._chat_in_place(request, plan, tokenize, return_dict)
+        prompts = partial(self._prompts, request, plan, chars, costs, tokenize=tokenize, intricate=intricate)
         if not tokenize:
             texts: list[str] = []
-            await self._prompts(request, plan, chars, costs, False, partial(_add_texts, texts))
+            await prompts(partial(_add_texts, texts))
             return texts if request.batched else texts[0]
         layout = bool(return_dict or plan.tensors)
         results = Results(plan, tokenizer._encoder.to_list, layout=layout, apart=False)
-        await self._prompts(request, plan, chars, costs, True, partial(_add_ids, results))
+        await prompts(partial(_add_ids, results))
         await paced(results.finish())
         rows = results.fields["input_ids"]
         self._counters.tokens += sum(map(len, rows))
@@ -85,18 +91,15 @@ class Chatting(Lifecycle):
         inputs = await results.inputs(request.batched, lambda: [list(map(tokenizer._known_token, ids)) for ids in rows])
         return inputs if return_dict else inputs["input_ids"]
 
-    def _measure(self, request: Request) -> Sliced[tuple[int, list[int]]]:
+    def _measure(self, request: Request) -> tuple[int, list[int]]:
         """The characters of a request, and the cost of each conversation."""
         shared_chars, shared_values = chats.measure(request.variables)
         total, costs = shared_chars, []
         for conversation in request.conversations:
-            chars, values = shared_chars, shared_values
-            for message in conversation:
-                more_chars, more_values = chats.measure(message)
-                chars, values = chars + more_chars, values + more_values
-                yield
-            total += check_length(chars, self._max_input_chars) - shared_chars
-            costs.append(chars + chats.VALUE_COST * values)
+            chars, values = chats.measure(conversation)
+            total += chars
+            chars = check_length(shared_chars + chars, self._max_input_chars)
+            costs.append(chars + chats.VALUE_COST * (shared_values + values))
         return total, costs
 
     async def _chat_in_place(self, request: Request, plan: Plan, tokenize: bool, return_dict: bool) -> Any:
@@ -115,7 +118,15 @@ class Chatting(Lifecycle):
         return prompts if request.batched else prompts[0]
 
     async def _prompts(
-        self, chat: Request, plan: Plan, chars: int, costs: list[int], tokenize: bool, handle: Handler
+        self,
+        chat: Request,
+        plan: Plan,
+        chars: int,
+        costs: list[int],
+        handle: Handler,
+        *,
+        tokenize: bool,
+        intricate: bool,
     ) -> None:
         async with self._request(chars) as request:
             start = size = 0
@@ -123,17 +134,11 @@ class Chatting(Lifecycle):
                 size += cost
                 if stop == len(costs) or size + costs[stop] > JOB_SIZE:
                     part = chat._replace(conversations=chat.conversations[start:stop])
-                    job = await paced(collect(chats.chat_frames(part, plan.mode, tokenize)))
+                    source = chats.chat_frames(part, plan.mode, tokenize)
+                    job = await (anyio.to_thread.run_sync(list, source) if intricate else paced(collect(source)))
                     await request.add(Job(job, size), handle)
                     start, size = stop, 0
             await request.drain()
-
-
-def _has_many(messages: object) -> bool:
-    if not isinstance(messages, list | tuple):
-        return False
-    first = messages[:_MESSAGES_CHECKED_IN_PLACE]
-    return sum([len(item) if isinstance(item, list | tuple) else 1 for item in first]) >= _MESSAGES_CHECKED_IN_PLACE
 
 
 def _add_texts(texts: list[str], counts: list[int], bulk: frames.Frames) -> Sliced[None]:

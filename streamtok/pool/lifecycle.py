@@ -80,7 +80,7 @@ class Lifecycle:
                 load = Tokenizer.from_pretrained
                 self._source = await anyio.to_thread.run_sync(load, self._source, abandon_on_cancel=True)
             await anyio.to_thread.run_sync(_warm_up, self._source)
-            tables = await anyio.to_thread.run_sync(share, self._source._tables.image)
+            tables = await share(self._source._tables.image)
             self._counters = Counters()
             self._supervisor = Supervisor(tables, self._workers, self._timeout, self._counters)
             await self._supervisor.start()
@@ -115,14 +115,13 @@ class Lifecycle:
             **asdict(self._counters),
         )
 
-    def _check_open(self) -> Supervisor:
+    def _check_open(self) -> None:
         if self._supervisor is not None and self._pid != os.getpid():
             raise NotOpenError("this pool was opened before a fork; open one in each process, after the fork")
         if self._supervisor is None:
             raise NotOpenError("this pool is not open yet; use it inside `async with AsyncTokenizer(...) as pool`")
         if not self._accepting or self._supervisor.stopped:
             raise NotOpenError("this pool is closed; use it inside its `async with` block")
-        return self._supervisor
 
     def _fits_in_place(self, cost: int) -> bool:
         return cost <= _TINY or (cost <= _SHORT and self._turn_cost + cost <= _TURN)
@@ -140,10 +139,11 @@ class Lifecycle:
         self._counters.tokens += tokens
 
     def _request(self, chars: int) -> Request:
-        supervisor = self._check_open()
+        """For a call that has passed `_check_open`. The pool may have begun to close since, and waits for it."""
+        assert self._supervisor is not None
         if current_token() != self._loop:
             raise NotOpenError("this pool was opened on another event loop; open one on each loop")
-        return Request(supervisor, self._admission, self._counters, chars)
+        return Request(self._supervisor, self._admission, self._counters, chars)
 
 
 def _warm_up(tokenizer: Tokenizer) -> None:

@@ -28,14 +28,18 @@ _LAST_WORDS_TIMEOUT = 1.0
 _LAUNCHER = str(Path(__file__).absolute().with_name("launch.py"))
 
 
-def share(image: memoryview) -> IO[bytes]:
+async def share(image: memoryview) -> IO[bytes]:
     """A nameless file that holds the image, in memory where the system allows."""
     try:
         file: IO[bytes] = os.fdopen(os.memfd_create("streamtok-tables"), "w+b")
     except (AttributeError, OSError):
         file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(image)
-    file.flush()
+    try:
+        await anyio.to_thread.run_sync(file.write, image)
+        file.flush()
+    except BaseException:
+        file.close()
+        raise
     return file
 
 
@@ -51,17 +55,19 @@ class WorkerProcess:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, tables: IO[bytes]) -> AsyncIterator["WorkerProcess"]:
-        """Start a worker. However the block ends, the process is dead and reaped after it."""
+    async def start(cls, tables: IO[bytes], shield: anyio.CancelScope) -> AsyncIterator["WorkerProcess"]:
+        """Spawn a worker within `shield`. However the block ends, the process is dead and reaped after it."""
         if getattr(sys, "frozen", False):
             raise RuntimeError("a frozen application has no Python to run workers with; use Tokenizer in a thread")
         descriptor, options = _inheritance(tables)
-        with anyio.CancelScope(shield=True):
+        with shield:
             process = await anyio.open_process(
                 [sys.executable, "-P", _LAUNCHER, str(os.getpid()), str(descriptor)],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_path())},
                 **options,
             )
+        if shield.cancelled_caught:
+            await anyio.sleep_forever()  # Only a caller that is cancelled gives the shield a deadline.
         worker = cls(process)
         try:
             async with anyio.create_task_group() as tasks:

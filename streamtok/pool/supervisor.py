@@ -1,8 +1,8 @@
 """Keeps the workers alive, and sees that every job ends in a reply or an error.
 
-A worker that dies or hangs is replaced, and its jobs run again. A job that three workers had alone as they died gets
-`WorkerError`. While no worker is alive and new ones fail to start, the pool is broken: jobs fail at once, and it goes
-on trying.
+A worker that dies or hangs is replaced, and its jobs run again. A job that three workers had alone as they died, or
+eight as they were killed, gets `WorkerError`. While no worker is alive and new ones fail to start, the pool is broken:
+jobs fail at once, and it goes on trying.
 """
 
 import logging
@@ -21,10 +21,12 @@ from streamtok.pool.stats import Counters
 logger = logging.getLogger("streamtok.pool")
 
 _MAX_DEATHS = 3
+_MAX_KILLS = 8  # A kill from outside may have nothing to do with the job, but one for want of memory does.
 _START_TRIES = 4
 _KILLED = ("signal 9", "signal 15")
 _KILLED_START = 0.125  # A worker that is killed as it starts says little about the next, so it counts for less.
 _START_TIMEOUT = 30.0
+_SPAWN_GRACE = 1.0
 _FIRST_PAUSE = 0.025
 _LONGEST_PAUSE = 5.0
 
@@ -43,6 +45,7 @@ class Supervisor:
         self._queue = JobQueue(counters)
         self._failed_starts = [0.0] * workers
         self._start_error = ""
+        self._shields: dict[int, anyio.CancelScope] = {}
         self._scope = anyio.CancelScope()
         self._settled, self._ended = anyio.Event(), anyio.Event()
 
@@ -101,6 +104,7 @@ class Supervisor:
                 async with anyio.create_task_group() as tasks:
                     for slot in range(self.workers):
                         tasks.start_soon(self._keep_alive, slot)
+                    await self._limit_spawns_once_cancelled()
         except Exception:
             logger.exception("the pool has stopped on an unexpected error")
         finally:
@@ -108,6 +112,14 @@ class Supervisor:
             self._dispatch()
             self._settled.set()
             self._ended.set()
+
+    async def _limit_spawns_once_cancelled(self) -> None:
+        """As its loop ends, asyncio cancels its own task that connects a new process's pipes, and then waits for it."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            for shield in self._shields.values():
+                shield.deadline = anyio.current_time() + _SPAWN_GRACE
 
     async def _keep_alive(self, slot: int) -> None:
         while True:
@@ -123,23 +135,25 @@ class Supervisor:
 
     async def _run_worker(self, slot: int) -> str | None:
         """Run one worker to its end. If it never became ready, say why."""
-        link, culprits = None, []
+        link = None
+        self._shields[slot] = shield = anyio.CancelScope(shield=True)
         try:
-            async with WorkerProcess.start(self._tables) as process:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            async with WorkerProcess.start(self._tables, shield) as process:
                 with anyio.move_on_after(max(_START_TIMEOUT, self._timeout)) as patience, suppress(*GONE):
                     await process.wait_until_ready()
                     link = Link(process, self._queue, self._timeout, self._dispatch)
                 if link:
                     self._failed_starts[slot] = 0
-                    culprits = await self._serve(link)
+                    await self._serve(link)
         except Exception as error:
             if link:
                 raise
             return f"{type(error).__name__}: {error}"
         finally:
             end = "" if link is None else "no answer in time" if link.timed_out else link.process.describe_end()
-            for job in culprits:
-                job.finish(WorkerError(f"this request ended {_MAX_DEATHS} workers in turn, the last with {end}"))
+            if link:
+                self._retry(link, end)
         if link is None:
             return "no answer in time" if patience.cancelled_caught else process.describe_end()
         if link.timed_out and link.messages and link.messages[0] and all(job.abandoned for job in link.messages[0]):
@@ -148,27 +162,30 @@ class Supervisor:
             logger.warning("replacing worker %d, which ended with %s", process.pid, end)
         return None
 
-    async def _serve(self, link: Link) -> list[Job]:
-        """Use a worker while it lasts. Then queue its jobs again, and return any that has had its last try."""
+    async def _serve(self, link: Link) -> None:
+        """Use a worker while it lasts."""
         logger.debug("worker %d is ready", link.process.pid)
         self.links.append(link)
         if len(self.links) == self.workers:
             self._settled.set()
         self._dispatch()
-        culprits = []
         try:
             await link.serve()
             self._counters.restarts += 1
-            for job in link.messages[0] if link.messages else ():
-                job.suspect = True
-                job.deaths += len(link.messages[0]) == 1
-                if job.deaths >= _MAX_DEATHS:
-                    culprits.append(job)
         finally:
             self.links.remove(link)
-            for message in reversed(link.messages):
-                for job in reversed(message):
-                    if not job.abandoned and job not in culprits:
-                        self._queue.put_back(job)
             self._dispatch()
-        return culprits
+
+    def _retry(self, link: Link, end: str) -> None:
+        """Queue the jobs of a worker that has ended again, but for one that has had its last try."""
+        held = link.messages[0] if link.messages else []
+        for job in held:
+            job.suspect = True
+            job.deaths += len(held) == 1
+            if job.deaths >= (_MAX_KILLS if end in _KILLED else _MAX_DEATHS) and not self.stopped:
+                job.finish(WorkerError(f"this request ended {job.deaths} workers in turn, the last with {end}"))
+        for message in reversed(link.messages):
+            for job in reversed(message):
+                if not job.abandoned and not job.finished.is_set():
+                    self._queue.put_back(job)
+        self._dispatch()

@@ -17,13 +17,18 @@ DEADLINE = 120
 
 # Python that a worker runs as it starts, through `sitecustomize`: it gets a fault on the texts that name one.
 FAULTS = """
-import os
+import os, pathlib
 from streamtok.encode.encoder import Encoder
 encode = Encoder.encode
 def faulty(self, text, *args, **kwargs):
     if text.startswith("CRASH"):
         os.write(2, b"last words")
         os._exit(70)
+    if text.startswith("KILL"):
+        kills = pathlib.Path(__file__).with_name("kills")
+        if left := int(kills.read_text()):
+            kills.write_text(str(left - 1))
+            os.kill(os.getpid(), 9)
     if text.startswith("SPIN"):
         open(os.environ["SPINNING"], "w").close()
         while True:

@@ -90,6 +90,20 @@ async def test_a_cancelled_job_that_cannot_be_divided_is_ended(tmp_path, monkeyp
         assert not exists(busy)
 
 
+@on_loops("asyncio")
+async def test_a_request_outlasts_a_run_of_kills_but_not_an_endless_one(tmp_path, monkeypatch):
+    start_workers_with(FAULTS, tmp_path, monkeypatch)
+    kills = tmp_path / "kills"
+    async with AsyncTokenizer(TOK, workers=1) as pool:
+        kills.write_text("5")
+        await check(pool, "KILL" + LONG)
+        assert pool.stats().restarts == 5
+        kills.write_text("99")
+        with pytest.raises(WorkerError, match="ended 8 workers in turn, the last with signal 9"):
+            await pool.encode("KILL" + LONG)
+        await check(pool, LONG)
+
+
 @on_every_loop
 async def test_workers_that_cannot_start(tmp_path, monkeypatch):
     start_workers_with("import os\nos.write(2, b'no luck \\x1b[2J')\nos._exit(3)", tmp_path, monkeypatch)

@@ -112,6 +112,29 @@ async def test_closing_finishes_requests_unless_the_body_failed():
 
 
 @on_every_loop
+async def test_closing_waits_for_calls_that_still_read_their_input():
+    started, outcomes = set(), {}
+
+    def slowly(name):
+        started.add(name)
+        for _ in range(600):
+            time.sleep(0.00002)
+            yield "a b"
+
+    async def run(name, make_input):
+        outcomes[name] = await outcome(getattr(pool, name), make_input(name))
+
+    chat = [{"role": "user", "content": "a b"}] * 5000
+    calls = {"encode_batch": slowly, "__call__": slowly, "apply_chat_template": lambda name: started.add(name) or chat}
+    for name, make_input in calls.items():
+        async with anyio.create_task_group() as tasks, AsyncTokenizer(TOK, workers=1) as pool:
+            tasks.start_soon(run, name, make_input)
+            while name not in started:
+                await anyio.lowlevel.checkpoint()
+        assert outcomes[name] == getattr(TOK, name)(make_input(name))
+
+
+@on_every_loop
 async def test_cancelled_while_opening(tmp_path, monkeypatch):
     start_workers_with(
         f"import os, time\nopen({str(tmp_path)!r} + f'/{{os.getpid()}}.pid', 'w')\ntime.sleep(99)",
@@ -136,6 +159,28 @@ def test_another_loop_is_refused_and_the_end_of_the_loop_ends_the_workers():
     assert not any(map(exists, pids))
     with pytest.raises(RuntimeError, match="closed"):
         asyncio.run(pool.encode(LONG))
+
+
+@pytest.mark.parametrize("runner", ["asyncio", "uvloop"])
+def test_the_loop_can_end_while_a_worker_is_being_spawned(runner):
+    code = f"""if True:
+        import anyio, asyncio, {runner}
+        from streamtok import AsyncTokenizer, Tokenizer
+
+        def open_process(*args, real=anyio.open_process, **options):
+            spawning.append(True)
+            return real(*args, **options)
+
+        async def main():
+            asyncio.create_task(AsyncTokenizer(Tokenizer.builtin(), workers=1).__aenter__())
+            while not spawning:
+                await asyncio.sleep(0)
+
+        anyio.open_process, spawning = open_process, []
+        {runner}.run(main())
+    """
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=15)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_script_in_a_misleading_folder_and_a_fork(tmp_path):

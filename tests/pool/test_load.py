@@ -2,11 +2,14 @@
 
 import asyncio
 import signal
+import threading
 
 import anyio
 import pytest
 
 from streamtok import AsyncTokenizer, InputTooLongError, OverloadedError, Tokenizer
+from streamtok.chat import request
+from streamtok.pool import chats
 from streamtok.pool.cpus import usable_cpus
 from streamtok.pool.process import WorkerProcess
 from tests.pool.harness import on_every_loop, on_loops, outcome, signal_workers, until
@@ -165,3 +168,25 @@ def test_usable_cpus_follow_the_quota(group, files, expected, tmp_path, monkeypa
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert usable_cpus(tmp_path) == expected
+
+
+@pytest.mark.parametrize("place", ["tools", "documents", "extra", "messages"])
+def test_a_chat_of_very_many_values_is_not_copied_on_the_loop(place, monkeypatch):
+    records, threads = [{"role": "user", "content": [{"text": "a"}] * 2000}], set()
+    options = {"messages": [{"role": "user"}], place: records, "chat_template": f"{{{{ {place}|tojson }}}}"}
+    expected = TOK.apply_chat_template(**options)
+
+    def watch(module, name):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args: threads.add(threading.current_thread()) or real(*args))
+
+    async def main():
+        async with AsyncTokenizer(TOK, workers=1) as pool:
+            return await pool.apply_chat_template(**options)
+
+    watch(request, "_plain")
+    watch(chats, "measure")
+    watch(chats, "_map_leaves")
+    assert anyio.run(main) == expected
+    assert threads
+    assert threading.current_thread() not in threads
