@@ -55,7 +55,7 @@ $(VENV)/.created:
 	@touch $@
 
 $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(KERNELS) $(HEADERS)
-	@echo "Compiling the kernels, which takes a few minutes on two cores."
+	@echo "Compiling the kernels, which takes a minute or two."
 	$(BIN)/pip install -q -e ".[all]"
 	$(BIN)/python -m compileall -q streamtok
 	@touch $@

@@ -21,7 +21,11 @@ kernels = [
     )
     for source in sorted(Path("streamtok").rglob("*.pyx"))
 ]
+# Cython's own support code is most of a kernel's size. It is built once, and shared.
+RUNTIME = "streamtok._runtime"
+runtime = Extension(RUNTIME, ["streamtok/_runtime.c"], extra_compile_args=FLAGS, extra_link_args=FLAGS)
+
 setup(
-    ext_modules=cythonize(kernels, compiler_directives=DIRECTIVES),
+    ext_modules=cythonize([*kernels, runtime], compiler_directives=DIRECTIVES, shared_utility_qualified_name=RUNTIME),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
