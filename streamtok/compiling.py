@@ -2,10 +2,12 @@
 
 from streamtok.decode.table import compile_decoder
 from streamtok.encode.models.sections import compile_model
+from streamtok.encode.normalizers import Normalizer
 from streamtok.spec import Spec
 from streamtok.tables import Tables
 
 
 def compile_spec(spec: Spec) -> Tables:
     """Build every table that a tokenizer needs. What cannot be done exactly is a `LoadError` that names the part."""
-    return Tables.assemble(spec, {**compile_model(spec), **compile_decoder(spec)})
+    sections = compile_model(spec) | compile_decoder(spec, Normalizer(spec.normalizers).apply)
+    return Tables.assemble(spec, sections)

@@ -1,7 +1,7 @@
 """From a spec to the table of each id's bytes. `_table.pyx` describes the layout, and reads it."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 from streamtok.decode._table import Edge, Row
@@ -13,10 +13,10 @@ from streamtok.spelling import unspell
 _BLOCK = 512
 
 
-def compile_decoder(spec: Spec) -> dict[str, bytes]:
+def compile_decoder(spec: Spec, normalize: Callable[[str], str]) -> dict[str, bytes]:
     """The sections that `Decoder` reads. A chain of decoders that a table cannot express is a `LoadError`."""
     rules = TokenRules(spec.decoders, spec.model.vocab)
-    tokens, flags = _tokens_by_id(spec)
+    tokens, flags = _tokens_by_id(spec, normalize)
     if spec.decoders == (ByteLevelDecoder(),):
         data, sizes = _unspell_in_blocks(tokens, rules)
     else:
@@ -34,10 +34,11 @@ def compile_decoder(spec: Spec) -> dict[str, bytes]:
     }
 
 
-def _tokens_by_id(spec: Spec) -> tuple[list[str], dict[int, int]]:
+def _tokens_by_id(spec: Spec, normalize: Callable[[str], str]) -> tuple[list[str], dict[int, int]]:
     """Each id's token, empty for a hole, and the flags of the ids that have any."""
     vocab = spec.model.vocab
-    added = _added_spellings(spec)
+    # As in tokenizers, an added token that is matched in normalized text also decodes to its normalized form.
+    added = {token.id: normalize(token.content) if token.normalized else token.content for token in spec.added_tokens}
     ids = sorted([*vocab.values(), *added])  # one pass, as they are nearly always in order
     if ids and not 0 <= ids[0] <= ids[-1] <= MAX_TOKEN_ID:
         raise LoadError(f"the vocabulary's ids must be from 0 to {MAX_TOKEN_ID:,}")
@@ -57,17 +58,6 @@ def _tokens_by_id(spec: Spec) -> tuple[list[str], dict[int, int]]:
         if tokens[token_id] in special:
             flags[token_id] = Row.SPECIAL
     return tokens, flags
-
-
-def _added_spellings(spec: Spec) -> dict[int, str]:
-    """As in tokenizers, an added token that is matched in normalized text also decodes to its normalized form."""
-    spellings = {token.id: token.content for token in spec.added_tokens}
-    if spec.normalizers and (normalized := [token for token in spec.added_tokens if token.normalized]):
-        from streamtok.encode.normalizers import Normalizer
-
-        normalize = Normalizer(spec.normalizers).apply
-        spellings.update((token.id, normalize(token.content)) for token in normalized)
-    return spellings
 
 
 def _unspell_in_blocks(tokens: list[str], rules: TokenRules) -> tuple[bytes, Iterable[int]]:

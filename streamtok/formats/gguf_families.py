@@ -5,8 +5,8 @@ Each entry is the pipeline of the family's own `tokenizer.json`.
 
 from dataclasses import dataclass
 
+from streamtok import known_patterns as known
 from streamtok import spec
-from streamtok.encode import known_patterns as known
 from streamtok.formats.vocab_files import NFC
 
 

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from streamtok import spec
-from streamtok.encode.known_patterns import CL100K, GPT2, LLAMA3, O200K, QWEN
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_vocab
 from streamtok.formats.fields import lines_of
@@ -19,6 +18,7 @@ from streamtok.formats.framing import bos_eos_framing
 from streamtok.formats.options import Options
 from streamtok.formats.tiktoken_patterns import splitter_of
 from streamtok.formats.vocab_files import NFC, byte_level_spec
+from streamtok.known_patterns import CL100K, GPT2, LLAMA3, O200K, QWEN
 from streamtok.spelling import ALPHABET, spell
 
 _LINE = re.compile(r"[ \t]*([A-Za-z0-9+/]*=*)[ \t]+([0-9]{1,9})[ \t]*")

@@ -2,7 +2,7 @@
 
 import re
 
-from streamtok.encode import known_patterns as known
+from streamtok import known_patterns as known
 from streamtok.errors import LoadError
 from streamtok.spec import Regex, Split
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from streamtok import spec
-from streamtok.encode.known_patterns import GPT2, QWEN, QWEN_WITH_MARKS
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_merges, checked_vocab, numbered
 from streamtok.formats.fields import Fields, lines_of
@@ -13,6 +12,7 @@ from streamtok.formats.files import File, blame
 from streamtok.formats.framing import bert_framing, roberta_framing
 from streamtok.formats.settings import Settings
 from streamtok.formats.tokenizer_json import read_bpe, read_pipeline
+from streamtok.known_patterns import GPT2, QWEN, QWEN_WITH_MARKS
 
 NFC = (spec.UnicodeForm("NFC"),)
 

@@ -24,17 +24,17 @@ _FIELD_NAMES = {"left": "strip_left", "right": "strip_right", "text": "prepend",
 
 
 def tokenizer_document(whole: spec.Spec) -> Json:
-    """The content of `tokenizer.json`."""
+    """The content of `tokenizer.json`, for a spec whose merges, if it has any, are listed."""
     model = whole.model
     vocab = _vocab_that_keeps_ids(whole)
     names = {token_id: token for token, token_id in vocab.items()} | {t.id: t.content for t in whole.added_tokens}
     fields = {"type": type(model).__name__, **vars(model), "vocab": dict(sorted(vocab.items(), key=itemgetter(1)))}
     if isinstance(model, spec.BPE):
         del fields["ranks"]
-        fields |= {"dropout": None, "merges": _merges(whole, model)}
+        fields |= {"dropout": None, "merges": model.merges}
         fields |= {key: fields[key] or None for key in ("continuing_subword_prefix", "end_of_word_suffix")}
     elif isinstance(model, spec.Unigram):
-        del fields["scores"]
+        del fields["scores"], fields["as_sentencepiece"]
         fields["vocab"] = _scored(vocab, model.scores)
     return {
         "version": "1.0",
@@ -83,14 +83,6 @@ def _vocab_that_keeps_ids(whole: spec.Spec) -> Mapping[str, int]:
     if set(with_added(whole.model, (), unnumbered, first_id=size_of(whole.model))) == set(whole.added_tokens):
         return whole.model.vocab
     return {**whole.model.vocab, **{token.content: token.id for token in whole.added_tokens}}
-
-
-def _merges(whole: spec.Spec, model: spec.BPE) -> Sequence[Sequence[str]]:
-    if model.ranks is None:
-        return model.merges
-    from streamtok.encode.models.merges import listed_merges
-
-    return listed_merges(whole)
 
 
 def _scored(vocab: Mapping[str, int], scores: Sequence[float]) -> list[tuple[str, float]]:

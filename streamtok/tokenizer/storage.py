@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Self
 
+from streamtok.encode.models.merges import with_listed_merges
 from streamtok.errors import LoadError
 from streamtok.formats.files import StrPath, blame, gather, locate
 from streamtok.formats.options import HUB, checked
@@ -61,7 +62,7 @@ class Storage(Defaults):
 
         # The saved class is a generic one, for which `transformers` would not know that BERT needs type ids.
         config = replace(self._config, model_input_names=tuple(self.model_input_names))
-        return save(replace(self._tables.spec(), config=config), Path(folder))
+        return save(replace(with_listed_merges(self._tables.spec()), config=config), Path(folder))
 
     # A pickle holds the packed spec and nothing compiled, so that every later release can open it.
 

@@ -6,8 +6,7 @@ import itertools
 import tokenizers
 from tokenizers import AddedToken, Regex, models, normalizers, pre_tokenizers
 
-from streamtok import Tokenizer
-from streamtok.encode import known_patterns
+from streamtok import Tokenizer, known_patterns
 from streamtok.spelling import ALPHABET, spell
 from streamtok.tables import Tables
 

@@ -4,7 +4,7 @@ import pytest
 import tokenizers
 from tokenizers import normalizers
 
-from streamtok.encode import known_patterns
+from streamtok import known_patterns
 from streamtok.encode.patterns import compile_pattern, find_spans
 from streamtok.errors import LoadError
 from streamtok.spec import Regex

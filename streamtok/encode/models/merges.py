@@ -7,6 +7,7 @@ tiktoken and SentencePiece into a plain list, and shrinks the lists that name ev
 
 from array import array
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -36,6 +37,13 @@ def listed_merges(spec: Spec) -> list[tuple[str, str]]:
     merges, _ = number_merges(spec.model, alphabet, Tokens(spec.model.vocab, alphabet.on_bytes))
     tokens = {token_id: token for token, token_id in spec.model.vocab.items()}
     return [(tokens[left], tokens[right]) for left, right in zip(merges.lefts, merges.rights, strict=True)]
+
+
+def with_listed_merges(spec: Spec) -> Spec:
+    """The spec with merges in place of ranks, as `tokenizer.json` needs them."""
+    if not isinstance(spec.model, BPE) or spec.model.ranks is None:
+        return spec
+    return replace(spec, model=replace(spec.model, merges=listed_merges(spec), ranks=None))
 
 
 def number_merges(model: BPE, alphabet: Alphabet, tokens: Tokens) -> tuple[Merges, Iterable[int]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
-from streamtok import spec
-from streamtok.encode import known_patterns, unicode
+from streamtok import known_patterns, spec
+from streamtok.encode import unicode
 from streamtok.encode.splitters._scanner import Scanner
 from streamtok.encode.splitters.steps import MarkSpaces, Prefix, Scan, Search, Span, SpellBytes, Step
 

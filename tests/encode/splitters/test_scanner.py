@@ -3,7 +3,7 @@ import random
 import pytest
 import regex
 
-from streamtok.encode import known_patterns
+from streamtok import known_patterns
 from streamtok.encode.splitters.catalogue import steps_of
 from streamtok.encode.splitters.steps import Scan
 from streamtok.spec import Regex, Split
