@@ -13,6 +13,7 @@ from typing import Literal, TypeVar, dataclass_transform
 MAX_TOKEN_ID = 2**21 - 2
 MAX_MERGES = 2**22 - 2
 MAX_TOKEN_CHARS = 2**14
+MAX_SOUGHT_CHARS = 2**10  # Added and Unigram tokens are tried at each position, so their length multiplies the cost.
 UNUSABLE_SCORE = -1e5
 
 Side = Literal["left", "right"]

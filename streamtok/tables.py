@@ -15,7 +15,7 @@ from functools import cached_property
 from streamtok.packing import pack, unpack
 from streamtok.spec import BPE, Model, Spec, Unigram
 
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 
 _MAGIC = b"streamtok%03d" % LAYOUT_VERSION
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from streamtok.editing.draft import Draft
 from streamtok.editing.notation import as_text
-from streamtok.spec import BPE, MAX_TOKEN_CHARS, AddedToken, Prepend, WordPiece
+from streamtok.spec import BPE, MAX_SOUGHT_CHARS, AddedToken, Prepend, WordPiece
 from streamtok.spelling import unspell
 
 _MAX_GROWN_SYMBOLS = 256
@@ -157,8 +157,8 @@ class Adder:
 
 
 def _checked(data: bytes) -> bytes:
-    if not 0 < len(data) <= MAX_TOKEN_CHARS:
-        raise ValueError(f"a token must have from 1 to {MAX_TOKEN_CHARS:,} bytes, not {len(data):,}")
+    if not 0 < len(data) <= MAX_SOUGHT_CHARS:
+        raise ValueError(f"a token must have from 1 to {MAX_SOUGHT_CHARS:,} bytes, not {len(data):,}")
     return data
 
 

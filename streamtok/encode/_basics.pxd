@@ -13,6 +13,7 @@ cdef enum:
     PADDING = 64
     ID_BITS = 21
     NO_ID = 0x1FFFFF
+    LONG_TEXT = 16 << 10  # Below this, waiting to get the GIL back would cost more than the work.
 
 
 cdef struct Span:

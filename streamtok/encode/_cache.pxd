@@ -9,6 +9,7 @@ cdef enum:
     SHORT_IDS = 4
     LONG_ROOM = 126
     COUNT_SHIFT = 60
+    HASH_SHIFT = 44  # The top bits of a product are the best mixed.
 
 
 cdef struct Key:
@@ -45,9 +46,9 @@ cdef inline void open_cache(Cache *cache, uint8_t *memory, size_t buckets, size_
     cdef uint64_t size
     cache.buckets, cache.long_slots = <Bucket *>memory, <LongSlot *>(memory + buckets * sizeof(Bucket))
     cache.bucket_mask, cache.long_mask = buckets - 1, long_slots - 1
-    for size in range(SHORT_BYTES + 1):
-        cache.masks[size].low = (1ULL << 8 * size) - 1 if size < 8 else ~0ULL
-        cache.masks[size].high = (1ULL << 8 * (size - 8)) - 1 if size > 8 else 0
+    for size in range(<uint64_t>SHORT_BYTES + 1):
+        cache.masks[size].low = (1ULL << (8 * size)) - 1 if size < 8 else ~0ULL
+        cache.masks[size].high = (1ULL << (8 * (size - 8))) - 1 if size > 8 else 0
         cache.sizes[size] = size << 56
     cache.masks[SHORT_BYTES + 1], cache.sizes[SHORT_BYTES + 1] = Key(1, 0), 1  # No slot has a key of size 0.
 
@@ -65,21 +66,21 @@ cdef inline uint64_t mix(uint64_t low, uint64_t high) noexcept nogil:
 cdef inline Key key_of(const Cache *cache, const uint8_t *text, uint32_t size) noexcept nogil:
     """A piece that is too long gets a key that never matches, so the hot loop has no branch for it."""
     size = min(size, <uint32_t>SHORT_BYTES + 1)
-    return Key(load(text) & cache.masks[size].low, load(text + 8) & cache.masks[size].high | cache.sizes[size])
+    return Key(load(text) & cache.masks[size].low, (load(text + 8) & cache.masks[size].high) | cache.sizes[size])
 
 
 cdef inline Bucket *bucket_of(const Cache *cache, Key key) noexcept nogil:
-    return cache.buckets + (mix(key.low, key.high) >> 44 & cache.bucket_mask)
+    return cache.buckets + ((mix(key.low, key.high) >> HASH_SHIFT) & cache.bucket_mask)
 
 
 cdef inline bint holds(const Slot *slot, Key key) noexcept nogil:
-    return (slot.key.low ^ key.low | (slot.key.high ^ key.high) << 64 - COUNT_SHIFT) == 0
+    return ((slot.key.low ^ key.low) | ((slot.key.high ^ key.high) << (64 - COUNT_SHIFT))) == 0
 
 
 cdef inline void store_short(Bucket *bucket, Key key, const uint32_t *ids, uint64_t count) noexcept nogil:
     if count <= SHORT_IDS and not holds(bucket.slots, key):
         bucket.slots[1] = bucket.slots[0]
-        bucket.slots[0].key = Key(key.low, key.high | count << COUNT_SHIFT)
+        bucket.slots[0].key = Key(key.low, key.high | (count << COUNT_SHIFT))
         memcpy(bucket.slots[0].ids, ids, SHORT_IDS * sizeof(uint32_t))
 
 
@@ -88,8 +89,8 @@ cdef inline LongSlot *long_slot_of(const Cache *cache, const uint8_t *text, uint
     cdef uint64_t hashed = size ^ load(text + size - 8)
     cdef uint32_t word
     for word in range(min(size, <uint32_t>LONG_ROOM) // 8):
-        hashed = mix(hashed ^ hashed >> 32, load(text + 8 * word))
-    return cache.long_slots + (hashed >> 44 & cache.long_mask)
+        hashed = mix(hashed ^ (hashed >> 32), load(text + 8 * word))
+    return cache.long_slots + ((hashed >> HASH_SHIFT) & cache.long_mask)
 
 
 cdef inline uint32_t fetch_long(const LongSlot *slot, const uint8_t *text, uint32_t size, uint32_t *ids) noexcept nogil:

@@ -8,10 +8,10 @@ cimport cython
 from cpython cimport array
 from libc.stdint cimport uint8_t, uint32_t
 
-from streamtok.encode._basics cimport Span, is_continuation
+from streamtok.encode._basics cimport LONG_TEXT, Span, is_continuation
 from streamtok.encode._lists cimport IntPool
 from streamtok.encode._text cimport copy_utf8
-from streamtok.encode._workspace cimport Workspace
+from streamtok.encode._workspace cimport CHAIN_LENGTH, Workspace
 from streamtok.encode.models._model cimport Model
 from streamtok.encode.splitters._rules cimport BATCH, Pieces, Rules, add_piece
 from streamtok.encode.splitters._scanner cimport Scanner, scan
@@ -21,8 +21,6 @@ cdef enum:
     SPARE_CACHE_BYTES = 512 << 10
     KEPT_WORKSPACES = 8
     KEPT_BUFFER_BYTES = 2 << 20
-    LONG_TEXT = 16 << 10  # Below this, waiting to get the GIL back would cost more than the work.
-    CHAIN_LENGTH = 8
 
 MAX_SCANNERS = CHAIN_LENGTH
 
@@ -137,7 +135,7 @@ cdef int finish(Workspace work) except -1:
 cdef bint descend(Workspace work, Chain chain, int level, uint32_t at, uint32_t stop) noexcept nogil:
     """Split a stretch of the text by the scanners from `level` on, and resolve each batch as it fills."""
     cdef const uint8_t *text = <uint8_t *>work.text.data
-    cdef Pieces outer
+    cdef Pieces *outer = &work.outer[level]
     cdef uint32_t i
     if not chain.length and at < stop:
         add_piece(&work.pieces, at, stop)
@@ -149,7 +147,7 @@ cdef bint descend(Workspace work, Chain chain, int level, uint32_t at, uint32_t 
                 return False
             continue
         outer.count = 0
-        at = scan(chain.rules[level], text, at, stop, &outer)
+        at = scan(chain.rules[level], text, at, stop, outer)
         for i in range(outer.count):
             if not descend(work, chain, level + 1, outer.spans[i].start, outer.spans[i].stop):
                 return False

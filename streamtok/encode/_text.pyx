@@ -12,7 +12,7 @@ from streamtok.errors import InputTooLongError
 
 cdef enum:
     MAX_CHARS = 1_000_000_000  # At four bytes each, positions still fit in 32 bits.
-    LONG_TEXT = 1 << 16
+    LONG_COPY = 1 << 16  # From here on, even a copy is worth handing over the GIL.
     BLOCK = 16  # Loops over a block have no exit, so the compiler turns them into vector instructions.
 
 
@@ -49,7 +49,7 @@ cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1:
     if not reserve(buffer, at + length * widest + PADDING):
         raise MemoryError
     cdef uint8_t *out = <uint8_t *>buffer.data + at
-    if length < LONG_TEXT:
+    if length < LONG_COPY:
         size = write_text(chars, widest, length, out)
     else:
         with nogil:

@@ -1,7 +1,32 @@
-from streamtok.encode._basics cimport Buffer
-from streamtok.encode._cache cimport Cache
-from streamtok.encode.models._model cimport Model
-from streamtok.encode.splitters._rules cimport Pieces
+from libc.stdint cimport uint32_t
+
+from streamtok.encode._basics cimport PADDING, Buffer
+from streamtok.encode._cache cimport SHORT_IDS, Bucket, Cache, Key, LongSlot
+from streamtok.encode.models._model cimport Job, Model
+from streamtok.encode.splitters._rules cimport BATCH, WINDOW, Pieces
+
+cdef enum:
+    CHAIN_LENGTH = 8
+    ROOM = BATCH + WINDOW
+
+
+cdef struct Probe:
+    Key key
+    Bucket *bucket
+
+
+cdef struct Miss:
+    uint32_t piece
+    uint32_t position  # Among the ids of the hits.
+
+
+cdef struct Passes:  # What the passes over a batch hand on. It would not fit the stack of a small thread.
+    Probe probes[ROOM]  # By piece.
+    uint32_t hits[ROOM * SHORT_IDS + PADDING]
+    Miss misses[ROOM]
+    Job jobs[ROOM]  # By miss.
+    LongSlot *long_slots[ROOM]  # By miss; NULL for a short piece.
+    Job *open_jobs[ROOM]  # Those that are left for the model.
 
 
 cdef class Workspace:
@@ -9,6 +34,8 @@ cdef class Workspace:
     cdef object memory
     cdef Cache cache
     cdef Pieces pieces  # Scanned, and waiting for their ids.
+    cdef Pieces outer[CHAIN_LENGTH]  # By scanner: its pieces, which wait for the next scanner.
+    cdef Passes passes
     cdef Buffer text, ids, spans, fresh, scratch
     cdef size_t count  # Of ids, and of spans if they are traced.
     cdef bint traces

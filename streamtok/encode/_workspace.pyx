@@ -10,28 +10,16 @@ from libc.string cimport memcpy
 
 from streamtok.encode._basics cimport PADDING, Buffer, Span, prefetch, release, reserve
 from streamtok.encode._cache cimport (
-    COUNT_SHIFT, SHORT_BYTES, SHORT_IDS, Bucket, Key, LongSlot, Slot, bucket_of, fetch_long, holds, key_of,
-    long_slot_of, open_cache, store_long, store_short,
+    COUNT_SHIFT, SHORT_BYTES, Bucket, LongSlot, Slot, bucket_of, fetch_long, holds, key_of, long_slot_of, open_cache,
+    store_long, store_short,
 )
 from streamtok.encode.models._model cimport Job, Model
-from streamtok.encode.splitters._rules cimport BATCH, WINDOW
 
 import contextlib
 import mmap
 
 cdef enum:
-    ROOM = BATCH + WINDOW
     HUGE_PAGE = 2 << 20
-
-
-cdef struct Probe:
-    Key key
-    Bucket *bucket
-
-
-cdef struct Miss:
-    uint32_t piece
-    uint32_t position  # Among the ids of the hits.
 
 
 @cython.final
@@ -65,10 +53,10 @@ cdef class Workspace:
         """Append the ids of the waiting pieces. False if memory ran out."""
         cdef const uint8_t *text = <uint8_t *>self.text.data
         cdef const Span *spans = self.pieces.spans
-        cdef uint32_t count = self.pieces.count, i, found = 0, miss_count = 0
-        cdef Probe probes[ROOM]
-        cdef Miss misses[ROOM]
-        cdef uint32_t hits[ROOM * SHORT_IDS + PADDING]
+        cdef uint32_t count = self.pieces.count, i, found = 0, miss_count = 0, copied = 0
+        cdef Probe *probes = self.passes.probes
+        cdef Miss *misses = self.passes.misses
+        cdef uint32_t *hits = self.passes.hits
         cdef const Slot *slot
         cdef bint hit
         if self.traces:
@@ -90,18 +78,17 @@ cdef class Workspace:
             memcpy(hits + found, slot.ids, sizeof(slot.ids))
             misses[miss_count] = Miss(i, found)
             miss_count += not hit
-            found += slot.key.high >> COUNT_SHIFT & -hit
+            found += (slot.key.high >> COUNT_SHIFT) & -hit
 
-        cdef Job jobs[ROOM]
+        cdef const Job *jobs = self.passes.jobs
         cdef uint32_t *out = <uint32_t *>self.ids.data + self.count
-        if miss_count and not settle(self, misses, miss_count, probes, jobs):
+        if miss_count and not settle(self, miss_count):
             return False
-        count = 0
         for i in range(miss_count):
-            out = append(out, hits + count, misses[i].position - count)
+            out = append(out, hits + copied, misses[i].position - copied)
             out = append(out, jobs[i].ids, jobs[i].count)
-            count = misses[i].position
-        self.count = append(out, hits + count, found - count) - <uint32_t *>self.ids.data
+            copied = misses[i].position
+        self.count = append(out, hits + copied, found - copied) - <uint32_t *>self.ids.data
         return True
 
     cdef bint resolve_traced(self) noexcept nogil:
@@ -138,10 +125,12 @@ cdef inline uint32_t *append(uint32_t *out, const uint32_t *ids, size_t count) n
     return out + count
 
 
-cdef bint settle(Workspace work, const Miss *misses, uint32_t count, const Probe *probes, Job *jobs) noexcept nogil:
+cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
     """Fill in a job for each miss, from the slots for long pieces or from the model, and remember the results."""
-    cdef Job *open_jobs[ROOM]
-    cdef LongSlot *long_slots[ROOM]
+    cdef const Miss *misses = work.passes.misses
+    cdef Job *jobs = work.passes.jobs
+    cdef Job **open_jobs = work.passes.open_jobs
+    cdef LongSlot **long_slots = work.passes.long_slots
     cdef uint32_t *ids = <uint32_t *>work.fresh.data
     cdef uint32_t i, open_count = 0
     cdef const Probe *probe
@@ -168,6 +157,6 @@ cdef bint settle(Workspace work, const Miss *misses, uint32_t count, const Probe
         if long_slots[job - jobs]:
             store_long(long_slots[job - jobs], job.text, job.size, job.ids, job.count)
         else:
-            probe = &probes[misses[job - jobs].piece]
+            probe = &work.passes.probes[misses[job - jobs].piece]
             store_short(probe.bucket, probe.key, job.ids, job.count)
     return True

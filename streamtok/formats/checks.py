@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from streamtok.errors import LoadError
-from streamtok.spec import MAX_MERGES, MAX_TOKEN_CHARS, MAX_TOKEN_ID, Spec
+from streamtok.spec import MAX_MERGES, MAX_SOUGHT_CHARS, MAX_TOKEN_CHARS, MAX_TOKEN_ID, Spec, Unigram
 
 
 def checked_vocab(vocab: Mapping[str, Any], part: str = "the vocabulary") -> Mapping[str, int]:
@@ -73,3 +73,11 @@ def check_added_tokens(spec: Spec) -> None:
     for slot in (*spec.framing.single, *spec.framing.pair):
         if isinstance(slot.content, int) and slot.content not in taken:
             raise LoadError(f"the post_processor adds the id {slot.content}, which no token has")
+
+
+def check_sought_tokens(spec: Spec) -> None:
+    """Refuse tokens so long that looking for them at every position could make encoding slow."""
+    if any(len(token.content) > MAX_SOUGHT_CHARS for token in spec.added_tokens):
+        raise LoadError(f"the list of added tokens has one of more than {MAX_SOUGHT_CHARS} characters")
+    if isinstance(spec.model, Unigram) and max(map(len, spec.model.vocab)) > MAX_SOUGHT_CHARS:
+        raise LoadError(f"the Unigram vocabulary has a token of more than {MAX_SOUGHT_CHARS} characters")

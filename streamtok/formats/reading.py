@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from streamtok.errors import LoadError
-from streamtok.formats.checks import check_added_tokens
+from streamtok.formats.checks import check_added_tokens, check_sought_tokens
 from streamtok.formats.configuring import with_settings, with_switches
 from streamtok.formats.fields import Fields, object_of
 from streamtok.formats.files import GGUF_MAGIC, File, Source, blame
@@ -36,6 +36,7 @@ def read_spec(source: Source, options: Options) -> Spec:
         _check_options_apply(options, container, spec)
         spec = with_settings(spec, settings, believe_ids=not is_complete)
         spec = with_switches(spec, {} if is_complete else settings.switches(), options)
+        check_sought_tokens(spec)
         check_added_tokens(spec)
     return spec
 

@@ -128,3 +128,17 @@ def test_real_text_has_safe_cuts(name, kind):
     assert len(parts) > 50
     ids = [token for start, stop in parts for token in encoder.encode(text[start:stop], continues=start > 0)]
     assert ids == encoder.encode_to_list(text)
+
+
+@pytest.mark.parametrize("name", ["deepseek", "mistral", "xlm-roberta"])
+def test_a_thread_with_a_small_stack(name):
+    text = "Hello, 世界 12345 e\u0301 " * 2000
+    script = f"""
+import sys, threading, streamtok
+tok = streamtok.Tokenizer.from_pretrained({str(model_path(name))!r})
+text = sys.stdin.buffer.read().decode()
+threading.stack_size(64 << 10)
+threading.Thread(target=lambda: print(tok.encode(text))).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], input=text.encode(), capture_output=True, check=True)
+    assert done.stdout.decode().strip() == str(reference(name).encode(text).ids)

@@ -108,6 +108,8 @@ def nested(depth):
         ("model.merges", ["a b c"], "merge 1 is not a pair"),
         ("model.merges", [["a", "b"], ["a", 1]], "merge 2 is not a pair"),
         ("model.merges", [["a", "nowhere"]], "nowhere"),
+        ("added_tokens", [{"id": 853, "content": "a" * 1025}], "added tokens has one of more than 1024"),
+        ("model", {"type": "Unigram", "vocab": [["a" * 1025, 0]], "unk_id": 0}, "a token of more than 1024"),
         ("added_tokens", [{"id": 1}], r"added_tokens\[0\].content is missing"),
         ("normalizer", {"type": "Rot13"}, "normalizer has the type 'Rot13'"),
         ("normalizer", nested(40), "nested more than 32"),

@@ -10,7 +10,7 @@ from streamtok.encode.models._heap cimport Merged, merge_in_windows
 from streamtok.encode.models._model cimport Job, Model, add_token
 from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge
 from streamtok.encode.models._rounds cimport GROUP, MAX_SYMBOLS, NARROW, WIDE, Word, key_for, merge_in_rounds, open_word
-from streamtok.encode.models._shortcuts cimport BASIC_PLANE, Shortcut, neighbour_kind
+from streamtok.encode.models._shortcuts cimport BASIC_PLANE, Shortcut, is_among
 from streamtok.encode.models._tokens cimport Tokens, bytes_of, size_of
 
 from array import array
@@ -85,9 +85,12 @@ cdef class BPE(Model):
         return self.merge_long(job, scratch, &last)
 
     cdef bint tokenize_all(self, Job **jobs, uint32_t count, Buffer *scratch) noexcept nogil:
-        cdef Word words[2 * GROUP]
+        """The short pieces go first, in groups. The long ones gather at the front, and then get the scratch space."""
+        if not reserve(scratch, 2 * GROUP * sizeof(Word)):
+            return False
+        cdef Word *words = <Word *>scratch.data
         cdef Group narrow, wide
-        cdef uint32_t i, last
+        cdef uint32_t i, last, long_count = 0
         cdef Job *job
         narrow.count = wide.count = 0
         for i in range(count):
@@ -101,8 +104,8 @@ cdef class BPE(Model):
             if job.count < 2:
                 continue
             if job.count > MAX_SYMBOLS or self.pairs.priorities:
-                if not self.merge_long(job, scratch, &last):
-                    return False
+                jobs[i], jobs[long_count] = jobs[long_count], job
+                long_count += 1
             elif job.count < NARROW:
                 start_word(job, words + narrow.count, NARROW)
                 add_word(&self.pairs, &narrow, words, job, NARROW)
@@ -111,6 +114,9 @@ cdef class BPE(Model):
                 add_word(&self.pairs, &wide, words + GROUP, job, WIDE)
         merge_group(&self.pairs, &narrow, words, NARROW)
         merge_group(&self.pairs, &wide, words + GROUP, WIDE)
+        for i in range(long_count):
+            if not self.merge_long(jobs[i], scratch, &last):
+                return False
         return True
 
     cdef inline bint start_ascii(self, const Job *job, Word *word) noexcept nogil:
@@ -160,8 +166,8 @@ cdef class BPE(Model):
                 code = read_char(text, &after)
                 shortcut = &self.shortcuts[code]
                 if shortcut.token < NO_ID and not (
-                    at and shortcut.not_after >> neighbour_kind(text[at - 1]) & 1
-                    or shortcut.not_before and after < size and shortcut.not_before >> neighbour_kind(text[after]) & 1
+                    (at and is_among(text[at - 1], shortcut.not_after))
+                    or (shortcut.not_before and after < size and is_among(text[after], shortcut.not_before))
                 ):
                     ids[count] = shortcut.token
                     at, count = after, count + 1
@@ -262,7 +268,7 @@ cdef inline void merge_group(const Pairs *pairs, Group *group, Word *words, int 
     cdef uint32_t *ids
     merge_in_rounds(pairs, group.words, group.count, lanes)
     for i in range(group.count):
-        alive, ids, count = words[i].alive & (2ULL << words[i].count) - 2, group.jobs[i].ids, 0
+        alive, ids, count = words[i].alive & ((2ULL << words[i].count) - 2), group.jobs[i].ids, 0
         while alive:
             ids[count] = words[i].tokens[lowest_bit(alive)]
             alive, count = alive & (alive - 1), count + 1

@@ -96,6 +96,7 @@ cdef inline Py_ssize_t merge_in_windows(
     cdef size_t width = min(count, <size_t>FIRST_WINDOW), start = 0, done = 0, size, reach, at
     cdef Merged *merged
     cdef Symbol *symbols
+    cdef bint joins_up, advances
     while count:
         if not reserve(scratch, count * sizeof(Merged) + (width + 2) * (sizeof(Symbol) + 2 * sizeof(uint64_t))):
             return -1
@@ -105,7 +106,9 @@ cdef inline Py_ssize_t merge_in_windows(
         last_merge[0] = merge_with_heap(pairs, tokens + start, size, symbols, <uint64_t *>(symbols + size + 2))
         reach = size if start + size == count else size - size // 8  # What follows may yet change the last tokens.
         at = symbols[1].next if done else 1
-        if done and start + at - 1 != merged[done - 1].stop or at > reach or symbols[at].next > reach + 1:
+        joins_up = not done or start + at - 1 == merged[done - 1].stop
+        advances = at <= reach and symbols[at].next <= reach + 1
+        if not (joins_up and advances):
             width, start, done = min(count, 8 * width), 0, 0
             continue
         while at <= reach and symbols[at].next <= reach + 1:

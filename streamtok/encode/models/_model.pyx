@@ -13,7 +13,7 @@ cdef class Model:
         return False
 
     cdef bint tokenize_all(self, Job **jobs, uint32_t count, Buffer *scratch) noexcept nogil:
-        """Fill in jobs that want no spans."""
+        """Fill in jobs that want no spans. The list may be reordered."""
         cdef uint32_t i
         for i in range(count):
             if not self.tokenize(jobs[i], scratch):

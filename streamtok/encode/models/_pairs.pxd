@@ -30,26 +30,26 @@ cdef inline uint64_t pair_hash(uint64_t key) noexcept nogil:
 
 
 cdef inline uint32_t filter_bit(uint64_t hashed) noexcept nogil:
-    return hashed >> 32 & 15
+    return (hashed >> 32) & 15
 
 
 cdef inline uint64_t slot_of(uint64_t hashed, uint32_t pilot, uint64_t slot_count) noexcept nogil:
     return ((hashed ^ pilot) * 0x94D049BB133111EBULL >> 32) * slot_count >> 32
 
 
-cdef inline const uint32_t *bucket_of(const Pairs *pairs, uint64_t hashed) noexcept nogil:
+cdef inline const uint32_t *pilot_of(const Pairs *pairs, uint64_t hashed) noexcept nogil:
     return pairs.buckets + (hashed >> pairs.bucket_shift)
 
 
 cdef inline const uint64_t *locate(const Pairs *pairs, uint64_t hashed) noexcept nogil:
     """The one slot that can hold the pair with this hash."""
-    cdef uint32_t bucket = bucket_of(pairs, hashed)[0]
-    cdef uint64_t passes = bucket >> filter_bit(hashed) & 1
+    cdef uint32_t bucket = pilot_of(pairs, hashed)[0]
+    cdef uint64_t passes = (bucket >> filter_bit(hashed)) & 1
     return pairs.slots + (slot_of(hashed, bucket >> 16, pairs.slot_count) & -passes)
 
 
 cdef inline uint32_t merge_in(uint64_t slot, uint64_t key) noexcept nogil:
-    return <uint32_t>min(slot ^ key << MERGE_BITS, <uint64_t>NO_MERGE)
+    return <uint32_t>min(slot ^ (key << MERGE_BITS), <uint64_t>NO_MERGE)
 
 
 cdef inline uint32_t find_merge(const Pairs *pairs, uint32_t left, uint32_t right) noexcept nogil:

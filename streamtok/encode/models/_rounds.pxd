@@ -5,7 +5,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from streamtok.encode._basics cimport NO_ID, highest_bit, lowest_bit, prefetch
-from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, bucket_of, locate, merge_in, pair_hash, pair_key
+from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, locate, merge_in, pair_hash, pair_key, pilot_of
 
 
 cdef extern from "least.h" nogil:
@@ -36,7 +36,11 @@ cdef struct Lookup:
 
 
 cdef inline uint32_t key_for(uint32_t merge, uint32_t at) noexcept nogil:
-    return NORMAL_FLOAT | merge << POSITION_BITS | at
+    return NORMAL_FLOAT | (merge << POSITION_BITS) | at
+
+
+cdef inline uint32_t merge_of(uint32_t key) noexcept nogil:
+    return (key >> POSITION_BITS) & NO_MERGE
 
 
 cdef inline Lookup *ask(
@@ -47,7 +51,7 @@ cdef inline Lookup *ask(
     lookup.pair, lookup.key = pair_key(left, right), word.keys + at
     lookup.hashed = pair_hash(lookup.pair)
     word.keys[at] = key_for(NO_MERGE, at)
-    prefetch(bucket_of(pairs, lookup.hashed & -is_pair))
+    prefetch(pilot_of(pairs, lookup.hashed & -is_pair))
     return lookup + is_pair
 
 
@@ -70,10 +74,10 @@ cdef inline void open_word(Word *word, uint32_t count, int lanes) noexcept nogil
 
 
 cdef inline Lookup *merge_once(const Pairs *pairs, Lookup *lookup, Word *word, uint32_t key) noexcept nogil:
-    cdef uint32_t at = key % WIDE, product = pairs.products[key >> POSITION_BITS & NO_MERGE]
-    cdef uint64_t later = word.alive & ~1ULL << at
+    cdef uint32_t at = key % WIDE, product = pairs.products[merge_of(key)]
+    cdef uint64_t later = word.alive & (~1ULL << at)
     cdef uint32_t eaten = lowest_bit(later), after = lowest_bit(later & (later - 1))
-    cdef uint32_t before = highest_bit(word.alive & (1ULL << at) - 1)
+    cdef uint32_t before = highest_bit(word.alive & ((1ULL << at) - 1))
     word.alive ^= 1ULL << eaten
     word.tokens[at], word.keys[eaten] = product, key_for(NO_MERGE, 0)
     lookup = ask(pairs, lookup, word, before, word.tokens[before], product)
@@ -98,7 +102,7 @@ cdef inline void merge_in_rounds(const Pairs *table, Word **words, uint32_t coun
         active, spare = 0, lookups
         for i in range(count):
             key = least(words[i].keys, lanes)
-            prefetch(pairs.products + (key >> POSITION_BITS & NO_MERGE) * (key < key_for(NO_MERGE, 0)))
+            prefetch(pairs.products + merge_of(key) * (key < key_for(NO_MERGE, 0)))
             best[active], words[active] = key, words[i]
             active += key < key_for(NO_MERGE, 0)
         count = active

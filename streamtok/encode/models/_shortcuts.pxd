@@ -16,3 +16,7 @@ cdef inline uint32_t neighbour_kind(uint8_t byte) noexcept nogil:
     if byte >= 0x80:
         return 2 + byte % 14
     return byte != c" "
+
+
+cdef inline bint is_among(uint8_t neighbour, uint16_t kinds) noexcept nogil:
+    return (kinds >> neighbour_kind(neighbour)) & 1

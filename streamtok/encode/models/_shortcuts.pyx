@@ -4,6 +4,9 @@ Until a character is whole, one of its inner merges is always waiting, so no mer
 Starting from the character therefore changes nothing unless an earlier merge uses the whole character, or joins a part
 of it to a neighbour: Qwen joins a space to the first byte of a Cyrillic letter, for one. The first rules the shortcut
 out. The second depends on the text, so each shortcut names the neighbours beside which it is not taken.
+
+Say `ж` is D0 B6, the merge `D0 + B6` has rank 900, and `space + D0` has rank 300. After a space, D0 is stolen before
+the letter is whole, so `ж` has a shortcut whose `not_after` holds the space.
 """
 
 cimport cython
@@ -17,6 +20,8 @@ from array import array
 
 cdef enum:
     PARTS = 64 + 64 * 64
+
+LEAD_BYTES = range(0xC2, 0xF5)
 
 
 @cython.final
@@ -55,7 +60,11 @@ def find_shortcuts(
     const uint32_t[::1] rights not None, const uint32_t[::1] byte_ids not None,
 ):
     """The `Shortcut` of each code point of the basic plane, for merges that do not tie."""
-    dropped = sum({1 << neighbour_kind(byte) for byte in range(256) if byte_ids[byte] == NO_ID})
+    cdef int byte
+    missing = {byte for byte in (*range(0xC0), *LEAD_BYTES) if byte_ids[byte] == NO_ID}
+    cdef uint16_t dropped = sum({1 << neighbour_kind(byte) for byte in missing})
+    # Behind a dropped lead byte come loose continuation bytes, which a character's own bytes may merge with.
+    cdef uint16_t never_before = 0 if missing.isdisjoint(LEAD_BYTES) else dropped
     cdef Thefts before = Thefts(dropped), after = Thefts(dropped)
     cdef uint32_t[::1] first_use = array("I", [NO_MERGE]) * tokens.sizes.shape[0]
     cdef uint32_t merge, left_size, right_size, code, whole
@@ -77,10 +86,11 @@ def find_shortcuts(
     cdef uint64_t[::1] shortcuts = section
     cdef Shortcut shortcut
     cdef bytes encoded
-    for code in range(0x80, BASIC_PLANE):
+    for code in range(0x80, <uint32_t>BASIC_PLANE):
         encoded = chr(code).encode("utf-8", "surrogatepass")
         whole = assemble(&table.pairs, &byte_ids[0], encoded, len(encoded), before, after, &shortcut)
         if whole != NO_MERGE and shortcut.token < first_use.shape[0] and whole < first_use[shortcut.token]:
+            shortcut.not_before |= never_before
             (<Shortcut *>&shortcuts[code])[0] = shortcut
     return section
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from streamtok.encode._basics cimport Buffer
 
@@ -17,6 +17,7 @@ cdef class Tokens:
 
     cdef Py_ssize_t stage(self, str token, size_t at) except -2
     cdef uint32_t *slot_for(self, const uint8_t *text, size_t size) noexcept
+    cdef uint32_t *slot_at(self, uint64_t hashed, const uint8_t *text, size_t size) noexcept
 
 
 cdef inline uint32_t size_of(Tokens tokens, uint32_t token) noexcept:

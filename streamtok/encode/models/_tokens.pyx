@@ -16,6 +16,11 @@ from streamtok.spelling import ALPHABET
 
 cdef enum:
     MAX_BYTES = 1 << 30
+    EMPTY_HASH = 0x100
+
+
+cdef inline uint64_t hash_on(uint64_t hashed, uint8_t byte) noexcept:
+    return (hashed ^ byte) * 0x9E3779B97F4A7C15ULL
 
 
 @cython.final
@@ -61,7 +66,7 @@ cdef class Tokens:
                 text = <uint8_t *>self.text.data + self.size
                 lefts[i], rights[i] = self.slot_for(text, left_size)[0], self.slot_for(text + left_size, right_size)[0]
                 products[i] = self.slot_for(text, left_size + right_size)[0]
-            if NO_ID in (lefts[i], rights[i], products[i]):
+            if <uint32_t>NO_ID in (lefts[i], rights[i], products[i]):
                 lefts[i], rights[i] = self.vocab[left], self.vocab[right]
                 products[i] = self.vocab[left + right.removeprefix(prefix)]
         return columns
@@ -70,11 +75,15 @@ cdef class Tokens:
         """Every way to make each of these tokens from two others, as lefts, rights and products."""
         lefts, rights, products = array("I"), array("I"), array("I")
         cdef uint32_t token_id, at, left, right, size
+        cdef uint64_t left_hash
+        cdef const uint8_t *text
         for token_id in token_ids:
-            size = size_of(self, token_id)
+            size, left_hash = size_of(self, token_id), EMPTY_HASH
             for at in range(1, size):
-                left = self.slot_for(bytes_of(self, token_id), at)[0]
-                right = self.slot_for(bytes_of(self, token_id) + at, size - at)[0] if left != NO_ID else NO_ID
+                text = bytes_of(self, token_id)
+                left_hash = hash_on(left_hash, text[at - 1])
+                left = self.slot_at(left_hash, text, at)[0]
+                right = self.slot_for(text + at, size - at)[0] if left != NO_ID else NO_ID
                 if right != NO_ID:
                     lefts.append(left)
                     rights.append(right)
@@ -112,11 +121,15 @@ cdef class Tokens:
 
     cdef uint32_t *slot_for(self, const uint8_t *text, size_t size) noexcept:
         """The slot with the id of these bytes, or the empty one where it belongs."""
-        cdef uint64_t hashed = size, mask = self.slots.shape[0] - 1
-        cdef uint32_t *slot
+        cdef uint64_t hashed = EMPTY_HASH
         cdef size_t at
         for at in range(size):
-            hashed = (hashed ^ text[at]) * 0x9E3779B97F4A7C15ULL
+            hashed = hash_on(hashed, text[at])
+        return self.slot_at(hashed, text, size)
+
+    cdef uint32_t *slot_at(self, uint64_t hashed, const uint8_t *text, size_t size) noexcept:
+        cdef uint64_t mask = self.slots.shape[0] - 1
+        cdef uint32_t *slot
         hashed >>= 32
         while True:
             slot = &self.slots[hashed & mask]

@@ -7,8 +7,9 @@ lets threads read it without the GIL; the system commits only the pages in use.
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free
 
+from streamtok.encode._basics cimport LONG_TEXT
 from streamtok.encode.normalizers._output cimport (
-    CODE_POINTS, LONG_TEXT, Output, Text, append, char_at, new_output, release, reserve, result, unit, view,
+    CODE_POINTS, Output, Text, append, char_at, new_output, release, reserve, result, unit, view,
 )
 
 cdef extern from *:

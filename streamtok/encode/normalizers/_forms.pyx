@@ -9,8 +9,9 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
+from streamtok.encode._basics cimport LONG_TEXT
 from streamtok.encode.normalizers._output cimport (
-    LONG_TEXT, Output, PyUnicode_IS_ASCII, Text, append, char_at, copy, new_output, release, reserve, result, unit,
+    Output, PyUnicode_IS_ASCII, Text, append, char_at, copy, new_output, release, reserve, result, unit,
     view, weights_to_origins,
 )
 

@@ -9,7 +9,6 @@ cdef extern from "Python.h":
 
 cdef enum:
     CODE_POINTS = 0x110000
-    LONG_TEXT = 16384  # From here on, the work is worth more than handing over the GIL.
 
 ctypedef fused unit:
     uint8_t

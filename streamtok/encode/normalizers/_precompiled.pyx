@@ -7,9 +7,10 @@ The map comes from users' files, so loading checks every node that a walk can re
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
+from streamtok.encode._basics cimport LONG_TEXT
 from streamtok.encode.normalizers._graphemes cimport APART, CONSONANT, LV, LVT, OTHER, PICTOGRAPH, bond, cluster_end
 from streamtok.encode.normalizers._output cimport (
-    LONG_TEXT, Output, Text, append, char_at, copy, new_output, release, result, view, weights_to_origins,
+    Output, Text, append, char_at, copy, new_output, release, result, view, weights_to_origins,
 )
 
 import sys

@@ -2,8 +2,9 @@
 
 from libc.stdint cimport uint8_t, uint32_t
 
+from streamtok.encode._basics cimport LONG_TEXT
 from streamtok.encode.normalizers._output cimport (
-    LONG_TEXT, Output, Text, append, char_at, copy, new_output, release, result, view,
+    Output, Text, append, char_at, copy, new_output, release, result, view,
 )
 
 

@@ -32,6 +32,8 @@ cdef class Scanner:
         self.classes, self.joins = unicode.classes(), joins
         if len(self.classes) != 0x110000 or len(joins) != (256 * 256 if family == "units" else 0):
             raise ValueError("a scanner's tables are damaged")
+        if FAMILIES[family] in (CL100K, O200K) and max_digits not in (1, 3):
+            raise ValueError(f"the {family} scanner groups digits by 1 or 3, not {max_digits}")
         self.rules = Rules(
             FAMILIES[family], self.classes, max_digits or 0xFFFFFFFF, LETTER | MARK * marks_are_letters,
             contractions, whole_trailing_space, isolated, marker, self.joins,

@@ -30,7 +30,7 @@ cdef inline uint64_t run_starts(uint64_t runs) noexcept nogil:
 
 cdef inline uint64_t rest_of_runs(uint64_t runs, uint64_t seeds) noexcept nogil:
     """Each run from its first seed on: the carry of an addition ripples to the end of a run of ones."""
-    return ((runs + seeds) ^ runs | seeds) & runs
+    return (((runs + seeds) ^ runs) | seeds) & runs
 
 
 cdef inline uint64_t below(uint32_t bit) noexcept nogil:
@@ -59,7 +59,7 @@ cdef inline uint64_t window_starts(const Rules *rules, Family family, const Text
     else:
         starts = line_aware_starts(rules, family, &m, text, at)
     if at + lowest_bit(unknown) == text.stop and not rules.whole_trailing_space:
-        return (starts & m.known | 1ULL << size) & ~1ULL
+        return ((starts & m.known) | (1ULL << size)) & ~1ULL
     # How white space splits depends on what ends it, so nothing after the last visible character is settled.
     settled = m.known & ~m.white
     return starts & below(highest_bit(settled | 1) + 1) & ~1ULL
@@ -67,7 +67,7 @@ cdef inline uint64_t window_starts(const Rules *rules, Family family, const Text
 
 cdef inline uint64_t gpt2_starts(const Masks *m, const Text *text, uint32_t at) noexcept nogil:
     cdef uint64_t runs = run_starts(m.letter) | run_starts(m.digit) | run_starts(m.sign)
-    cdef uint64_t starts = runs & ~(m.space << 1) | run_starts(m.white) | m.white & runs >> 1
+    cdef uint64_t starts = (runs & ~(m.space << 1)) | run_starts(m.white) | (m.white & (runs >> 1))
     return with_contractions(starts, starts & m.apostrophe, False, text, at)
 
 
@@ -76,24 +76,25 @@ cdef inline uint64_t line_aware_starts(
 ) noexcept nogil:
     cdef const uint8_t *window = text.bytes + at
     cdef uint64_t newline = (mask_of(window, c"\n") | mask_of(window, c"\r")) & m.known
-    cdef uint64_t trailing = newline | mask_of(window, c"/") & m.known if family == O200K else newline
-    cdef uint64_t tails = rest_of_runs(trailing, newline & m.sign << 1)  # What a run of signs takes with it.
+    cdef uint64_t trailing = newline | (mask_of(window, c"/") & m.known) if family == O200K else newline
+    cdef uint64_t tails = rest_of_runs(trailing, newline & (m.sign << 1))  # What a run of signs takes with it.
     cdef uint64_t blank = m.white & ~newline
     cdef uint64_t signs = run_starts(m.sign & ~tails) & ~(m.space << 1)
     cdef uint64_t words = run_starts(m.letter) & ~((signs | blank) << 1)
-    cdef uint64_t last_blanks = blank & (m.known & ~m.white) >> 1
+    cdef uint64_t last_blanks = blank & ((m.known & ~m.white) >> 1)
     cdef uint64_t starts = signs | words | last_blanks | run_starts(m.white & ~tails)
     cdef uint64_t upper
     starts |= indents(blank, newline) | number_starts(m.digit, rules.max_digits)
     if family != O200K:
         return with_contractions(starts, signs & m.apostrophe, True, text, at)
     upper = mask_between(window, c"A", c"Z")
-    return with_suffixes(starts | upper & (m.letter & ~upper) << 1, m.apostrophe & m.letter << 1, text, at)
+    starts |= upper & ((m.letter & ~upper) << 1)
+    return with_suffixes(starts, m.apostrophe & (m.letter << 1), text, at)
 
 
 cdef inline uint64_t indents(uint64_t blank, uint64_t newline) noexcept nogil:
     """The starts of the runs of blanks that follow a newline and that no newline ends."""
-    cdef uint64_t starts = blank & newline << 1
+    cdef uint64_t starts = blank & (newline << 1)
     cdef uint64_t blank_lines = (blank + starts) & newline
     while blank_lines:
         starts &= ~(1ULL << highest_bit(starts & below(lowest_bit(blank_lines))))
@@ -104,11 +105,11 @@ cdef inline uint64_t indents(uint64_t blank, uint64_t newline) noexcept nogil:
 cdef inline uint64_t number_starts(uint64_t digit, uint32_t max_digits) noexcept nogil:
     """The starts of groups of one digit or of three."""
     cdef uint64_t starts = run_starts(digit), groups = starts
-    cdef uint64_t fourths = digit & digit << 1 & digit << 2 & digit << 3
+    cdef uint64_t fourths = digit & (digit << 1) & (digit << 2) & (digit << 3)
     if max_digits == 1:
         return digit
     while groups:
-        groups = groups << 3 & fourths
+        groups = (groups << 3) & fourths
         starts |= groups
     return starts
 
@@ -123,7 +124,7 @@ cdef inline uint64_t with_contractions(
         bit = 1ULL << lowest_bit(apostrophes)
         size = contraction_size(text, at + lowest_bit(apostrophes), any_case)
         if size:
-            starts = starts & ~(bit << 1) | bit << size
+            starts = (starts & ~(bit << 1)) | (bit << size)
         apostrophes ^= bit
     return starts
 
@@ -135,6 +136,6 @@ cdef inline uint64_t with_suffixes(uint64_t starts, uint64_t apostrophes, const 
     while apostrophes:
         bit = 1ULL << lowest_bit(apostrophes)
         size = contraction_size(text, at + lowest_bit(apostrophes), True)
-        starts = starts & ~((bit << size) - bit) | bit << size
-        apostrophes &= ~(bit | bit << size)
+        starts = (starts & ~((bit << size) - bit)) | (bit << size)
+        apostrophes &= ~(bit | (bit << size))
     return starts

@@ -1,7 +1,7 @@
 import io
 import random
 from base64 import b64encode
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 import tiktoken
@@ -11,7 +11,9 @@ from tokenizers import models, pre_tokenizers
 from streamtok import LoadError, Tokenizer
 from streamtok.compiling import compile_spec
 from streamtok.spec import BPE, Spec
+from streamtok.spelling import spell
 from tests.encode.pipelines import pair, random_bpe, random_text
+from tests.support import load, reference
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -75,3 +77,28 @@ def test_the_end_of_a_long_piece_can_change_its_start():
     tok, oracle = pair(tokenizers.Tokenizer(models.BPE(vocab, merges)))
     for text in ("".join(letters), "".join(letters[:-1])):
         assert tok.encode(text) == oracle.encode(text).ids
+
+
+@pytest.mark.parametrize("text", ["。\U0006c000", "\u0902\U0006c000", "█\U00052000", "。\x04\U0006c000"])
+def test_a_character_before_a_lead_byte_that_has_no_token(text):
+    assert load("smollm2").encode(text) == reference("smollm2").encode(text).ids
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_missing_bytes_equal_tokenizers(seed):
+    """Dropping a byte brings together bytes that never meet in UTF-8."""
+    rng = random.Random(seed)
+    letters = "a \x80ĀЀ\u0800\u0820\u3000\u3002\U00020000\U00060820"
+    used = sorted(set(spell(letters.encode())))
+    tokens = rng.sample(used, len(used) - rng.randint(1, 3))
+    merges = []
+    for _ in range(120):
+        left, right = rng.choices(tokens[: rng.choice((len(used), 99))], k=2)
+        if left + right not in tokens:
+            merges.append((left, right))
+            tokens.append(left + right)
+    oracle = tokenizers.Tokenizer(models.BPE({token: number for number, token in enumerate(tokens)}, merges))
+    oracle.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tok, oracle = pair(oracle)
+    texts = ["".join(chars) for chars in product(letters, repeat=3)]
+    assert [tok.encode(text) for text in texts] == [found.ids for found in oracle.encode_batch_fast(texts)]
