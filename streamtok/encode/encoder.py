@@ -64,7 +64,7 @@ class Encoder:
             key: AddedTokens({step.apply(token.content): token for token in spec.added_tokens if token.normalized})
             for key, step in self._normalizers.items()
         }
-        steps = [step for splitter in spec.splitters for step in steps_of(splitter)]
+        steps = steps_of(spec.splitters)
         respellings = [step for step in steps if not isinstance(step, Scan | Search)]
         last = units(model.joins) if model.joins else None
         self._splitters = {

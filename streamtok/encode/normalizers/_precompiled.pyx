@@ -59,7 +59,7 @@ cdef class Charsmap:
         self.longest_match = longest_match
         if not longest_match:
             self.classes = self.class_table = unicode.byte_table("graphemes")
-        for code in range(LAST_KIND):
+        for code in range(<uint32_t>LAST_KIND):
             self.kinds[code] = self.classify(code)
 
     def apply(self, str text, continues=False):
@@ -120,10 +120,10 @@ cdef class Charsmap:
 
     cdef inline Py_ssize_t skip_plain(self, Text text, Py_ssize_t start) noexcept nogil:
         """The end of the stretch that surely stays as it is."""
-        cdef uint8_t before = self.kinds[min(char_at(text, start), LAST_KIND)], after
+        cdef uint8_t before = self.kinds[min(char_at(text, start), <uint32_t>LAST_KIND)], after
         cdef Py_ssize_t i
         for i in range(start + 1, text.length):
-            after = self.kinds[min(char_at(text, i), LAST_KIND)]
+            after = self.kinds[min(char_at(text, i), <uint32_t>LAST_KIND)]
             if (before & NO_KEY) | (after & STARTS_AFRESH) != NO_KEY | STARTS_AFRESH:
                 return i - 1
             before = after

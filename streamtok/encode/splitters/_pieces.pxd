@@ -3,6 +3,7 @@
 
 from libc.stdint cimport uint8_t, uint32_t
 
+from streamtok.encode._basics cimport read_char
 from streamtok.encode.splitters._rules cimport (
     BLANK, CASELESS, END, LETTER, LOWER, MARK, NEWLINE, NUMBER, OTHER, PUNCTUATION, SIGN, SYMBOL, UPPER, WHITE,
     Rules, Text, class_at, contraction_size, read_class, skip,
@@ -36,7 +37,9 @@ cdef inline uint32_t end_of_signs(const Text *text, uint32_t start, uint32_t sig
     cdef uint32_t at = skip(text, first, signs)
     if at == first:
         return 0
-    while at < text.stop and (text.bytes[at] in b"\r\n" or slashes and text.bytes[at] == c"/"):
+    while at < text.stop and text.bytes[at] < 0x80:
+        if class_at(text, at) != NEWLINE and not (slashes and text.bytes[at] == c"/"):
+            break
         at += 1
     return at
 
@@ -100,17 +103,32 @@ cdef inline bint is_ascii_letter(const Text *text, uint32_t at) noexcept nogil:
 
 
 cdef inline uint32_t deepseek_piece(const Rules *rules, const Text *text, uint32_t start) noexcept nogil:
+    """DeepSeek sets numbers apart, then runs of Han and kana, and runs its last pattern on each part alone.
+
+    One pass does all three, with tables in which whatever belongs to another kind of part reads as the END.
+    """
+    cdef uint32_t at = start
+    cdef uint32_t code = read_char(text.bytes, &at)
+    cdef Text part = Text(text.bytes, text.stop, rules.among_others)
+    if 1 << part.classes[code] == END:
+        part.classes = rules.among_cjk
+        if 1 << part.classes[code] == END:
+            return end_of_number(rules, text, start)
+    return deepseek_last_piece(rules, &part, start)
+
+
+cdef inline uint32_t deepseek_last_piece(const Rules *rules, const Text *text, uint32_t start) noexcept nogil:
     cdef uint32_t at = start, after
     cdef uint32_t kind = read_class(text, &at)
     if text.bytes[start] < 0x80 and kind & (PUNCTUATION | SYMBOL) and is_ascii_letter(text, at):
         while is_ascii_letter(text, at):
             at += 1
         return at
-    if kind & (LETTER | MARK) or kind & (OTHER | NUMBER | BLANK) and class_at(text, at) & (LETTER | MARK):
+    if kind & (LETTER | MARK) or kind & (OTHER | BLANK) and class_at(text, at) & (LETTER | MARK):
         return skip(text, at, LETTER | MARK)
-    if kind & (OTHER | NUMBER):  # The pattern matches none of these, so they gather up to the next match.
+    if kind == OTHER:  # The pattern matches none of these, so they gather up to the next match.
         after = at
-        while read_class(text, &after) & (OTHER | NUMBER) and not class_at(text, after) & (LETTER | MARK):
+        while read_class(text, &after) == OTHER and not class_at(text, after) & (LETTER | MARK):
             at = after
         return at
     return end_of_signs(text, start, PUNCTUATION | SYMBOL, False) or end_of_spaces(rules, text, start, True)

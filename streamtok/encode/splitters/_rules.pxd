@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint32_t
 from streamtok.encode._basics cimport Span, read_char
 
 cdef enum Family:
-    GPT2, CL100K, O200K, DEEPSEEK, NUMBERS, CJK, WORDS, WORD_RUNS, MARKER, UNITS
+    GPT2, CL100K, O200K, DEEPSEEK, NUMBERS, WORDS, WORD_RUNS, MARKER, UNITS
 
 cdef enum:
     # The classes of `unicode.classes()`, as bits so that a set of them is one number.
@@ -44,6 +44,8 @@ cdef struct Rules:
     uint8_t isolated  # A flag: WORDS gives each such character a piece, and NUMBERS takes them for the digits.
     uint32_t marker
     const uint8_t *joins
+    const uint8_t *among_cjk  # DEEPSEEK's classes within a run of Han and kana, and between such runs and numbers.
+    const uint8_t *among_others
 
 
 cdef struct Text:

@@ -7,6 +7,7 @@ cdef class Scanner:
     cdef Rules rules
     cdef bytes classes
     cdef bytes joins
+    cdef tuple fenced
 
     cdef list collect(self, str text, bint as_text)
 

@@ -3,10 +3,9 @@ class Scanner:
 
     - `"gpt2"`, `"cl100k"`, `"o200k"`, `"deepseek"`: the known patterns. `max_digits` is 1 or 3, `contractions` keeps
       `'s` and its kin whole, `marks_are_letters` lets words hold marks, and `whole_trailing_space` keeps the white
-      space at the end of the text in one piece.
+      space at the end of the text in one piece. `"deepseek"` is that model's three patterns in a row.
     - `"numbers"`: runs of up to `max_digits` digits (0 for any) and the text between. Digits are the characters with
       the flag `isolated`, or else the class of numbers.
-    - `"cjk"`: DeepSeek's runs of Han and kana, and the text between.
     - `"words"`: what lies between white space; each character with the flag `isolated` stands alone.
     - `"word runs"`: runs of word characters, and runs of other visible ones.
     - `"marker"`: a new piece before each `marker`.

@@ -8,7 +8,7 @@ from streamtok.encode._basics cimport Buffer, Span, is_continuation, lowest_bit,
 from streamtok.encode._text cimport copy_utf8, count_chars
 from streamtok.encode.splitters._pieces cimport cl100k_piece, deepseek_piece, gpt2_piece, o200k_piece
 from streamtok.encode.splitters._rules cimport (
-    BATCH, CJK, CL100K, DEEPSEEK, GPT2, IS_SPACE, IS_WORD, LETTER, MARK, MARKER, NUMBER, NUMBERS, O200K, UNITS, WINDOW,
+    BATCH, CL100K, DEEPSEEK, END, GPT2, IS_SPACE, IS_WORD, LETTER, MARK, MARKER, NUMBER, NUMBERS, O200K, UNITS, WINDOW,
     WORD_RUNS, WORDS, Family, Pieces, Rules, Text, add_piece,
 )
 from streamtok.encode.splitters._windows cimport mask_between, window_starts
@@ -16,9 +16,20 @@ from streamtok.encode.splitters._windows cimport mask_between, window_starts
 from streamtok.encode import unicode
 
 FAMILIES = {
-    "gpt2": GPT2, "cl100k": CL100K, "o200k": O200K, "deepseek": DEEPSEEK, "numbers": NUMBERS, "cjk": CJK,
-    "words": WORDS, "word runs": WORD_RUNS, "marker": MARKER, "units": UNITS,
+    "gpt2": GPT2, "cl100k": CL100K, "o200k": O200K, "deepseek": DEEPSEEK, "numbers": NUMBERS, "words": WORDS,
+    "word runs": WORD_RUNS, "marker": MARKER, "units": UNITS,
 }
+CJK_RANGES = (slice(0x3040, 0x3100), slice(0x4E00, 0x9FA6))
+
+
+def fenced_classes():
+    """The two tables of `deepseek_piece`."""
+    end = lowest_bit(END)
+    plain = bytes(end if flags & 0x0F == unicode.NUMBER else flags & 0x0F for flags in range(256))
+    cjk, others = bytearray([end]) * unicode.CODE_POINTS, bytearray(unicode.classes().translate(plain))
+    for codes in CJK_RANGES:
+        cjk[codes], others[codes] = others[codes], cjk[codes]
+    return cjk, others
 
 
 @cython.final
@@ -32,12 +43,15 @@ cdef class Scanner:
         self.classes, self.joins = unicode.classes(), joins
         if len(self.classes) != 0x110000 or len(joins) != (256 * 256 if family == "units" else 0):
             raise ValueError("a scanner's tables are damaged")
-        if FAMILIES[family] in (CL100K, O200K) and max_digits not in (1, 3):
+        if FAMILIES[family] in (CL100K, O200K, DEEPSEEK) and max_digits not in (1, 3):
             raise ValueError(f"the {family} scanner groups digits by 1 or 3, not {max_digits}")
         self.rules = Rules(
             FAMILIES[family], self.classes, max_digits or 0xFFFFFFFF, LETTER | MARK * marks_are_letters,
-            contractions, whole_trailing_space, isolated, marker, self.joins,
+            contractions, whole_trailing_space, isolated, marker, self.joins, NULL, NULL,
         )
+        if family == "deepseek":
+            self.fenced = fenced_classes()
+            self.rules.among_cjk, self.rules.among_others = <bytearray>self.fenced[0], <bytearray>self.fenced[1]
 
     def spans(self, str text not None):
         """The `(start, stop)` of each piece, in characters."""
@@ -86,8 +100,8 @@ cdef uint32_t scan(const Rules *rules, const uint8_t *bytes, uint32_t at, uint32
     while at < stop and pieces.count < BATCH:
         if rules.family == MARKER:
             at = scan_marked(rules, &text, at, pieces)
-        elif rules.family in (NUMBERS, CJK):
-            at = scan_isolated(rules, &text, at, pieces)
+        elif rules.family == NUMBERS:
+            at = scan_numbers(rules, &text, at, pieces)
         else:
             at = scan_word(rules, &text, at, pieces)
     return at
@@ -151,28 +165,24 @@ cdef inline uint32_t scan_marked(const Rules *rules, const Text *text, uint32_t 
     return at
 
 
-cdef inline bint is_isolated(const Rules *rules, uint32_t code) noexcept nogil:
-    if rules.family == CJK:
-        return 0x4E00 <= code <= 0x9FA5 or 0x3040 <= code <= 0x30FF
+cdef inline bint is_digit(const Rules *rules, uint32_t code) noexcept nogil:
     if rules.isolated:
         return rules.classes[code] & rules.isolated != 0
     return 1 << (rules.classes[code] & 0x0F) == NUMBER
 
 
-cdef inline uint32_t scan_isolated(const Rules *rules, const Text *text, uint32_t start, Pieces *pieces) noexcept nogil:
-    """One piece: a run of the characters to isolate, or all that lies before the next."""
+cdef inline uint32_t scan_numbers(const Rules *rules, const Text *text, uint32_t start, Pieces *pieces) noexcept nogil:
+    """One piece: a run of digits, or all that lies before the next."""
     cdef uint32_t at = start, after = start, count = 0
     cdef uint64_t candidates
-    while at < text.stop and count < rules.max_digits and is_isolated(rules, read_char(text.bytes, &after)):
+    while at < text.stop and count < rules.max_digits and is_digit(rules, read_char(text.bytes, &after)):
         at, count = after, count + 1
     while not count and at < text.stop:
         if text.bytes[at] < 0x80:
-            candidates = mask_between(text.bytes + at, 0x80, 0xFF)
-            if rules.family == NUMBERS:
-                candidates |= mask_between(text.bytes + at, c"0", c"9")
+            candidates = mask_between(text.bytes + at, 0x80, 0xFF) | mask_between(text.bytes + at, c"0", c"9")
             at = min(at + (lowest_bit(candidates) if candidates else WINDOW), text.stop)
         after = at
-        if at == text.stop or is_isolated(rules, read_char(text.bytes, &after)):
+        if at == text.stop or is_digit(rules, read_char(text.bytes, &after)):
             break
         at = after
     add_piece(pieces, start, at)

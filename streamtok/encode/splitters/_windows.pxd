@@ -46,7 +46,7 @@ cdef inline uint64_t window_starts(const Rules *rules, Family family, const Text
     cdef uint64_t unknown = 1ULL << size, starts, settled
     cdef Masks m
     if family == DEEPSEEK:
-        unknown |= digit | ~(mask_between(window, c"!", c"~") | white)
+        unknown |= ~(mask_between(window, c"!", c"~") | white)
     else:
         unknown |= mask_between(window, 0x80, 0xFF)
     m.known = below(lowest_bit(unknown))
@@ -81,7 +81,8 @@ cdef inline uint64_t line_aware_starts(
     cdef uint64_t blank = m.white & ~newline
     cdef uint64_t signs = run_starts(m.sign & ~tails) & ~(m.space << 1)
     cdef uint64_t words = run_starts(m.letter) & ~((signs | blank) << 1)
-    cdef uint64_t last_blanks = blank & ((m.known & ~m.white) >> 1)
+    cdef uint64_t ends = m.digit if family == DEEPSEEK else 0
+    cdef uint64_t last_blanks = blank & ((m.known & ~m.white & ~ends) >> 1)
     cdef uint64_t starts = signs | words | last_blanks | run_starts(m.white & ~tails)
     cdef uint64_t upper
     starts |= indents(blank, newline) | number_starts(m.digit, rules.max_digits)

@@ -1,7 +1,7 @@
 """The steps of each splitter in a spec, each with its rule for safe cuts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -21,16 +21,27 @@ _KNOWN: dict[str, tuple[str, dict[str, Any]]] = {
     known_patterns.CL100K: ("cl100k", {"contractions": True, "max_digits": 3, "whole_trailing_space": True}),
     known_patterns.O200K: ("o200k", {"contractions": True, "max_digits": 3}),
     known_patterns.TEKKEN: ("o200k", {"max_digits": 1}),
-    known_patterns.DEEPSEEK: ("deepseek", {"max_digits": 1}),
     known_patterns.DEEPSEEK_NUMBERS: ("numbers", {"max_digits": 3}),
-    known_patterns.DEEPSEEK_CJK: ("cjk", {}),
 }
+_DEEPSEEK = (known_patterns.DEEPSEEK_NUMBERS, known_patterns.DEEPSEEK_CJK, known_patterns.DEEPSEEK)
 _LITERAL = r"(?:[^\\^$.|?*+()\[\]{}]|\\[\\^$.|?*+()\[\]{}])++"
 _GAPLESS = ("gpt2", "cl100k", "o200k")  # These match all of any text, so keeping the matches keeps everything.
 
 
-def steps_of(splitter: spec.Splitter) -> list[Step]:
-    """What a splitter does, in order."""
+def steps_of(splitters: Sequence[spec.Splitter]) -> list[Step]:
+    """What the splitters do, in order."""
+    steps: list[Step] = []
+    while splitters:
+        if tuple(map(_isolated_pattern, splitters[: len(_DEEPSEEK)])) == _DEEPSEEK:
+            steps.append(Scan(Scanner("deepseek", max_digits=3), _after_word_or_beside_number))
+            splitters = splitters[len(_DEEPSEEK) :]
+        else:
+            steps += _steps_of_one(splitters[0])
+            splitters = splitters[1:]
+    return steps
+
+
+def _steps_of_one(splitter: spec.Splitter) -> list[Step]:
     match splitter:
         case spec.Split():
             return [_split(splitter)]
@@ -63,7 +74,7 @@ def _split(split: spec.Split) -> Step:
     pattern = split.pattern
     if isinstance(pattern, str):
         return _at_literals([pattern], split)
-    source = pattern.source.replace("\r", r"\r").replace("\n", r"\n")
+    source = _source(pattern)
     keeps_matches = split.behavior == "Removed" and split.invert
     if source in _KNOWN and (split.behavior == "Isolated" or (keeps_matches and _KNOWN[source][0] in _GAPLESS)):
         return _known(source)
@@ -73,6 +84,17 @@ def _split(split: spec.Split) -> Step:
     from streamtok.encode.patterns import compile_pattern, find_spans
 
     return Search(partial(find_spans, compile_pattern(pattern)), split.behavior, split.invert, lambda a, b: None)
+
+
+def _source(pattern: spec.Regex) -> str:
+    return pattern.source.replace("\r", r"\r").replace("\n", r"\n")
+
+
+def _isolated_pattern(splitter: spec.Splitter) -> str | None:
+    match splitter:
+        case spec.Split(pattern=spec.Regex() as pattern, behavior="Isolated"):
+            return _source(pattern)
+    return None
 
 
 def _at_literals(literals: list[str], split: spec.Split) -> Search:
@@ -87,8 +109,7 @@ def _at_literals(literals: list[str], split: spec.Split) -> Search:
 
 def _known(source: str) -> Scan:
     family, options = _KNOWN[source]
-    rule = {"numbers": _outside_numbers, "cjk": lambda a, b: False}.get(family, _after_word)
-    return Scan(Scanner(family, **options), rule)
+    return Scan(Scanner(family, **options), _outside_numbers if family == "numbers" else _after_word)
 
 
 def _before_each(marker: str) -> Scan:
@@ -116,6 +137,11 @@ def _after_word(a: str, b: str) -> bool | None:
 def _outside_numbers(a: str, b: str) -> bool | None:
     numbers = (unicode.class_of(a) == unicode.NUMBER) + (unicode.class_of(b) == unicode.NUMBER)
     return None if numbers == 2 else numbers == 1
+
+
+def _after_word_or_beside_number(a: str, b: str) -> bool | None:
+    beside_number = _outside_numbers(a, b)
+    return _after_word(a, b) if beside_number is False else beside_number
 
 
 def _beside(flags: int, a: str, b: str) -> bool:
