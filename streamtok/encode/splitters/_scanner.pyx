@@ -86,15 +86,8 @@ cdef class Scanner:
 cdef uint32_t scan(const Rules *rules, const uint8_t *bytes, uint32_t at, uint32_t stop, Pieces *pieces) noexcept nogil:
     """Add the pieces from `at` on until there are BATCH of them or the text ends, and return where to go on."""
     cdef Text text = Text(bytes, stop, rules.classes)
-    # The family is passed as a constant, so that the compiler makes a loop of its own for each.
-    if rules.family == GPT2:
-        return scan_pattern(rules, GPT2, &text, at, pieces)
-    if rules.family == CL100K:
-        return scan_pattern(rules, CL100K, &text, at, pieces)
-    if rules.family == O200K:
-        return scan_pattern(rules, O200K, &text, at, pieces)
-    if rules.family == DEEPSEEK:
-        return scan_pattern(rules, DEEPSEEK, &text, at, pieces)
+    if rules.family in (GPT2, CL100K, O200K, DEEPSEEK):
+        return scan_pattern(rules, &text, at, pieces)
     if rules.family == UNITS:
         return scan_units(rules, &text, at, pieces)
     while at < stop and pieces.count < BATCH:
@@ -107,9 +100,8 @@ cdef uint32_t scan(const Rules *rules, const uint8_t *bytes, uint32_t at, uint32
     return at
 
 
-cdef inline uint32_t scan_pattern(
-    const Rules *rules, Family family, const Text *text, uint32_t at, Pieces *pieces
-) noexcept nogil:
+cdef inline uint32_t scan_pattern(const Rules *rules, const Text *text, uint32_t at, Pieces *pieces) noexcept nogil:
+    cdef Family family = rules.family
     cdef Span *out = pieces.spans + pieces.count
     cdef uint64_t starts
     cdef uint32_t window, stop
