@@ -1,5 +1,6 @@
 """Settings for every test: a table cache of the run's own, and quick, repeatable property tests."""
 
+import signal
 import tempfile
 
 import pytest
@@ -13,6 +14,8 @@ settings.load_profile("quick")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     cache = tempfile.TemporaryDirectory(prefix="streamtok-cache-", ignore_cleanup_errors=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("STREAMTOK_CACHE", cache.name)
