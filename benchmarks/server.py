@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -85,10 +86,11 @@ class Client:
     """Keep-alive HTTP that costs little, since it shares the machine with the server."""
 
     def __init__(self, port: int) -> None:
-        self.port, self.idle = port, []
+        self.port, self.idle = port, deque()
 
     async def send(self, body: bytes | None) -> bytes:
-        reader, writer = self.idle.pop() if self.idle else await asyncio.open_connection("127.0.0.1", self.port)
+        # Connections take turns, so that none idles until the server closes it.
+        reader, writer = self.idle.popleft() if self.idle else await asyncio.open_connection("127.0.0.1", self.port)
         start = b"POST /tokenize" if body else b"GET /health"
         head = b"%b HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
         writer.writelines([head % (start, len(body or b"")), body or b""])

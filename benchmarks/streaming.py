@@ -17,7 +17,7 @@ from benchmarks.peers import interpreter
 
 MODEL, CORPUS = "qwen2", "english"
 STREAMING_PEERS = ("hf0", "hf1", "fastokens")
-STOPS = ["\nUser:", "<|im_end|>", "Observation:", "\n\nHuman:"]
+STOPS = ["\nUser:", "<|im_end|>", "Action Input:", "\n\nHuman:"]
 STREAMS = 256
 RUNS = 3
 
