@@ -4,7 +4,7 @@ import pytest
 import tokenizers
 
 from streamtok import Tokenizer, VocabularyEditor
-from tests.support import generated_texts, load
+from tests.support import generated_texts, load, reference
 
 
 def agreed(tok, folder, texts):
@@ -33,7 +33,8 @@ def test_lookups_use_plain_text_and_bytes():
     assert 262 not in editor
     assert editor.merge_rules[:2] == [(b" ", b"t"), (b" ", b"a")]
     editor = load("llama2").edit()
-    assert [editor.token_to_id(token) for token in (" the", "\n", b"\xff")] == [278, 13, 258]
+    expected = [reference("llama2").get_vocab()[token] for token in ("▁the", "<0x0A>", "<0xFF>")]
+    assert [editor.token_to_id(token) for token in (" the", "\n", b"\xff")] == expected
     assert [editor.id_to_token(token_id) for token_id in (278, 13, 258)] == [b" the", b"\n", b"\xff"]
 
 
