@@ -35,7 +35,7 @@ def test_lookups_use_plain_text_and_bytes():
     editor = load("llama2").edit()
     expected = [reference("llama2").get_vocab()[token] for token in ("▁the", "<0x0A>", "<0xFF>")]
     assert [editor.token_to_id(token) for token in (" the", "\n", b"\xff")] == expected
-    assert [editor.id_to_token(token_id) for token_id in (278, 13, 258)] == [b" the", b"\n", b"\xff"]
+    assert [editor.id_to_token(token_id) for token_id in expected] == [b" the", b"\n", b"\xff"]
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama2", "mistral"])
