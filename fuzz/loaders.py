@@ -14,8 +14,6 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["streamtok"]):
-    import streamtok.formats.gguf_metadata
-    import streamtok.formats.reading  # noqa: F401
     from streamtok import LoadError, Tokenizer
 
 from tests.formats import samples

@@ -12,7 +12,7 @@ import regex
 
 from streamtok.formats.vocab_files import byte_level_spec
 from streamtok.formats.writing import config_document, tokenizer_document
-from streamtok.known_patterns import QWEN
+from streamtok.patterns.known import QWEN
 from streamtok.spec import BPE, AddedToken, Config
 from streamtok.spelling import ALPHABET, spell
 

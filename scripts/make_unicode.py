@@ -12,7 +12,7 @@ import regex
 import unicodedata2
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-from streamtok.encode import unicode
+from streamtok import unicode
 
 CHARACTERS = "".join(chr(code) for code in range(unicode.CODE_POINTS) if not 0xD800 <= code < 0xE000)
 HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)

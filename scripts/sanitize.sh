@@ -15,4 +15,4 @@ export LD_PRELOAD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0
 "$python" -c "import streamtok; assert streamtok.__file__.startswith('$(pwd -P)'), streamtok.__file__"
 "$python" -m pytest -q --capture=sys -m "not heavy" -k "not every_code_point" \
     tests/encode/test_pipelines.py tests/encode/models tests/encode/splitters tests/encode/normalizers \
-    tests/decode tests/chat/test_guard.py tests/test_tables.py
+    tests/decode tests/chat/test_guard.py tests/tables/test_image.py

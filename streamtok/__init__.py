@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from streamtok import moved  # noqa: F401
 from streamtok.decode import Delta, DeltaDecoder, StreamDecoder, push_all
-from streamtok.encode.inputs import BatchEncoding
 from streamtok.errors import (
     ChatTemplateError,
     DecodeError,
@@ -14,6 +14,7 @@ from streamtok.errors import (
     StreamtokError,
     WorkerError,
 )
+from streamtok.inputs import BatchEncoding
 from streamtok.tokenizer import Tokenizer
 from streamtok.version import VERSION
 

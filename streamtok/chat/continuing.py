@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import cast
 
-from streamtok.chat._marked import join
 from streamtok.chat.request import REASONING_FIELDS, Message
-from streamtok.chat.tracking import cut
+from streamtok.chat.template._marked import join
+from streamtok.chat.template.tracking import cut
 from streamtok.errors import ChatTemplateError
 
 # The tag of `transformers`, as templates can see it. Its space shows whether the template trims the text.

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
-from streamtok.chat._marked import mask_of, touches_data
+from streamtok.chat.template._marked import mask_of, touches_data
 from streamtok.encode._finder import Finder
 from streamtok.encode._text import repair
 from streamtok.encode.added import Veto

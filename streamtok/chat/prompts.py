@@ -7,7 +7,7 @@ from streamtok.chat import budget
 from streamtok.chat.continuing import render_open
 from streamtok.chat.guard import Guard
 from streamtok.chat.request import Message, Request
-from streamtok.chat.sandbox import Template
+from streamtok.chat.template.sandbox import Template
 from streamtok.chat.trust import mark_messages, mark_variables
 from streamtok.encode.encoder import DEFAULT, Encoder, Mode
 from streamtok.tables import Tables

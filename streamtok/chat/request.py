@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from streamtok.encode.inputs.options import check_count
+from streamtok.arguments import check_count
 from streamtok.errors import ChatTemplateError
 from streamtok.spec import Config
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from streamtok.chat._marked import mark
 from streamtok.chat.request import REASONING_FIELDS, Message, Request
-from streamtok.chat.tracking import trusted
+from streamtok.chat.template._marked import mark
+from streamtok.chat.template.tracking import trusted
 from streamtok.encode._finder import Finder
 
 ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation")

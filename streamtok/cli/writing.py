@@ -1,7 +1,5 @@
 """Ids as text, JSON Lines or `.npy`, in a file that appears whole or not at all."""
 
-import os
-import shutil
 import struct
 import sys
 from array import array
@@ -13,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from streamtok.atomic import make_durable, replacing
 from streamtok.cli.documents import Document
 from streamtok.cli.errors import CommandError
 
@@ -43,22 +42,9 @@ def output_file(path: Path | None) -> Iterator[BinaryIO]:
         with path.open("wb") as file:
             yield file
     else:
-        target = path.resolve()
-        draft = target.with_name(f".streamtok-{os.urandom(8).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        except OSError as error:
-            if error.filename == str(draft):
-                error.filename = str(path)
-            raise
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path.resolve()) as file:
+            yield file
+            make_durable(file)
 
 
 def write_ids(batches: Iterable[Iterable[Document]], file: BinaryIO, form: Format) -> None:

@@ -1,10 +1,10 @@
 """The options of a stream: their types for callers, and their checked form."""
 
-import operator
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, SupportsIndex, TypedDict
 
+from streamtok.arguments import check_count
 from streamtok.decode._ids import Ids
 from streamtok.decode._matcher import Matcher
 
@@ -78,8 +78,8 @@ def check_options(
         Matcher(stops, "stop string") if stops else None,
         frozenset(() if stop_token_ids is None else Ids(stop_token_ids).tolist()),
         include_stop,
-        _count("min_tokens", min_tokens),
-        None if max_tokens is None else _count("max_tokens", max_tokens),
+        check_count("min_tokens", min_tokens),
+        None if max_tokens is None else check_count("max_tokens", max_tokens),
     )
 
 
@@ -93,11 +93,3 @@ def _indexable(ids: Any) -> Sequence[SupportsIndex]:
     in_place = dimensions == 1 or (isinstance(ids, Sequence) and not isinstance(ids, str | bytes | bytearray | deque))
     sequence: Sequence[SupportsIndex] = ids if in_place else Ids(ids).tolist()
     return sequence
-
-
-def _count(name: str, value: int) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    if value < 0:
-        raise ValueError(f"{name} must not be negative, but is {value}")
-    return operator.index(value)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from streamtok.encode.inputs.options import check_count
-from streamtok.formats.framing import bert_framing
+from streamtok.arguments import check_count
+from streamtok.framings import bert_framing
 from streamtok.spec import (
     BPE,
     AddedToken,

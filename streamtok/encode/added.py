@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from streamtok.encode import unicode
+from streamtok import unicode
 from streamtok.encode._finder import Finder
 from streamtok.spec import AddedToken
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
-from streamtok.formats.framing import bert_framing, bos_eos_framing
 from streamtok.formats.options import ROLES
 from streamtok.formats.settings import Settings
+from streamtok.framings import bert_framing, bos_eos_framing
 from streamtok.spec import (
     AddedToken,
     BertNormalizer,

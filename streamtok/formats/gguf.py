@@ -9,10 +9,10 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_merges, checked_vocab, numbered
 from streamtok.formats.fields import Fields
-from streamtok.formats.framing import bos_eos_framing, roberta_framing
 from streamtok.formats.gguf_families import FAMILIES, Family
 from streamtok.formats.pieces import SPACE, Kind, Pieces, bpe_spec, roles_of, unigram_spec
 from streamtok.formats.vocab_files import BERT_ROLES, bert_spec, byte_level_spec
+from streamtok.framings import bos_eos_framing, roberta_framing
 
 _ROLE_KEYS = {
     "bos_token": "bos_token_id",

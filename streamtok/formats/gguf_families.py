@@ -5,9 +5,9 @@ Each entry is the pipeline of the family's own `tokenizer.json`.
 
 from dataclasses import dataclass
 
-from streamtok import known_patterns as known
 from streamtok import spec
 from streamtok.formats.vocab_files import NFC
+from streamtok.patterns import known
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_vocab
 from streamtok.formats.fields import lines_of
-from streamtok.formats.framing import bos_eos_framing
 from streamtok.formats.options import Options
-from streamtok.formats.tiktoken_patterns import splitter_of
 from streamtok.formats.vocab_files import NFC, byte_level_spec
-from streamtok.known_patterns import CL100K, GPT2, LLAMA3, O200K, QWEN
+from streamtok.framings import bos_eos_framing
+from streamtok.patterns.known import CL100K, GPT2, LLAMA3, O200K, QWEN
+from streamtok.patterns.tiktoken import splitter_of
 from streamtok.spelling import ALPHABET, spell
 
 _LINE = re.compile(r"[ \t]*([A-Za-z0-9+/]*=*)[ \t]+([0-9]{1,9})[ \t]*")

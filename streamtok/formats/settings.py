@@ -11,8 +11,8 @@ from typing import Any
 
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
 from streamtok.formats.fields import Fields, object_of, text_of
-from streamtok.formats.files import File, blame
 from streamtok.formats.options import ROLES, Options
+from streamtok.formats.sources import File, blame
 from streamtok.spec import AddedToken
 
 # The key in `tokenizer_config.json` for what a saved tokenizer cannot say in the standard ones.

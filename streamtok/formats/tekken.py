@@ -4,10 +4,10 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_vocab
 from streamtok.formats.fields import Fields
-from streamtok.formats.framing import bos_eos_framing
 from streamtok.formats.ranks import spelled
-from streamtok.formats.tiktoken_patterns import splitter_of
 from streamtok.formats.vocab_files import byte_level_spec
+from streamtok.framings import bos_eos_framing
+from streamtok.patterns.tiktoken import splitter_of
 
 _SPECIAL_BEFORE_THEY_WERE_LISTED = (
     *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]", "[TOOL_RESULTS]"),

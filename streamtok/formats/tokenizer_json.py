@@ -9,7 +9,7 @@ from streamtok import spec
 from streamtok.formats.added_tokens import read_added_token, size_of, with_added
 from streamtok.formats.checks import checked_merges, checked_scores, checked_vocab, numbered
 from streamtok.formats.fields import Fields
-from streamtok.formats.framing import bert_framing, roberta_framing
+from streamtok.framings import bert_framing, roberta_framing
 
 _Part = TypeVar("_Part")
 _SIDES = ("Left", "Right")

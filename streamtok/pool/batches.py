@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from streamtok.encode.inputs import samples
-from streamtok.encode.inputs.options import Plan
-from streamtok.encode.inputs.samples import Sample
 from streamtok.errors import InputTooLongError
+from streamtok.inputs import samples
+from streamtok.inputs.options import Plan
+from streamtok.inputs.samples import Sample
 from streamtok.pool.jobs import JOB_SIZE
 from streamtok.pool.pacing import Sliced
 

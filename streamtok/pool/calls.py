@@ -6,10 +6,11 @@ from typing import Any, SupportsIndex, Unpack, overload
 
 import anyio
 
+from streamtok.arguments import check_count
 from streamtok.decode.chains import clean_up_spaces
 from streamtok.decode.options import Errors, TokenIds
-from streamtok.encode.inputs import BatchEncoding, samples
-from streamtok.encode.inputs.options import (
+from streamtok.inputs import BatchEncoding, samples
+from streamtok.inputs.options import (
     ENCODE_OPTIONS,
     INPUT_OPTIONS,
     ROW_OPTIONS,
@@ -17,10 +18,9 @@ from streamtok.encode.inputs.options import (
     RowOptions,
     TensorType,
     TextOptions,
-    check_count,
     count_special,
 )
-from streamtok.encode.inputs.tensors import to_tensors
+from streamtok.inputs.tensors import to_tensors
 from streamtok.pool.batches import TEXT_COST, Batch, check_length
 from streamtok.pool.decoding import decode_rows
 from streamtok.pool.each import ReadAhead

@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from streamtok.chat.request import CHATML, Request
-from streamtok.encode.inputs.options import Plan, TensorType
+from streamtok.inputs.options import Plan, TensorType
 from streamtok.pool import chats, frames
 from streamtok.pool._raw import from_raw
 from streamtok.pool.batches import check_length, padding_cost

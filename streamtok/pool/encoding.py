@@ -11,8 +11,8 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from streamtok.encode.encoder import Encoder, Mode
-from streamtok.encode.inputs.options import Plan
-from streamtok.encode.inputs.samples import Sample, Text
+from streamtok.inputs.options import Plan
+from streamtok.inputs.samples import Sample, Text
 from streamtok.pool import frames
 from streamtok.pool._raw import to_raw
 from streamtok.pool.batches import TRACE_COST, Batch

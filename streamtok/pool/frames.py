@@ -15,10 +15,11 @@ from typing import Any
 
 import msgpack
 
-from streamtok import errors, packing
+from streamtok import errors
 from streamtok.encode.encoder import Mode
-from streamtok.encode.inputs.options import Plan, Truncation
+from streamtok.inputs.options import Plan, Truncation
 from streamtok.pool._raw import to_raw
+from streamtok.tables import packing
 
 Frames = list[bytes]
 

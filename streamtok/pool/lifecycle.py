@@ -7,9 +7,9 @@ from typing import Literal, Self
 import anyio
 from anyio.lowlevel import checkpoint, current_token
 
-from streamtok.encode.inputs.options import check_choice, check_count
+from streamtok.arguments import check_choice, check_count
+from streamtok.cpus import usable_cpus
 from streamtok.pool.admission import Admission
-from streamtok.pool.cpus import usable_cpus
 from streamtok.pool.process import share
 from streamtok.pool.request import Request
 from streamtok.pool.stats import Counters, PoolStats

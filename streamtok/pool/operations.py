@@ -7,7 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from streamtok.encode.encoder import Encoder, Mode, Trace
-from streamtok.encode.inputs.samples import encode_sample, trace_sample
+from streamtok.inputs.samples import encode_sample, trace_sample
 from streamtok.pool import frames
 from streamtok.pool._raw import from_raw
 from streamtok.pool.frames import Frames

@@ -10,12 +10,12 @@ from typing import Any
 
 import anyio
 
-from streamtok.encode.inputs import BatchEncoding, assembly
-from streamtok.encode.inputs.batch import Spelling
-from streamtok.encode.inputs.framing import Row, Run, lay_out
-from streamtok.encode.inputs.offsets import trim
-from streamtok.encode.inputs.options import Plan
-from streamtok.encode.inputs.tensors import to_tensors
+from streamtok.inputs import BatchEncoding, assembly
+from streamtok.inputs.batch import Spelling
+from streamtok.inputs.framing import Row, Run, lay_out
+from streamtok.inputs.offsets import trim
+from streamtok.inputs.options import Plan
+from streamtok.inputs.tensors import to_tensors
 from streamtok.pool.encoding import Encoded, Places
 from streamtok.pool.pacing import Sliced
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from streamtok.chat.request import Request, prepare
-from streamtok.encode.inputs import assembly
-from streamtok.encode.inputs.options import INPUT_OPTIONS, Plan, TensorType
+from streamtok.inputs import assembly
+from streamtok.inputs.options import INPUT_OPTIONS, Plan, TensorType
 from streamtok.tokenizer.encoding import Encoding
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
-from streamtok.encode.inputs.options import SIDES, check_choice, check_count
+from streamtok.arguments import check_choice, check_count
+from streamtok.inputs.options import SIDES
 from streamtok.spec import Side
 from streamtok.tokenizer.vocabulary import Vocabulary
 

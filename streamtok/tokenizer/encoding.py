@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, Unpack, overload
 
+from streamtok.arguments import check_count
 from streamtok.encode import budgets
 from streamtok.encode.encoder import Mode
-from streamtok.encode.inputs import BatchEncoding, assembly, framing, samples
-from streamtok.encode.inputs.buffers import fill, writable_ids
-from streamtok.encode.inputs.options import (
+from streamtok.inputs import BatchEncoding, assembly, framing, samples
+from streamtok.inputs.buffers import fill, writable_ids
+from streamtok.inputs.options import (
     ENCODE_OPTIONS,
     INPUT_OPTIONS,
     ROW_OPTIONS,
@@ -19,14 +20,13 @@ from streamtok.encode.inputs.options import (
     RowOptions,
     TensorType,
     TextOptions,
-    check_count,
     check_names,
     count_special,
     resolve,
     resolve_mode,
 )
-from streamtok.encode.inputs.samples import Sample, check_text
-from streamtok.encode.inputs.tensors import to_tensors
+from streamtok.inputs.samples import Sample, check_text
+from streamtok.inputs.tensors import to_tensors
 from streamtok.spec import Config
 from streamtok.tables import Tables
 from streamtok.tokenizer.defaults import Defaults

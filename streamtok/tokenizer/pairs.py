@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Sequence
 
-from streamtok.encode.inputs.framing import Row, frame
-from streamtok.encode.inputs.options import count_special
+from streamtok.inputs.framing import Row, frame
+from streamtok.inputs.options import count_special
 from streamtok.tokenizer.vocabulary import Vocabulary
 
 

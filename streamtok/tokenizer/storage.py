@@ -6,10 +6,10 @@ from typing import IO, Any, Self
 
 from streamtok.encode.models.merges import with_listed_merges
 from streamtok.errors import LoadError
-from streamtok.formats.files import StrPath, blame, gather, locate
 from streamtok.formats.options import HUB, checked
+from streamtok.formats.sources import StrPath, blame, gather, locate
 from streamtok.loading import load_packed, load_source
-from streamtok.packing import pack, unpack
+from streamtok.tables.packing import pack, unpack
 from streamtok.tokenizer.defaults import Defaults
 
 _BUILTIN = Path(__file__).parent.parent / "data" / "builtin"
@@ -58,7 +58,7 @@ class Storage(Defaults):
 
         Each file appears whole or not at all, and files of an earlier tokenizer that would contradict them go.
         """
-        from streamtok.formats.saving import save
+        from streamtok.formats.save import save
 
         # The saved class is a generic one, for which `transformers` would not know that BERT needs type ids.
         config = replace(self._config, model_input_names=tuple(self.model_input_names))

@@ -1,7 +1,7 @@
 import pytest
 
 from streamtok import ChatTemplateError
-from streamtok.chat import meter
+from streamtok.chat.template import meter
 from tests.chat.chats import pair_with, user
 
 

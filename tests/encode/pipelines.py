@@ -6,13 +6,14 @@ import itertools
 import tokenizers
 from tokenizers import AddedToken, Regex, models, normalizers, pre_tokenizers
 
-from streamtok import Tokenizer, known_patterns
+from streamtok import Tokenizer
+from streamtok.patterns import known
 from streamtok.spelling import ALPHABET, spell
 from streamtok.tables import Tables
 
 LETTERS = "aabbst  .'1\n\té中文ж😊▁"
 BEHAVIORS = ("removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous")
-PATTERNS = (known_patterns.QWEN, known_patterns.O200K, known_patterns.DEEPSEEK, known_patterns.DEEPSEEK_NUMBERS)
+PATTERNS = (known.QWEN, known.O200K, known.DEEPSEEK, known.DEEPSEEK_NUMBERS)
 ADDED = ("<s>", "<s>a", "s>", "[A]", "ab", "  ", "É")
 
 
@@ -82,7 +83,7 @@ def random_splitter(rng):
     return rng.choice(
         (
             pre_tokenizers.Split(Regex(rng.choice(PATTERNS)), "isolated"),
-            pre_tokenizers.Split(Regex(known_patterns.LLAMA3), "removed", invert=True),
+            pre_tokenizers.Split(Regex(known.LLAMA3), "removed", invert=True),
             pre_tokenizers.Split(rng.choice((" ", "ab", Regex("a|bb"))), rng.choice(BEHAVIORS), rng.random() < 0.3),
             pre_tokenizers.Split(Regex(rng.choice((r"\d+", r"\s*"))), rng.choice(BEHAVIORS), rng.random() < 0.3),
             pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False),

@@ -9,8 +9,8 @@ import pytest
 
 from streamtok import AsyncTokenizer, InputTooLongError, OverloadedError, Tokenizer
 from streamtok.chat import request
+from streamtok.cpus import usable_cpus
 from streamtok.pool import chats
-from streamtok.pool.cpus import usable_cpus
 from streamtok.pool.process import WorkerProcess
 from tests.pool.harness import on_every_loop, on_loops, outcome, signal_workers, until
 

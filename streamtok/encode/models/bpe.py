@@ -10,9 +10,9 @@ from streamtok.encode.models._shortcuts import find_shortcuts
 from streamtok.encode.models._tokens import Tokens
 from streamtok.encode.models.alphabet import Alphabet
 from streamtok.encode.models.merges import number_merges
-from streamtok.packing import pack, unpack
 from streamtok.spec import BPE, Splitter
 from streamtok.tables import Tables
+from streamtok.tables.packing import pack, unpack
 
 
 def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:

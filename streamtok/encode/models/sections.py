@@ -9,9 +9,9 @@ from streamtok.encode.models._model import Model
 from streamtok.encode.models.alphabet import fallback_ids
 from streamtok.encode.models.bpe import compile_bpe, open_bpe
 from streamtok.errors import LoadError
-from streamtok.packing import pack, unpack
 from streamtok.spec import BPE, UNUSABLE_SCORE, Spec, Unigram, WordPiece
 from streamtok.tables import Tables
+from streamtok.tables.packing import pack, unpack
 
 _UNKNOWN_PENALTY = 10.0  # How far below the least likely token SentencePiece scores an unknown character.
 

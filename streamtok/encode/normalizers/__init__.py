@@ -11,12 +11,12 @@ from streamtok.encode.normalizers._charmap import CharMap
 from streamtok.encode.normalizers._forms import Form
 from streamtok.encode.normalizers._precompiled import Charsmap
 from streamtok.encode.normalizers._runs import Runs
-from streamtok.encode.normalizers.chain import Chain, Step
+from streamtok.encode.normalizers.chain import Step, Steps
 
 __all__ = ["Normalizer"]
 
 
-class Normalizer(Chain):
+class Normalizer(Steps):
     """The normalizers of a spec, ready to run in any thread. One that cannot be run exactly is a `LoadError`."""
 
     def __init__(self, steps: tuple[spec.Normalizer, ...]) -> None:
@@ -52,7 +52,7 @@ def _replace(pattern: str | spec.Regex, content: str) -> Step:
             return CharMap(lambda character: content if character == pattern else character)
         return edits.ReplaceText(pattern, content)
 
-    from streamtok.encode.oniguruma import translate
+    from streamtok.patterns.oniguruma import translate
 
     expression = pattern if isinstance(pattern, spec.Regex) else spec.Regex("")
     shape = translate(expression.source)

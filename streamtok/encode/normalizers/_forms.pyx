@@ -15,7 +15,7 @@ from streamtok.encode.normalizers._output cimport (
     view, weights_to_origins,
 )
 
-from streamtok.encode import unicode
+from streamtok import unicode
 
 cdef enum:
     TABLE_SIZE = 0x30000  # No later character takes part in normalization.

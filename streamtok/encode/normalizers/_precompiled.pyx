@@ -16,7 +16,7 @@ from streamtok.encode.normalizers._output cimport (
 import sys
 from array import array
 
-from streamtok.encode import unicode
+from streamtok import unicode
 from streamtok.errors import LoadError
 
 cdef enum:

@@ -13,13 +13,13 @@ class Step(Protocol):
         """The normalized text."""
 
     def trace(self, text: str, continues: bool = False) -> Traced:
-        """The normalized text and the origins of its characters, as `Chain.trace` gives them."""
+        """The normalized text and the origins of its characters, as `Steps.trace` gives them."""
 
     def separates(self, before: str, after: str) -> bool:
         """Whether any text may be cut between these two characters, and its parts be normalized apart."""
 
 
-class Chain:
+class Steps:
     """Steps in a row. `apply(text, continues=False)` gives the normalized text."""
 
     def __init__(self, steps: Sequence[Step]) -> None:

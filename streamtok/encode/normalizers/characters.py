@@ -4,11 +4,10 @@ from bisect import bisect
 from collections.abc import Callable
 from functools import cache
 
-from streamtok import spec
-from streamtok.encode import unicode
+from streamtok import spec, unicode
 from streamtok.encode.normalizers._charmap import CharMap
 from streamtok.encode.normalizers._forms import Form
-from streamtok.encode.normalizers.chain import Chain
+from streamtok.encode.normalizers.chain import Steps
 
 Rule = Callable[[str], str]
 
@@ -49,7 +48,7 @@ def bert(options: spec.BertNormalizer) -> CharMap:
         image = whole(character)
         return None if any(code < len(combining) and combining[code] for code in map(ord, image)) else image
 
-    return CharMap(rule, Chain([CharMap(_in_turn(early)), nfd, CharMap(_in_turn(late))]))
+    return CharMap(rule, Steps([CharMap(_in_turn(early)), nfd, CharMap(_in_turn(late))]))
 
 
 def _in_turn(rules: list[Rule]) -> Rule:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from streamtok.encode import patterns
 from streamtok.encode.normalizers.chain import Traced
+from streamtok.patterns import search
 from streamtok.spec import Regex
 
 if TYPE_CHECKING:
-    from streamtok.encode.oniguruma import Translation
+    from streamtok.patterns.oniguruma import Translation
 
 _WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -84,7 +84,7 @@ class ReplacePattern:
     """Replace the matches of a regular expression."""
 
     def __init__(self, pattern: Regex, shape: "Translation", new: str) -> None:
-        self._compiled = patterns.compile_pattern(pattern)
+        self._compiled = search.compile_pattern(pattern)
         self._shape = shape
         self._new = new
         self._template = new.replace("\\", "\\\\")
@@ -97,7 +97,7 @@ class ReplacePattern:
 
     def trace(self, text: str, continues: bool = False) -> Traced:
         """See `Step`."""
-        return _splice(text, patterns.find_spans(self._compiled, text), self._new)
+        return _splice(text, search.find_spans(self._compiled, text), self._new)
 
     def separates(self, before: str, after: str) -> bool:
         """No match can cross a character that the pattern never consumes."""
@@ -109,7 +109,7 @@ class ReplaceAtEnds:
     r"""Replace the matches of a pattern such as `\A | +\z`, which are never empty, without reading the middle."""
 
     def __init__(self, pattern: Regex, shape: "Translation", new: str) -> None:
-        self._compiled = patterns.compile_pattern(pattern)
+        self._compiled = search.compile_pattern(pattern)
         self._alphabet = shape.alphabet
         self._new = new
 

@@ -1,5 +1,5 @@
 # The known patterns, one piece at a time, for any text. Each function returns the end of the piece that starts at
-# `start`, and tries the pattern's alternatives in the pattern's order. `known_patterns.py` has the patterns.
+# `start`, and tries the pattern's alternatives in the pattern's order. `known.py` has the patterns.
 
 from libc.stdint cimport uint8_t, uint32_t
 

@@ -13,7 +13,7 @@ from streamtok.encode.splitters._rules cimport (
 )
 from streamtok.encode.splitters._windows cimport mask_between, window_starts
 
-from streamtok.encode import unicode
+from streamtok import unicode
 
 FAMILIES = {
     "gpt2": GPT2, "cl100k": CL100K, "o200k": O200K, "deepseek": DEEPSEEK, "numbers": NUMBERS, "words": WORDS,

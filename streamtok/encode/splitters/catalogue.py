@@ -5,25 +5,25 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from streamtok import known_patterns, spec
-from streamtok.encode import unicode
+from streamtok import spec, unicode
 from streamtok.encode.splitters._scanner import Scanner
 from streamtok.encode.splitters.steps import MarkSpaces, Prefix, Scan, Search, Span, SpellBytes, Step
+from streamtok.patterns import known
 
 _LETTERS = (unicode.UPPER, unicode.LOWER, unicode.CASELESS)
 _WHITE = (unicode.BLANK, unicode.NEWLINE)
 
 _KNOWN: dict[str, tuple[str, dict[str, Any]]] = {
-    known_patterns.GPT2: ("gpt2", {"contractions": True}),
-    known_patterns.QWEN: ("cl100k", {"contractions": True, "max_digits": 1}),
-    known_patterns.QWEN_WITH_MARKS: ("cl100k", {"contractions": True, "max_digits": 1, "marks_are_letters": True}),
-    known_patterns.LLAMA3: ("cl100k", {"contractions": True, "max_digits": 3}),
-    known_patterns.CL100K: ("cl100k", {"contractions": True, "max_digits": 3, "whole_trailing_space": True}),
-    known_patterns.O200K: ("o200k", {"contractions": True, "max_digits": 3}),
-    known_patterns.TEKKEN: ("o200k", {"max_digits": 1}),
-    known_patterns.DEEPSEEK_NUMBERS: ("numbers", {"max_digits": 3}),
+    known.GPT2: ("gpt2", {"contractions": True}),
+    known.QWEN: ("cl100k", {"contractions": True, "max_digits": 1}),
+    known.QWEN_WITH_MARKS: ("cl100k", {"contractions": True, "max_digits": 1, "marks_are_letters": True}),
+    known.LLAMA3: ("cl100k", {"contractions": True, "max_digits": 3}),
+    known.CL100K: ("cl100k", {"contractions": True, "max_digits": 3, "whole_trailing_space": True}),
+    known.O200K: ("o200k", {"contractions": True, "max_digits": 3}),
+    known.TEKKEN: ("o200k", {"max_digits": 1}),
+    known.DEEPSEEK_NUMBERS: ("numbers", {"max_digits": 3}),
 }
-_DEEPSEEK = (known_patterns.DEEPSEEK_NUMBERS, known_patterns.DEEPSEEK_CJK, known_patterns.DEEPSEEK)
+_DEEPSEEK = (known.DEEPSEEK_NUMBERS, known.DEEPSEEK_CJK, known.DEEPSEEK)
 _LITERAL = r"(?:[^\\^$.|?*+()\[\]{}]|\\[\\^$.|?*+()\[\]{}])++"
 _GAPLESS = ("gpt2", "cl100k", "o200k")  # These match all of any text, so keeping the matches keeps everything.
 
@@ -47,7 +47,7 @@ def _steps_of_one(splitter: spec.Splitter) -> list[Step]:
             return [_split(splitter)]
         case spec.ByteLevel(add_prefix_space, use_regex):
             prefix: list[Step] = [Prefix(" ")] if add_prefix_space else []
-            return [*prefix, *([_known(known_patterns.GPT2)] if use_regex else []), SpellBytes()]
+            return [*prefix, *([_known(known.GPT2)] if use_regex else []), SpellBytes()]
         case spec.Metaspace(marker, scheme, split):
             prefix = [] if scheme == "never" else [Prefix(marker, first_only=scheme == "first")]
             return [MarkSpaces(marker), *prefix, *([_before_each(marker)] if split else [])]
@@ -81,7 +81,7 @@ def _split(split: spec.Split) -> Step:
     if re.fullmatch(f"{_LITERAL}(?:\\|{_LITERAL})*", pattern.source):
         return _at_literals([re.sub(r"\\(.)", r"\1", text) for text in re.findall(_LITERAL, pattern.source)], split)
 
-    from streamtok.encode.patterns import compile_pattern, find_spans
+    from streamtok.patterns.search import compile_pattern, find_spans
 
     return Search(partial(find_spans, compile_pattern(pattern)), split.behavior, split.invert, lambda a, b: None)
 

@@ -3,14 +3,14 @@ import random
 import pytest
 import regex
 
-from streamtok import known_patterns
 from streamtok.encode.splitters.catalogue import steps_of
 from streamtok.encode.splitters.steps import Scan
+from streamtok.patterns import known
 from streamtok.spec import Regex, Split
 from tests.support import corpus_sample, generated_texts
 
 DEEPSEEK = ("DEEPSEEK_NUMBERS", "DEEPSEEK_CJK", "DEEPSEEK")
-NAMES = [name for name in vars(known_patterns) if name.isupper() and not name.startswith("_")]
+NAMES = [name for name in vars(known) if name.isupper() and not name.startswith("_")]
 CHAINS = [DEEPSEEK, *((name,) for name in NAMES if name not in DEEPSEEK[1:])]
 ASCII = [*"aaAAstdmlLrve''    \n\n\r\t\x0b\x1c\x00\x7f11./-", "'ll", "'RE", "1234", "word", "    "]
 OTHERS = [*"éÉǅʰ中ひ・ſ\u0301²٣\xa0\u2028\x85«€😊\u200b"]
@@ -30,7 +30,7 @@ def texts():
 
 @pytest.mark.parametrize("names", CHAINS, ids="+".join)
 def test_scanners_equal_their_patterns(names):
-    sources = [getattr(known_patterns, name) for name in names]
+    sources = [getattr(known, name) for name in names]
     (step,) = steps_of([Split(Regex(source)) for source in sources])
     assert isinstance(step, Scan)
     patterns = [regex.compile("(" + source.replace(r"\z", r"\Z") + ")") for source in sources]

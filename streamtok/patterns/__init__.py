@@ -1,0 +1,1 @@
+"""Split patterns as text: the known ones, and the dialects of Oniguruma and tiktoken."""
