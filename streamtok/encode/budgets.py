@@ -1,19 +1,26 @@
-"""Work that is bounded by a number of tokens, or by memory, and not by the length of the text.
+"""Counting, truncating and chunked encoding, whose cost follows a budget of tokens and not the length of the text.
 
-All of it goes from one safe cut to the next, so the bounds hold up to the longest run that has no safe cut.
-No special tokens are added here.
+Each encodes one span at a time, so its bound holds up to the longest run without a safe cut. None adds framing.
 """
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
-from streamtok.encode.cuts import spans
-from streamtok.encode.encoder import Encoder, Mode, Trace
+from streamtok.encode.encoder import DEFAULT, Encoder, Mode, Trace
 
 # In characters: long enough to hide the cost of finding a cut, and short enough to stay in the CPU's cache.
 _SHORTEST_SPAN = 2**10
 _LONGEST_SPAN = 2**16
 _FIRST_LOOK_BACK = 32
+
+
+def spans(encoder: Encoder, text: str, size: int, mode: Mode = DEFAULT) -> Iterator[tuple[int, int]]:
+    """The text as `(start, stop)` of about `size` characters. Encode each with `continues=start > 0`."""
+    start = 0
+    while (cut := encoder.find_cut(text, start + max(size, 1), len(text), mode)) is not None:
+        yield start, cut
+        start = cut
+    yield start, len(text)
 
 
 def count_tokens(encoder: Encoder, text: str, mode: Mode, limit: int | None = None) -> int:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from streamtok.encode._engine import Engine
 from streamtok.encode._text import repair
 from streamtok.encode.added import AddedTokens, Veto
+from streamtok.encode.cuts import find_cut
 from streamtok.encode.models.sections import open_model
 from streamtok.encode.normalizers import Normalizer
 from streamtok.encode.splitters.catalogue import steps_of, units
@@ -21,8 +22,6 @@ from streamtok.spec import Unigram
 from streamtok.tables import Tables
 
 _CUT_MARGIN = 32  # Context for the normalizers, beside that for the added tokens.
-_CUT_TRIES = 24
-_MAX_CUT_STRIDE = 1 << 15
 
 
 class Mode(NamedTuple):
@@ -154,25 +153,9 @@ class Encoder:
         return [(piece.text, span) for piece, span in zip(pieces, offsets, strict=True)]
 
     def find_cut(self, text: str, start: int, stop: int, mode: Mode = DEFAULT) -> int | None:
-        """A safe cut from `start` to before `stop`, or None. After many failures it samples, to stay cheap."""
-        at, stride = max(start, self.context), 0
-        stop = min(stop, len(text) - self.context + 1)
-        while at < stop:
-            for cut in range(at, min(at + _CUT_TRIES, stop)):
-                if self._is_safe_cut(text, cut, mode):
-                    return cut
-            at += _CUT_TRIES + stride
-            stride = min(2 * stride + 1, _MAX_CUT_STRIDE)
-        return None
-
-    def _is_safe_cut(self, text: str, at: int, mode: Mode) -> bool:
-        """Each stage hands the next its view of the text on both sides, until a splitter is sure to split there."""
-        if "\ud800" <= text[at] <= "\udfff":
-            return False
-        windows: tuple[str, str] | None = repair(text[at - self.context : at]), repair(text[at : at + self.context])
-        for stage in (self._raw_tokens, self._normalizers[mode.normalize], self._normalized_tokens[mode.normalize]):
-            windows = windows and stage.cut(*windows)
-        return windows is not None and self._splitters[mode.pre_tokenize].is_safe_cut(windows[0][-1], windows[1][0])
+        """A safe cut from `start` to before `stop`, or None. It is at least `context` from both ends of the text."""
+        stages = self._raw_tokens, self._normalizers[mode.normalize], self._normalized_tokens[mode.normalize]
+        return find_cut(stages, self._splitters[mode.pre_tokenize], self.context, text, start, stop)
 
     def _encode_traced(self, text: str, mode: Mode, continues: bool, veto: Veto | None) -> "array[int]":
         ids, chain = array("I"), self._splitters[mode.pre_tokenize].chain

@@ -1,4 +1,4 @@
-"""Sets of characters, with Unicode's properties as Oniguruma has them, and their spelling for `regex`.
+"""A character class in a pattern is a `CharSet`, and Unicode's properties have the members that Oniguruma gives them.
 
 A set is spelled as plain ranges, so the Unicode version of `regex` plays no part.
 """

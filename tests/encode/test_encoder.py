@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tokenizers
 
-from streamtok.encode.cuts import spans
+from streamtok.encode.budgets import spans
 from tests.encode.pipelines import pair
 from tests.support import corpus_sample, generated_texts, load, model_path, reference, shared_file
 

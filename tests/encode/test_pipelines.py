@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from streamtok.encode.cuts import spans
+from streamtok.encode.budgets import spans
 from streamtok.encode.encoder import Mode
 from tests.encode.pipelines import random_pipeline, random_text
 

@@ -1,4 +1,4 @@
-"""The steps of each splitter in a spec, each with its rule for safe cuts."""
+"""Turn the splitters of a spec into steps, and give each step that divides text its rule for safe cuts."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 from streamtok import spec, unicode
 from streamtok.encode.splitters._scanner import Scanner
-from streamtok.encode.splitters.steps import MarkSpaces, Prefix, Scan, Search, Span, SpellBytes, Step
+from streamtok.encode.splitters.steps import MarkSpaces, Prefix, Scan, Search, Span, SpellBytes, SplitStep
 from streamtok.patterns import known
 
 _LETTERS = (unicode.UPPER, unicode.LOWER, unicode.CASELESS)
@@ -28,9 +28,9 @@ _LITERAL = r"(?:[^\\^$.|?*+()\[\]{}]|\\[\\^$.|?*+()\[\]{}])++"
 _GAPLESS = ("gpt2", "cl100k", "o200k")  # These match all of any text, so keeping the matches keeps everything.
 
 
-def steps_of(splitters: Sequence[spec.Splitter]) -> list[Step]:
+def steps_of(splitters: Sequence[spec.Splitter]) -> list[SplitStep]:
     """What the splitters do, in order."""
-    steps: list[Step] = []
+    steps: list[SplitStep] = []
     while splitters:
         if tuple(map(_isolated_pattern, splitters[: len(_DEEPSEEK)])) == _DEEPSEEK:
             steps.append(Scan(Scanner("deepseek", max_digits=3), _after_word_or_beside_number))
@@ -41,12 +41,12 @@ def steps_of(splitters: Sequence[spec.Splitter]) -> list[Step]:
     return steps
 
 
-def _steps_of_one(splitter: spec.Splitter) -> list[Step]:
+def _steps_of_one(splitter: spec.Splitter) -> list[SplitStep]:
     match splitter:
         case spec.Split():
             return [_split(splitter)]
         case spec.ByteLevel(add_prefix_space, use_regex):
-            prefix: list[Step] = [Prefix(" ")] if add_prefix_space else []
+            prefix: list[SplitStep] = [Prefix(" ")] if add_prefix_space else []
             return [*prefix, *([_known(known.GPT2)] if use_regex else []), SpellBytes()]
         case spec.Metaspace(marker, scheme, split):
             prefix = [] if scheme == "never" else [Prefix(marker, first_only=scheme == "first")]
@@ -70,7 +70,7 @@ def units(joins: bytes) -> Scan:
     return Scan(Scanner("units", joins=joins), lambda a, b: not joins[a.encode()[-1] << 8 | b.encode()[0]])
 
 
-def _split(split: spec.Split) -> Step:
+def _split(split: spec.Split) -> SplitStep:
     pattern = split.pattern
     if isinstance(pattern, str):
         return _at_literals([pattern], split)

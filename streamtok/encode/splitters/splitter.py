@@ -1,11 +1,11 @@
-"""A tokenizer's splitters as one chain of steps. The scanners at its end run inside the engine, the rest before it."""
+"""Run a tokenizer's splitting steps in order. The last scanners run inside the engine, and the rest before it."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
 
 from streamtok.encode._engine import MAX_SCANNERS, Chain
 from streamtok.encode.splitters._scanner import Scanner
-from streamtok.encode.splitters.steps import Prefix, Scan, Search, Step
+from streamtok.encode.splitters.steps import Prefix, Scan, Search, SplitStep
 from streamtok.encode.traced import Traced
 
 
@@ -20,7 +20,7 @@ class Place(Enum):
 class Splitter:
     """`on_bytes` says that the model reads bytes as they are. `units` is a last step that changes no id."""
 
-    def __init__(self, steps: Sequence[Step], *, on_bytes: bool, units: Scan | None) -> None:
+    def __init__(self, steps: Sequence[SplitStep], *, on_bytes: bool, units: Scan | None) -> None:
         self._all_steps = list(steps)
         self._steps = [*(steps[:-1] if on_bytes else steps), *([units] if units else [])]
         self.leading = list(self._steps)
@@ -76,7 +76,7 @@ class Splitter:
         return False
 
 
-def _divides(step: Step) -> bool:
+def _divides(step: SplitStep) -> bool:
     return isinstance(step, Scan | Search)
 
 

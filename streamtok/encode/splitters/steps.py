@@ -122,4 +122,4 @@ _JOINED: dict[Behavior, set[tuple[bool | None, bool]]] = {
     "Contiguous": {(True, True), (False, False)},
 }
 
-Step = Prefix | MarkSpaces | SpellBytes | Scan | Search
+SplitStep = Prefix | MarkSpaces | SpellBytes | Scan | Search
