@@ -10,8 +10,9 @@ from pathlib import Path
 
 import regex
 
+from streamtok.formats.settings.write import config_document
+from streamtok.formats.tokenizer_json.write import tokenizer_document
 from streamtok.formats.vocab_files import byte_level_spec
-from streamtok.formats.writing import config_document, tokenizer_document
 from streamtok.patterns.known import QWEN
 from streamtok.spec import BPE, AddedToken, Config
 from streamtok.spelling import ALPHABET, spell

@@ -1,4 +1,4 @@
-"""The usual ways to put special tokens around one text or a pair."""
+"""Builds the usual framings. A framing is the special tokens that go around one text or a pair of texts."""
 
 from streamtok.spec import Framing, Slot
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamtok.errors import LoadError
-from streamtok.formats.options import Options
+from streamtok.formats.settings.options import Options
 from streamtok.formats.sources import Source, blame
 from streamtok.spec import Spec
 from streamtok.tables import Tables

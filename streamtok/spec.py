@@ -1,4 +1,4 @@
-"""What a tokenizer is, as plain data. Every format is read into a `Spec`; nothing after that knows about files.
+"""Describes a tokenizer as plain data. Every format is read into a `Spec`; nothing after that knows about files.
 
 Each part means what the part of that name means in `tokenizer.json`, and tokens are spelled as they are there
 (`Ġthe`, `▁the`, `##ing`, `<0x0A>`).

@@ -1,4 +1,4 @@
-"""The byte-level spelling of GPT-2, in which each byte is one printable character: a space is `Ġ`, a newline `Ċ`."""
+"""Converts to and from GPT-2's byte-level spelling, in which each byte is one printable character: a space is `Ġ`."""
 
 import codecs
 

@@ -1,7 +1,7 @@
-"""Adding tokens and merges, such that encoding gives a new token and decoding gives its text back.
+"""Adds tokens and merges to a draft, such that encoding gives a new token and decoding gives its text back.
 
 A new token goes into the model if the model will find it unaided: a word in WordPiece, a character in BPE. Otherwise
-it is matched in the text. Where that would not work, BPE gets merges that lead to it.
+it becomes an added token, which is matched in the text. Where that would not work, BPE gets merges that lead to it.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The specs that a vocabulary made from nothing starts as. Both frame text as BERT does."""
+"""Builds the specs from which a new vocabulary starts. Both put `[CLS]` and `[SEP]` around a text, as BERT does."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""A vocabulary while it is being edited.
+"""Holds a vocabulary while it is being edited, and turns it back into a spec.
 
 A token is in the model, or is an added token that is matched in the text, or both. An id is never given out twice.
 """

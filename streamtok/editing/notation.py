@@ -1,4 +1,4 @@
-"""Between a token's bytes, which users see, and its spelling in a model's vocabulary.
+"""Converts between a token's bytes, which users see, and its spelling in a model's vocabulary.
 
     b" the" is `Ġthe` in byte-level BPE and `▁the` in SentencePiece's, where b"\\n" may be `<0x0A>`.
 

@@ -1,7 +1,7 @@
-"""Removing tokens, and with them those that encoding could give before and can give no longer.
+"""Removes tokens from a draft, and with them those that encoding could give before and can give no longer.
 
-A token is judged by running the merges, not by counting them: one that has several may be made another way now, or by
-none of those that are left. A token that is never made is in no other's way, so one round finds them all.
+Whether a token can still be made is decided by running the merges that are left on its symbols, since it may have
+several. Removing a token that is never made changes no other token's result, so one round finds them all.
 """
 
 from collections.abc import Iterable

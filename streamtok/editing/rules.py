@@ -1,4 +1,4 @@
-"""A list of merges that can change, and says what it can make.
+"""Keeps the merges of a BPE model while it is edited, and tells which tokens they can make.
 
 Merges within a token happen in the same order in any context as when it stands alone. So a token can be made if and
 only if its own symbols merge into it. The kernel answers that too, but its tables take a pass over the whole

@@ -1,1 +1,1 @@
-"""Files into and out of a `Spec`: one module a format. A load from the cache imports only `files` and `options`."""
+"""Reads files into a `Spec` and saves a `Spec` as files. Each format has one module or folder."""

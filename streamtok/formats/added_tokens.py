@@ -1,4 +1,4 @@
-"""Give ids to added tokens as `tokenizers` does.
+"""Gives ids to added tokens as `tokenizers` does.
 
 A token that the model has keeps that id. Any other takes the next id after the *size* of the vocabulary,
 whatever id its file states. Only formats that `tokenizers` does not read have their stated ids believed.

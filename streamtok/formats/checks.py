@@ -1,4 +1,4 @@
-"""What must hold of any vocabulary, whichever file it came from. The loops of a sound file all run in C."""
+"""Checks what must hold of any vocabulary, whichever file it came from. Only a faulty one is walked in Python."""
 
 import math
 import reprlib

@@ -6,16 +6,16 @@ from typing import Literal
 
 from streamtok.errors import LoadError
 from streamtok.formats.checks import check_added_tokens, check_sought_tokens
-from streamtok.formats.configuring import with_settings, with_switches
 from streamtok.formats.fields import Fields, object_of
 from streamtok.formats.gguf import read_gguf
-from streamtok.formats.options import BERT, Options
 from streamtok.formats.ranks import read_ranks
 from streamtok.formats.sentencepiece import read_sentencepiece
-from streamtok.formats.settings import Settings, read_settings
+from streamtok.formats.settings.apply import with_settings, with_switches
+from streamtok.formats.settings.options import BERT, Options
+from streamtok.formats.settings.read import Settings, read_settings
 from streamtok.formats.sources import GGUF_MAGIC, File, Source, blame
 from streamtok.formats.tekken import read_tekken
-from streamtok.formats.tokenizer_json import read_tokenizer_json
+from streamtok.formats.tokenizer_json.read import read_tokenizer_json
 from streamtok.formats.vocab_files import read_vocab_json, read_vocab_txt
 from streamtok.spec import Spec, WordPiece
 

@@ -1,4 +1,4 @@
-"""Text and JSON from untrusted bytes. Whatever has the wrong shape is a `LoadError` that names its place."""
+"""Reads text and JSON from untrusted bytes. A value of the wrong shape is a `LoadError` that names its place."""
 
 import json
 import reprlib

@@ -14,7 +14,7 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_vocab
 from streamtok.formats.fields import lines_of
-from streamtok.formats.options import Options
+from streamtok.formats.settings.options import Options
 from streamtok.formats.vocab_files import NFC, byte_level_spec
 from streamtok.framings import bos_eos_framing
 from streamtok.patterns.known import CL100K, GPT2, LLAMA3, O200K, QWEN

@@ -1,4 +1,4 @@
-"""Write a tokenizer into a folder.
+"""Writes a tokenizer into a folder.
 
 Every file is written in full under another name before any is renamed into place, so a failure loses nothing.
 Files of an earlier tokenizer that a loader would take for part of this one are then removed.
@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from streamtok.atomic import make_durable, replacing
-from streamtok.formats.settings import EXTENSION
+from streamtok.formats.settings.read import EXTENSION
+from streamtok.formats.settings.write import config_document
 from streamtok.formats.sources import SETTINGS
-from streamtok.formats.writing import Json, config_document, tokenizer_document
+from streamtok.formats.tokenizer_json.write import Json, tokenizer_document
 from streamtok.spec import BPE, ByteLevel, Spec
 
 _SUPERSEDED = (*SETTINGS, "vocab.json", "merges.txt")

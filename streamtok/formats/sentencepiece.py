@@ -7,7 +7,7 @@ from typing import Any
 from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.pieces import SPACE, Kind, Pieces, bpe_spec, roles_of, unigram_spec
-from streamtok.formats.settings import Settings
+from streamtok.formats.settings.read import Settings
 from streamtok.formats.sources import missing_extra
 from streamtok.framings import bos_eos_framing
 

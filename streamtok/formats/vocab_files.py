@@ -1,4 +1,4 @@
-"""`vocab.json` with `merges.txt`, and `vocab.txt`. They hold no pipeline, so the model's family supplies it."""
+"""Reads `vocab.json` with `merges.txt`, and `vocab.txt`. The model's family decides how their text is split."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,9 +8,9 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_merges, checked_vocab, numbered
 from streamtok.formats.fields import Fields, lines_of
-from streamtok.formats.settings import Settings
+from streamtok.formats.settings.read import Settings
 from streamtok.formats.sources import File, blame
-from streamtok.formats.tokenizer_json import read_bpe, read_pipeline
+from streamtok.formats.tokenizer_json.read import read_bpe, read_pipeline
 from streamtok.framings import bert_framing, roberta_framing
 from streamtok.patterns.known import GPT2, QWEN, QWEN_WITH_MARKS
 

@@ -6,7 +6,7 @@ from typing import IO, Any, Self
 
 from streamtok.encode.models.merges import with_listed_merges
 from streamtok.errors import LoadError
-from streamtok.formats.options import HUB, checked
+from streamtok.formats.settings.options import HUB, checked
 from streamtok.formats.sources import StrPath, blame, gather, locate
 from streamtok.loading import load_packed, load_source
 from streamtok.tables.packing import pack, unpack

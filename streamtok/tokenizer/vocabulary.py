@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self, SupportsIndex, overload
 
-from streamtok.formats.options import ROLES
+from streamtok.formats.settings.options import ROLES
 from streamtok.spec import BPE, BertNormalizer, BertSplit, Lowercase, StripAccents, Unigram, WordPiece
 from streamtok.tokenizer.core import Core
 

@@ -2,7 +2,7 @@ import pytest
 from transformers import PreTrainedTokenizerFast
 
 from streamtok import LoadError, Tokenizer
-from streamtok.formats.options import ROLES
+from streamtok.formats.settings.options import ROLES
 from tests.formats.samples import builtin_document, write_files
 from tests.support import load, model_path
 

@@ -1,4 +1,4 @@
-"""A spec as the JSON of `tokenizer.json` and `tokenizer_config.json`, such that `tokenizers` gives the same ids."""
+"""Writes a spec as `tokenizer.json`, in such a way that `tokenizers` gives the same ids from it."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
@@ -8,8 +8,6 @@ from typing import Any
 
 from streamtok import spec
 from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
-from streamtok.formats.options import ROLES
-from streamtok.formats.settings import EXTENSION
 
 Json = dict[str, Any]
 
@@ -47,34 +45,6 @@ def tokenizer_document(whole: spec.Spec) -> Json:
         "decoder": {"type": "Fuse"} if whole.decoders == () else _sequence("decoders", whole.decoders or (), _part),
         "model": fields,
     }
-
-
-def config_document(whole: spec.Spec) -> Json:
-    """The content of `tokenizer_config.json`, but for the chat templates."""
-    config = whole.config
-    # `transformers` would turn an ordinary token that has a role into a special one, and so change the ids of text.
-    special = {token.content for token in whole.added_tokens if token.special}
-    ordinary = {role: token for role, token in config.special_tokens.items() if token not in special}
-    document: Json = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        **dict.fromkeys(ROLES),
-        **{role: token for role, token in config.special_tokens.items() if role not in ordinary},
-        "clean_up_tokenization_spaces": False,
-        "padding_side": config.padding_side,
-        "truncation_side": config.truncation_side,
-        "split_special_tokens": config.split_special_tokens,
-        "added_tokens_decoder": {
-            str(token.id): {key: value for key, value in asdict(token).items() if key != "id"}
-            for token in whole.added_tokens
-        },
-    }
-    optional: Json = {
-        "additional_special_tokens": config.additional_special_tokens,
-        "model_max_length": config.model_max_length,
-        "model_input_names": config.model_input_names,
-        EXTENSION: ordinary and {"special_tokens": ordinary},
-    }
-    return document | {key: value for key, value in optional.items() if value}
 
 
 def _vocab_that_keeps_ids(whole: spec.Spec) -> Mapping[str, int]:

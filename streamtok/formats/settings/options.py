@@ -1,4 +1,4 @@
-"""The options of a load. Those that shape the tokenizer are plain data, since they are part of the cache's key."""
+"""Checks the keyword options of a load. They stay plain data, because they are part of the table cache's key."""
 
 import sys
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Read the files that lie beside a vocabulary, with the precedence that `transformers` gives them.
+"""Reads the files that lie beside a vocabulary, with the precedence that `transformers` gives them.
 
 `special_tokens_map.json` and `added_tokens.json` count only if `tokenizer_config.json` has no `added_tokens_decoder`.
 Templates in files of their own replace those in the config.
@@ -11,7 +11,7 @@ from typing import Any
 
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
 from streamtok.formats.fields import Fields, object_of, text_of
-from streamtok.formats.options import ROLES, Options
+from streamtok.formats.settings.options import ROLES, Options
 from streamtok.formats.sources import File, blame
 from streamtok.spec import AddedToken
 

@@ -1,6 +1,6 @@
-"""Apply settings and options to the spec that a vocabulary's file gave.
+"""Applies settings and options to the spec that was read from a vocabulary's file.
 
-As in `transformers`, every token that the settings name becomes an added token. Roles that we only infer change no id.
+As in `transformers`, every token that the settings name becomes an added token. A role that we only infer adds none.
 """
 
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from typing import Any
 
 from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
-from streamtok.formats.options import ROLES
-from streamtok.formats.settings import Settings
+from streamtok.formats.settings.options import ROLES
+from streamtok.formats.settings.read import Settings
 from streamtok.framings import bert_framing, bos_eos_framing
 from streamtok.spec import (
     AddedToken,

@@ -1,4 +1,4 @@
-"""Read `tokenizer.json` as `tokenizers` does. Sequences are flattened, and a part that we lack is refused by name."""
+"""Reads `tokenizer.json` as `tokenizers` does. Sequences are flattened, and a part that we lack is refused by name."""
 
 import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
