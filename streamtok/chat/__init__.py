@@ -1,5 +1,5 @@
-"""From messages to a prompt, in two steps that may run in different processes.
+"""Turns chat messages into a prompt, in two steps that may run in different processes.
 
-1. `request.prepare` checks a call and gives a `Request`, which is plain data.
-2. `prompts.Prompter` renders it and encodes it, within a budget and under the guard. This step imports Jinja.
+`request.prepare` checks a call and copies it into a `ChatRequest`, which is plain data. `prompts.Prompter` then renders
+the chat template and encodes the text. Only the second step imports Jinja.
 """

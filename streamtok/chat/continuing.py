@@ -1,4 +1,4 @@
-"""`continue_final_message`: the prompt ends where the last message's text does, without what would close it."""
+"""Renders a chat for `continue_final_message`, so that the prompt ends with the last message's own text."""
 
 from collections.abc import Callable
 from typing import cast

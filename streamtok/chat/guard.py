@@ -1,6 +1,6 @@
-"""Encodes a rendered chat so that a control token counts only where all of its characters are trusted.
+"""Encodes a rendered chat so that text in a message cannot become a control token, such as the end of a turn.
 
-The text is always encoded whole, so the guard changes no id but those of the tokens that it turns down.
+A control token counts only where all of its characters are trusted. The text is encoded whole, so no other id changes.
 """
 
 import copy

@@ -1,4 +1,4 @@
-"""From a `Request` to the text or the ids of each of its conversations."""
+"""Renders each conversation of a `ChatRequest` and encodes it, under the guard and within the token budget."""
 
 from array import array
 from functools import lru_cache, partial
@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from streamtok.chat import budget
 from streamtok.chat.continuing import render_open
 from streamtok.chat.guard import Guard
-from streamtok.chat.request import Message, Request
+from streamtok.chat.request import ChatRequest, Message
 from streamtok.chat.template.sandbox import Template
 from streamtok.chat.trust import mark_messages, mark_variables
 from streamtok.encode.encoder import DEFAULT, Encoder, Mode
@@ -24,21 +24,21 @@ class Prompter:
         self._encoder = encoder
         self._guard = lru_cache(_CACHED_TEMPLATES)(partial(Guard, tables, encoder))
 
-    def texts(self, request: Request, mode: Mode = DEFAULT) -> list[str]:
+    def texts(self, request: ChatRequest, mode: Mode = DEFAULT) -> list[str]:
         """The text of each conversation."""
         if request.token_budget is None:
             return [str(_render(request, messages)) for messages in request.conversations]
         return [str(self._fitted(request, mode, messages)[0]) for messages in request.conversations]
 
-    def ids(self, request: Request, mode: Mode = DEFAULT) -> list["array[int]"]:
+    def ids(self, request: ChatRequest, mode: Mode = DEFAULT) -> list["array[int]"]:
         """The ids of each conversation, neither truncated nor padded."""
         return [self._fitted(request, mode, messages)[1] for messages in request.conversations]
 
-    def _fitted(self, request: Request, mode: Mode, messages: list[Message]) -> budget.Prompt:
+    def _fitted(self, request: ChatRequest, mode: Mode, messages: list[Message]) -> budget.Prompt:
         build = partial(self._build, request, mode)
         return build(messages) if request.token_budget is None else budget.fit(messages, request.token_budget, build)
 
-    def _build(self, request: Request, mode: Mode, messages: list[Message]) -> budget.Prompt:
+    def _build(self, request: ChatRequest, mode: Mode, messages: list[Message]) -> budget.Prompt:
         text = _render(request, messages)
         if not request.guarded:
             return text, self._encoder.encode(str(text), mode)
@@ -46,7 +46,7 @@ class Prompter:
         return text, guard.encode(text, mode)
 
 
-def _render(request: Request, messages: list[Message]) -> str:
+def _render(request: ChatRequest, messages: list[Message]) -> str:
     template, variables = _compile(request.template), mark_variables(request)
 
     def render(messages: list[Message]) -> str:

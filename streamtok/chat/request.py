@@ -1,4 +1,4 @@
-"""A call of `apply_chat_template`, checked and turned into plain data. A template never sees the caller's objects."""
+"""Checks a call of `apply_chat_template` and copies it to plain data, so no template sees the caller's objects."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -30,7 +30,7 @@ class Untrusted(str):
     __slots__ = ()
 
 
-class Request(NamedTuple):
+class ChatRequest(NamedTuple):
     """All that decides the prompts of a call, in the types of JSON.
 
     `continued` names the last message's open field, and `untrusted` the variables that were `Untrusted`.
@@ -60,7 +60,7 @@ def prepare(
     token_budget: int | None = None,
     allow_control_tokens: bool = False,
     variables: Mapping[str, Any],
-) -> Request:
+) -> ChatRequest:
     """Check the arguments and copy them. `is_chatml` says that the vocabulary has ChatML's markers."""
     if continue_final_message and add_generation_prompt:
         raise ValueError("continue_final_message goes on with a message and add_generation_prompt opens one; pass one")
@@ -80,7 +80,7 @@ def prepare(
             "pass chat_template="
         )
     continued = continue_final_message if isinstance(continue_final_message, str) else "content"
-    return Request(
+    return ChatRequest(
         template,
         conversations,
         batched,

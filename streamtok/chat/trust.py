@@ -1,8 +1,8 @@
-"""The little of a call's data that is trusted like the template's own text. docs/chat.md lists the same."""
+"""Marks the few parts of a call's data that may form control tokens, as the template's own text may."""
 
 from typing import Any
 
-from streamtok.chat.request import REASONING_FIELDS, Message, Request
+from streamtok.chat.request import REASONING_FIELDS, ChatRequest, Message
 from streamtok.chat.template._marked import mark
 from streamtok.chat.template.tracking import trusted
 from streamtok.encode._finder import Finder
@@ -44,7 +44,7 @@ def mark_messages(messages: list[Message]) -> list[Message]:
     return marked
 
 
-def mark_variables(request: Request) -> dict[str, Any]:
+def mark_variables(request: ChatRequest) -> dict[str, Any]:
     """The variables, with those trusted that name a token, as `bos_token` does, or are one word, as a mode is."""
     return request.variables | {
         name: trusted(value)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from streamtok.chat.request import Request
+from streamtok.chat.request import ChatRequest
 from streamtok.encode.encoder import Mode
 from streamtok.pool import frames
 from streamtok.pool._raw import from_raw
@@ -55,7 +55,7 @@ def measure(value: object) -> tuple[int, int]:
     return chars, count
 
 
-def chat_frames(request: Request, mode: Mode, tokenize: bool) -> Iterator[bytes]:
+def chat_frames(request: ChatRequest, mode: Mode, tokenize: bool) -> Iterator[bytes]:
     """The job that makes the prompts of a request, a small frame at a time."""
     yield frames.pack(("chat", mode, tokenize, list(map(len, request.conversations))))
     yield from _write(tuple(request._replace(conversations=[])))
@@ -67,7 +67,7 @@ def chat_frames(request: Request, mode: Mode, tokenize: bool) -> Iterator[bytes]
 def make_prompts(prompter: "Prompter", bulk: Frames, mode: list[bool], tokenize: bool, lengths: list[int]) -> Frames:
     """The worker's side: the frames of each prompt, as ids or text, and their numbers."""
     source = iter(bulk)
-    request = Request(*_read(source))._replace(conversations=[[_read(source) for _ in range(n)] for n in lengths])
+    request = ChatRequest(*_read(source))._replace(conversations=[[_read(source) for _ in range(n)] for n in lengths])
     if tokenize:
         prompts = [list(frames.id_frames(ids)) for ids in prompter.ids(request, Mode(*mode))]
     else:

@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from streamtok.chat.request import CHATML, Request
+from streamtok.chat.request import CHATML, ChatRequest
 from streamtok.inputs.options import Plan, TensorType
 from streamtok.pool import chats, frames
 from streamtok.pool._raw import from_raw
@@ -63,7 +63,7 @@ class Chatting(Lifecycle):
             variables=variables,
         )
 
-        def prepare() -> tuple[Request, Plan, int, list[int]]:
+        def prepare() -> tuple[ChatRequest, Plan, int, list[int]]:
             request, plan = check()
             return request, plan, *self._measure(request)
 
@@ -91,7 +91,7 @@ class Chatting(Lifecycle):
         inputs = await results.inputs(request.batched, lambda: [list(map(tokenizer._known_token, ids)) for ids in rows])
         return inputs if return_dict else inputs["input_ids"]
 
-    def _measure(self, request: Request) -> tuple[int, list[int]]:
+    def _measure(self, request: ChatRequest) -> tuple[int, list[int]]:
         """The characters of a request, and the cost of each conversation."""
         shared_chars, shared_values = chats.measure(request.variables)
         total, costs = shared_chars, []
@@ -102,7 +102,7 @@ class Chatting(Lifecycle):
             costs.append(chars + chats.VALUE_COST * (shared_values + values))
         return total, costs
 
-    async def _chat_in_place(self, request: Request, plan: Plan, tokenize: bool, return_dict: bool) -> Any:
+    async def _chat_in_place(self, request: ChatRequest, plan: Plan, tokenize: bool, return_dict: bool) -> Any:
         tokenizer = self.tokenizer
 
         def make() -> list[Any]:
@@ -119,7 +119,7 @@ class Chatting(Lifecycle):
 
     async def _prompts(
         self,
-        chat: Request,
+        chat: ChatRequest,
         plan: Plan,
         chars: int,
         costs: list[int],

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from streamtok.chat.request import Request, prepare
+from streamtok.chat.request import ChatRequest, prepare
 from streamtok.inputs import assembly
 from streamtok.inputs.options import INPUT_OPTIONS, Plan, TensorType
 from streamtok.tokenizer.encoding import Encoding
@@ -74,7 +74,7 @@ class Chat(Encoding):
 
     def _chat_request(
         self, messages: Any, *, options: dict[str, Any], variables: dict[str, Any], **arguments: Any
-    ) -> tuple[Request, Plan]:
+    ) -> tuple[ChatRequest, Plan]:
         """Check a call before any work is done. `options` are those of calling the tokenizer."""
         for name, reason in _NOT_SUPPORTED.items():
             if variables.get(name):

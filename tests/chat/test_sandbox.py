@@ -1,7 +1,7 @@
 import pytest
 
 from streamtok import ChatTemplateError
-from streamtok.chat.template import meter
+from streamtok.chat.template import allowance
 from tests.chat.chats import pair_with, user
 
 
@@ -61,7 +61,7 @@ def doubling(start, step):
     ids=lambda value: value[:40],
 )
 def test_a_failing_template_says_why(source, reason, monkeypatch):
-    monkeypatch.setattr(meter, "MAX_STEPS", 2**18)
+    monkeypatch.setattr(allowance, "MAX_STEPS", 2**18)
     with pytest.raises(ChatTemplateError, match=reason):
         render(source)
 
@@ -69,7 +69,7 @@ def test_a_failing_template_says_why(source, reason, monkeypatch):
 def test_the_clock_stops_a_loop_that_has_steps_left(monkeypatch):
     source = "{% for i in range(999) %}{% endfor %}done"
     assert render(source) == "done"
-    monkeypatch.setattr(meter, "MAX_CPU_SECONDS", -1)
+    monkeypatch.setattr(allowance, "MAX_CPU_SECONDS", -1)
     with pytest.raises(ChatTemplateError, match="runaway"):
         render(source)
 

@@ -1,6 +1,6 @@
-"""Strings that know which of their characters the template wrote. A plain `str` is data throughout.
+"""Defines strings with a mark on each character that says whether it is trusted, as the template's own text is.
 
-So an operation that knows nothing of marks can lose trust, but never grant it.
+A plain `str` is untrusted throughout, so an operation that knows nothing of marks can lose trust, but never grant it.
 """
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize

@@ -36,8 +36,8 @@ class Compiler(CodeGenerator):
             if target.attr.startswith("_"):
                 self.fail(NO_UNDERSCORES, target.lineno)
         for loop in list(node.find_all(nodes.For)):
-            meter = nodes.EnvironmentAttribute("meter_loop")
-            loop.iter = nodes.Call(meter, [nodes.ContextReference(), loop.iter], [], None, None).set_lineno(loop.lineno)
+            charge = nodes.EnvironmentAttribute("charge_loop")
+            loop.iter = nodes.Call(charge, [nodes.ContextReference(), loop.iter], [], None, None, lineno=loop.lineno)
         super().visit_Template(node, frame)
         for line in (*_IMPORTS, *(f"{name} = trusted({text!r})" for text, name in self._literals.items())):
             self.writeline(line)

@@ -1,4 +1,4 @@
-"""Jinja's filters, with the `tojson` of `transformers`. Those that make text keep its marks and check its size."""
+"""Provides Jinja's filters and the `tojson` of `transformers`, changed to keep marks of trust and to check sizes."""
 
 import json
 import re

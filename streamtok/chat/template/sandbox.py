@@ -1,4 +1,4 @@
-"""Jinja's immutable sandbox in the dialect of `transformers`, with limits on the work and the sizes that it allows."""
+"""Runs templates in Jinja's immutable sandbox, in the dialect of `transformers`, with limits on work and size."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -15,9 +15,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
 from jinja2.utils import Namespace
 
 from streamtok.chat.template._marked import Marked, check_size, join
+from streamtok.chat.template.allowance import Allowance
 from streamtok.chat.template.compiler import DICT_ATTRIBUTES, NO_UNDERSCORES, Compiler
 from streamtok.chat.template.filters import FILTERS, check_widths, percent
-from streamtok.chat.template.meter import Meter
 from streamtok.chat.template.tracking import ITEM_SIZE, call_method, derive
 from streamtok.errors import ChatTemplateError
 
@@ -25,7 +25,7 @@ MAX_SOURCE_CHARS = 2**20
 MAX_INTEGER_BITS = 2**14
 
 _CALL_STEPS = 16
-_METER = "the meter"  # Not an identifier, so no template can name it.
+_ALLOWANCE = "the allowance"  # Not an identifier, so no template can name it.
 _PADDING_METHODS = frozenset({"center", "expandtabs", "ljust", "rjust", "zfill"})
 _BYTES_METHODS = frozenset({"encode", "to_bytes"})  # No limit here knows about bytes, and no prompt needs them.
 _TEXT_METHODS = frozenset(name for name in dir(str) if not name.startswith(("_", "format"))) - _BYTES_METHODS
@@ -88,8 +88,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         )
         del self.globals["lipsum"]
 
-    def meter_loop(self, context: Context, items: Any) -> Any:
-        return context.parent[_METER].loop(items)
+    def charge_loop(self, context: Context, items: Any) -> Any:
+        return context.parent[_ALLOWANCE].loop(items)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return attr not in _BYTES_METHODS and super().is_safe_attribute(obj, attr, value)
@@ -119,9 +119,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             if function.__name__ in _PADDING_METHODS:
                 check_widths([*args, *kwargs.values()])
             return call_method(function.__self__, function.__name__, *args, **kwargs)
-        context.parent[_METER].charge(_CALL_STEPS)
+        context.parent[_ALLOWANCE].charge(_CALL_STEPS)
         if isinstance(function, LoopContext):  # A recursive loop.
-            args = tuple(self.meter_loop(context, items) for items in args)
+            args = tuple(self.charge_loop(context, items) for items in args)
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -179,8 +179,8 @@ class Template:
 
     def render(self, variables: Mapping[str, Any]) -> str:
         """The text, with its marks."""
-        meter = Meter(len(variables["messages"]))
-        context = self._template.new_context({**_SANDBOX.globals, **variables, _METER: meter}, shared=True)
+        allowance = Allowance(len(variables["messages"]))
+        context = self._template.new_context({**_SANDBOX.globals, **variables, _ALLOWANCE: allowance}, shared=True)
         try:
             return join(self._template.root_render_func(context))
         except ChatTemplateError:

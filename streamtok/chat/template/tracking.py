@@ -1,7 +1,7 @@
-"""A template's operations on strings. Each gives what Python gives, and keeps track of which characters are trusted.
+"""Carries marks of trust through a template's operations on strings. Each operation gives what Python gives.
 
 Operations that only cut and join move the marks exactly. Any other runs a second time with the data blanked out, and
-what both runs agree on is trusted: the data had no part in it.
+what both runs agree on is trusted, because the data had no part in it.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Stops a runaway template. Counting steps catches it early; the clock catches one whose steps are huge."""
+"""Stops a runaway template. A count of its steps catches it early, and a clock catches one whose steps are huge."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ MAX_CPU_SECONDS = 20
 _STEPS_AT_A_TIME = 128
 
 
-class Meter:
+class Allowance:
     """The work that one rendering may still do."""
 
     def __init__(self, message_count: int) -> None:
