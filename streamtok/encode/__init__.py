@@ -1,1 +1,1 @@
-"""Text to ids: added tokens, normalizers, splitters, the models, safe cuts, offsets and model inputs."""
+"""This package turns text into ids, through added tokens, normalizers, splitters and a model."""

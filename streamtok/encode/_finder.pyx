@@ -1,4 +1,4 @@
-"""Find strings in text: the leftmost, and among those the longest. The cost does not depend on how many there are."""
+"""This kernel finds the leftmost, then longest, of some strings in a text. Their number does not change its cost."""
 
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t

@@ -1,4 +1,4 @@
-"""Lists of ids. Making and freeing an int costs as much as finding its token, so each id's int is made once."""
+"""This kernel makes lists of ids. A new int costs as much as finding its token, so all lists share one int an id."""
 
 cimport cython
 from cpython.list cimport PyList_New

@@ -1,4 +1,4 @@
-"""A trie of strings whose edges lie in one open-addressed hash table, so that it can be read in place."""
+"""This kernel builds a trie of strings. Its edges lie in one hash table, so the trie can be read from the tables."""
 
 from libc.stdint cimport uint32_t, uint64_t
 

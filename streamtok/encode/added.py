@@ -1,4 +1,4 @@
-"""Added tokens, which are found in the text before the model sees it: the leftmost, then the longest."""
+"""Added tokens are found in the text before the model sees it. The leftmost match wins, and then the longest."""
 
 from collections.abc import Callable, Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""Text that remembers where each of its characters came from, for offsets."""
+"""For offsets, a text remembers where each of its characters stood in the text that the caller gave."""
 
 import re
 from bisect import bisect_left

@@ -1,1 +1,1 @@
-"""The models, which turn pieces into ids: BPE, WordPiece and Unigram."""
+"""A model turns one piece of text into ids. There are three: BPE, WordPiece and Unigram."""

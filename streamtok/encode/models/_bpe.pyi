@@ -2,9 +2,9 @@ from array import array
 
 from streamtok.encode.models._model import Model
 from streamtok.encode.models._pairs import Numbers, PairTable
-from streamtok.encode.models._tokens import Tokens
+from streamtok.encode.models._tokens import PackedVocab
 
-class BPE(Model):
+class BPEKernel(Model):
     """Its tables.
 
     - `byte_ids`: each byte's token if `on_bytes`, else the token that it falls back to.
@@ -26,4 +26,4 @@ class BPE(Model):
         unknown: int,
         fuse_unknown: int,
     ) -> None: ...
-    def last_merges(self, tokens: Tokens) -> array[int]: ...
+    def last_merges(self, tokens: PackedVocab) -> array[int]: ...

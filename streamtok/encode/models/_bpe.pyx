@@ -1,4 +1,4 @@
-"""Byte-pair encoding: a piece becomes its first symbols, which are then merged in rounds or, if many, with a heap."""
+"""Byte-pair encoding turns a piece into symbols and merges them: in rounds if they are few, else with a heap."""
 
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
@@ -11,7 +11,7 @@ from streamtok.encode.models._model cimport Job, Model, add_token
 from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge
 from streamtok.encode.models._rounds cimport GROUP, MAX_SYMBOLS, NARROW, WIDE, Word, key_for, merge_in_rounds, open_word
 from streamtok.encode.models._shortcuts cimport BASIC_PLANE, Shortcut, is_among
-from streamtok.encode.models._tokens cimport Tokens, bytes_of, size_of
+from streamtok.encode.models._tokens cimport PackedVocab, bytes_of, size_of
 
 from array import array
 
@@ -23,7 +23,7 @@ cdef struct Group:
 
 
 @cython.final
-cdef class BPE(Model):
+cdef class BPEKernel(Model):
     """The BPE model. The stub explains its tables."""
 
     cdef tuple sections
@@ -56,7 +56,7 @@ cdef class BPE(Model):
         if self.has_unmerged:
             open_trie(&self.unmerged, unmerged)
 
-    def last_merges(self, Tokens tokens not None):
+    def last_merges(self, PackedVocab tokens not None):
         """By id, the merge that ends the token's own encoding, or -1 if that does not give the token by merging."""
         cdef Buffer scratch = Buffer(NULL, 0), ids = Buffer(NULL, 0)
         cdef uint32_t last = NO_MERGE, token

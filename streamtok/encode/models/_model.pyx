@@ -1,4 +1,4 @@
-"""What the engine asks of a model. Models are immutable, and their methods return False if memory ran out."""
+"""This is the base of every model. A model never changes, and its methods return False if memory ran out."""
 
 from libc.stdint cimport uint32_t
 

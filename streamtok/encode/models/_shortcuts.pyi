@@ -1,8 +1,8 @@
 from array import array
 
 from streamtok.encode.models._pairs import PairTable
-from streamtok.encode.models._tokens import Tokens
+from streamtok.encode.models._tokens import PackedVocab
 
 def find_shortcuts(
-    tokens: Tokens, table: PairTable, lefts: array[int], rights: array[int], byte_ids: array[int]
+    tokens: PackedVocab, table: PairTable, lefts: array[int], rights: array[int], byte_ids: array[int]
 ) -> array[int]: ...

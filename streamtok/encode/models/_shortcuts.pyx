@@ -14,7 +14,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from streamtok.encode._basics cimport NO_ID, is_continuation
 from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge
-from streamtok.encode.models._tokens cimport Tokens, bytes_of, size_of
+from streamtok.encode.models._tokens cimport PackedVocab, bytes_of, size_of
 
 from array import array
 
@@ -56,7 +56,7 @@ cdef class Thefts:
 
 
 def find_shortcuts(
-    Tokens tokens not None, PairTable table not None, const uint32_t[::1] lefts not None,
+    PackedVocab tokens not None, PairTable table not None, const uint32_t[::1] lefts not None,
     const uint32_t[::1] rights not None, const uint32_t[::1] byte_ids not None,
 ):
     """The `Shortcut` of each code point of the basic plane, for merges that do not tie."""

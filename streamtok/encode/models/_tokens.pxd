@@ -6,7 +6,7 @@ cdef enum:
     LETTERS = 0x200  # The byte-level spelling has none beyond.
 
 
-cdef class Tokens:
+cdef class PackedVocab:
     cdef object vocab
     cdef bint on_bytes
     cdef Buffer text
@@ -20,10 +20,10 @@ cdef class Tokens:
     cdef uint32_t *slot_at(self, uint64_t hashed, const uint8_t *text, size_t size) noexcept
 
 
-cdef inline uint32_t size_of(Tokens tokens, uint32_t token) noexcept:
+cdef inline uint32_t size_of(PackedVocab tokens, uint32_t token) noexcept:
     return tokens.sizes[token] if token < tokens.sizes.shape[0] else 0
 
 
-cdef inline const uint8_t *bytes_of(Tokens tokens, uint32_t token) noexcept:
+cdef inline const uint8_t *bytes_of(PackedVocab tokens, uint32_t token) noexcept:
     """For a token whose size is not 0."""
     return <uint8_t *>tokens.text.data + tokens.starts[token]

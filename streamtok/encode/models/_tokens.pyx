@@ -24,7 +24,7 @@ cdef inline uint64_t hash_on(uint64_t hashed, uint8_t byte) noexcept:
 
 
 @cython.final
-cdef class Tokens:
+cdef class PackedVocab:
     """The tokens' bytes: those they spell if `on_bytes`, else their UTF-8. A token that spells none has size 0."""
 
     def __cinit__(self, vocab, bint on_bytes):

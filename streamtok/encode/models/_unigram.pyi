@@ -1,6 +1,6 @@
 from streamtok.encode.models._model import Model
 
-class Unigram(Model):
+class UnigramKernel(Model):
     def __init__(
         self,
         trie: memoryview,

@@ -1,4 +1,4 @@
-"""Unigram: the split with the highest sum of scores, by Viterbi's algorithm. Among equals, the first found stays."""
+"""Unigram finds the tokens with the highest sum of scores, by Viterbi's algorithm. The first of equals wins."""
 
 cimport cython
 from libc.math cimport fabs
@@ -19,7 +19,7 @@ cdef struct Path:  # The best way to reach a position, by its last token.
 
 
 @cython.final
-cdef class Unigram(Model):
+cdef class UnigramKernel(Model):
     """The Unigram model, on a trie of the vocabulary. `byte_ids` is all NO_ID without byte fallback."""
 
     cdef object section

@@ -1,4 +1,4 @@
 from streamtok.encode.models._model import Model
 
-class WordPiece(Model):
+class WordPieceKernel(Model):
     def __init__(self, trie: memoryview, prefix: str, unknown: int, max_chars: int) -> None: ...

@@ -1,4 +1,4 @@
-"""WordPiece: take the longest token again and again. If that gets stuck, the whole word is the unknown token."""
+"""WordPiece takes the longest token again and again. If none fits, the whole piece is the unknown token."""
 
 cimport cython
 from libc.stdint cimport uint32_t
@@ -10,7 +10,7 @@ from streamtok.encode.models._model cimport Job, Model, add_token
 
 
 @cython.final
-cdef class WordPiece(Model):
+cdef class WordPieceKernel(Model):
     """The WordPiece model, on a trie of the vocabulary."""
 
     cdef object section

@@ -1,4 +1,4 @@
-"""The symbols that BPE starts from: bytes, or characters with their fallbacks."""
+"""BPE starts from single symbols. This module works out whether they are bytes or characters, and their ids."""
 
 from array import array
 from collections.abc import Mapping, Sequence
@@ -56,9 +56,9 @@ class Alphabet:
                 table[ord(key[1])] = token
         return table
 
-    def probe(self, table: PairTable) -> _bpe.BPE:
+    def probe(self, table: PairTable) -> _bpe.BPEKernel:
         """A model that merges by this table and takes no shortcut."""
-        return _bpe.BPE(
+        return _bpe.BPEKernel(
             table,
             byte_ids=self.byte_ids,
             shortcuts=self.shortcuts(),

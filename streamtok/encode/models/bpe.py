@@ -1,4 +1,4 @@
-"""The tables of a BPE model, and the kernel on them."""
+"""This module compiles a BPE model into sections of the tables, and opens the kernel that reads them."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -7,7 +7,7 @@ from streamtok.encode._trie import build_trie
 from streamtok.encode.models import _bpe
 from streamtok.encode.models._pairs import PairTable, hash_pairs
 from streamtok.encode.models._shortcuts import find_shortcuts
-from streamtok.encode.models._tokens import Tokens
+from streamtok.encode.models._tokens import PackedVocab
 from streamtok.encode.models.alphabet import Alphabet
 from streamtok.encode.models.merges import number_merges
 from streamtok.spec import BPE, Splitter
@@ -18,7 +18,7 @@ from streamtok.tables.packing import pack, unpack
 def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
     """The model's sections."""
     alphabet = Alphabet(model, splitters)
-    tokens = Tokens(model.vocab, alphabet.on_bytes)
+    tokens = PackedVocab(model.vocab, alphabet.on_bytes)
     merges, unreached = number_merges(model, alphabet, tokens)
     buckets, slots = hash_pairs(merges.lefts, merges.rights)
     if alphabet.on_bytes and not merges.priorities:
@@ -44,7 +44,7 @@ def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
     return sections
 
 
-def open_bpe(tables: Tables) -> _bpe.BPE:
+def open_bpe(tables: Tables) -> _bpe.BPEKernel:
     """The kernel, reading its sections in place."""
     table = PairTable(
         tables["bpe.buckets"].cast("I"),
@@ -52,7 +52,7 @@ def open_bpe(tables: Tables) -> _bpe.BPE:
         tables["bpe.products"].cast("I"),
         tables["bpe.priorities"].cast("I"),
     )
-    return _bpe.BPE(
+    return _bpe.BPEKernel(
         table,
         byte_ids=tables["bpe.byte_ids"].cast("I"),
         shortcuts=tables["bpe.shortcuts"].cast("Q"),

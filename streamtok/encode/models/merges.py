@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from streamtok.encode.models._pairs import PairTable, hash_pairs
-from streamtok.encode.models._tokens import Tokens
+from streamtok.encode.models._tokens import PackedVocab
 from streamtok.encode.models.alphabet import Alphabet
 from streamtok.errors import LoadError
 from streamtok.spec import BPE, MAX_MERGES, Spec
@@ -34,7 +34,7 @@ def listed_merges(spec: Spec) -> list[tuple[str, str]]:
     if spec.model.ranks is None:
         return [(left, right) for left, right in spec.model.merges]
     alphabet = Alphabet(spec.model, spec.splitters)
-    merges, _ = number_merges(spec.model, alphabet, Tokens(spec.model.vocab, alphabet.on_bytes))
+    merges, _ = number_merges(spec.model, alphabet, PackedVocab(spec.model.vocab, alphabet.on_bytes))
     tokens = {token_id: token for token, token_id in spec.model.vocab.items()}
     return [(tokens[left], tokens[right]) for left, right in zip(merges.lefts, merges.rights, strict=True)]
 
@@ -46,7 +46,7 @@ def with_listed_merges(spec: Spec) -> Spec:
     return replace(spec, model=replace(spec.model, merges=listed_merges(spec), ranks=None))
 
 
-def number_merges(model: BPE, alphabet: Alphabet, tokens: Tokens) -> tuple[Merges, Iterable[int]]:
+def number_merges(model: BPE, alphabet: Alphabet, tokens: PackedVocab) -> tuple[Merges, Iterable[int]]:
     """The merges to run, and the tokens that they might not reach."""
     merges = _from_list(model, tokens) if model.ranks is None else _from_ranks(model.vocab, model.ranks, tokens)
     if len(merges.products) > MAX_MERGES:
@@ -64,7 +64,7 @@ def number_merges(model: BPE, alphabet: Alphabet, tokens: Tokens) -> tuple[Merge
     return kept, [token for token, merge in enumerate(last_merges) if merge < 0]
 
 
-def _from_list(model: BPE, tokens: Tokens) -> Merges:
+def _from_list(model: BPE, tokens: PackedVocab) -> Merges:
     prefix = model.continuing_subword_prefix
     if prefix and not all(right.startswith(prefix) for _, right in model.merges):
         raise LoadError(f"model.merges: the right side of a merge lacks the prefix {prefix!r}")
@@ -75,7 +75,7 @@ def _from_list(model: BPE, tokens: Tokens) -> Merges:
     return Merges(lefts, rights, products, array("I"))
 
 
-def _from_ranks(vocab: Mapping[str, int], ranks: Mapping[str, int], tokens: Tokens) -> Merges:
+def _from_ranks(vocab: Mapping[str, int], ranks: Mapping[str, int], tokens: PackedVocab) -> Merges:
     best_first = sorted(ranks, key=len, reverse=True)
     best_first.sort(key=ranks.__getitem__)
     priority_of = {rank: priority for priority, rank in enumerate(sorted(set(ranks.values())))}

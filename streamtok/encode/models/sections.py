@@ -1,4 +1,4 @@
-"""Each model's sections in the tables, and the kernel that reads them."""
+"""This module compiles any model into sections of the tables, and opens the kernel that reads them."""
 
 from array import array
 from typing import NamedTuple
@@ -47,10 +47,10 @@ def open_model(tables: Tables) -> OpenModel:
         return OpenModel(open_bpe(tables), vocab_size, max_id, unpack(tables["bpe.options"])["on_bytes"], joins)
     kernel: Model
     if isinstance(model, WordPiece):
-        kernel = _wordpiece.WordPiece(tables["wordpiece.trie"], *unpack(tables["wordpiece.options"]))
+        kernel = _wordpiece.WordPieceKernel(tables["wordpiece.trie"], *unpack(tables["wordpiece.options"]))
     else:
         scores, byte_ids = tables["unigram.scores"].cast("d"), tables["unigram.byte_ids"].cast("I")
-        kernel = _unigram.Unigram(tables["unigram.trie"], scores, byte_ids, *unpack(tables["unigram.options"]))
+        kernel = _unigram.UnigramKernel(tables["unigram.trie"], scores, byte_ids, *unpack(tables["unigram.options"]))
     return OpenModel(kernel, vocab_size, max_id, on_bytes=False, joins=b"")
 
 

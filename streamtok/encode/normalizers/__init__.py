@@ -9,7 +9,7 @@ from streamtok import spec
 from streamtok.encode.normalizers import characters, edits
 from streamtok.encode.normalizers._charmap import CharMap
 from streamtok.encode.normalizers._forms import Form
-from streamtok.encode.normalizers._precompiled import Charsmap
+from streamtok.encode.normalizers._precompiled import PrecompiledMap
 from streamtok.encode.normalizers._runs import Runs
 from streamtok.encode.normalizers.chain import Step, Steps
 
@@ -36,13 +36,13 @@ def _build(step: spec.Normalizer) -> Step:
         case spec.BertNormalizer():
             return characters.bert(step)
         case spec.Strip(left, right):
-            return edits.Strip(left, right)
+            return edits.StripEnds(left, right)
         case spec.Prepend(text):
-            return edits.Prepend(text)
+            return edits.PrependText(text)
         case spec.Replace(pattern, content):
             return _replace(pattern, content)
         case spec.Precompiled(charsmap, longest_match):
-            return Charsmap(charsmap, longest_match) if charsmap else edits.Prepend("")
+            return PrecompiledMap(charsmap, longest_match) if charsmap else edits.PrependText("")
     assert_never(step)
 
 

@@ -30,7 +30,7 @@ cdef enum:
     STARTS_AFRESH = 2
 
 
-cdef class Charsmap:
+cdef class PrecompiledMap:
     """A `Precompiled` normalizer."""
 
     cdef const uint32_t[::1] units

@@ -1,4 +1,4 @@
-"""What every normalizing step can do, and how steps follow one another."""
+"""A normalizer is a row of steps. This module says what each step must offer, and runs the steps in order."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol

@@ -1,4 +1,4 @@
-"""The normalizers that look at one character at a time, as rules for `CharMap`."""
+"""Some normalizers look at one character at a time. This module states each as a rule for `CharMap`."""
 
 from bisect import bisect
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The normalizers that edit stretches of text: `Prepend`, `Strip` and `Replace`."""
+"""These normalizers insert, drop or replace stretches of text: `Prepend`, `Strip` and `Replace`."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
-class Prepend:
+class PrependText:
     """Put a prefix, which takes the offsets of the first character, before any text that is not empty."""
 
     def __init__(self, prefix: str) -> None:
@@ -34,7 +34,7 @@ class Prepend:
         return True
 
 
-class Strip:
+class StripEnds:
     """Drop white space at the ends."""
 
     def __init__(self, left: bool, right: bool) -> None:
