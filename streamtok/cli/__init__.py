@@ -1,4 +1,4 @@
-"""The `streamtok` command: a thin layer on the public API.
+"""This package is the `streamtok` command, a thin layer on the public API.
 
 Results go to standard output, and all else to standard error. A failure is one line, with status 1, or 2 for wrong
 usage. A signal or a closed pipe ends a command quietly, with the shell's status for it, once it has cleaned up.

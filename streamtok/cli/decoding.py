@@ -1,4 +1,4 @@
-"""`streamtok decode`. It reads what `encode` writes as text or JSON Lines, and lists as programs print them."""
+"""`streamtok decode` turns ids into text. It reads what `encode` writes, and lists of ids as programs print them."""
 
 import json
 import re
@@ -16,7 +16,7 @@ import typer
 from streamtok import DecodeError, StreamDecoder
 from streamtok.cli import options
 from streamtok.cli.escaping import without_controls
-from streamtok.cli.reading import Source, sources
+from streamtok.cli.reading import Input, sources
 
 _SEPARATORS = str.maketrans(",[]{}", "     ")
 _KEY = '"ids":'
@@ -56,14 +56,14 @@ def decode(
         runs = _runs(source)
         for document in (group for _, group in groupby(runs, itemgetter(0))) if lines else [runs]:
             stream = open_stream(errors=errors.value)
-            pieces = _pieces(stream, document, source)
+            deltas = _deltas(stream, document, source)
             if as_json:
-                _print_json(pieces, stream)
+                _print_json(deltas, stream)
             else:
-                _print_text(pieces, end_line=lines)
+                _print_text(deltas, end_line=lines)
 
 
-def _runs(source: Source) -> Iterator[Run]:
+def _runs(source: Input) -> Iterator[Run]:
     """At least one run for each line. An id counts once what follows shows that it is complete."""
     line, held = 1, ""
     for chunk in source.chunks("utf-8-sig"):
@@ -80,7 +80,7 @@ def _runs(source: Source) -> Iterator[Run]:
         yield line, _parse(held, source, line)
 
 
-def _parse(text: str, source: Source, line: int) -> list[int]:
+def _parse(text: str, source: Input, line: int) -> list[int]:
     text = text.replace(_KEY, " ")
     if not _IDS.fullmatch(text):
         word = next(word for word in text.split() if not _ID.fullmatch(word))
@@ -88,7 +88,7 @@ def _parse(text: str, source: Source, line: int) -> list[int]:
     return list(map(int, text.split()))
 
 
-def _pieces(stream: StreamDecoder, runs: Iterable[Run], source: Source) -> Iterator[str]:
+def _deltas(stream: StreamDecoder, runs: Iterable[Run], source: Input) -> Iterator[str]:
     line = 1
     try:
         for line, ids in runs:  # noqa: B007 (for the error)
@@ -100,21 +100,21 @@ def _pieces(stream: StreamDecoder, runs: Iterable[Run], source: Source) -> Itera
         raise source.error(line, str(error)) from None
 
 
-def _print_text(pieces: Iterable[str], *, end_line: bool) -> None:
+def _print_text(deltas: Iterable[str], *, end_line: bool) -> None:
     """A pipe or a file gets the text exactly. A terminal gets no control characters, and its prompt on a new line."""
     on_terminal = sys.stdout.isatty()
     shown: Callable[[str], str] = without_controls if on_terminal else str
     last = "\n"
-    for last in filter(None, pieces):
+    for last in filter(None, deltas):
         _write(shown(last))
     if end_line or (on_terminal and not last.endswith("\n")):
         _write("\n")
 
 
-def _print_json(pieces: Iterable[str], stream: StreamDecoder) -> None:
+def _print_json(deltas: Iterable[str], stream: StreamDecoder) -> None:
     _write('{"text": "')
-    for piece in pieces:
-        _write(json.dumps(piece)[1:-1])
+    for delta in deltas:
+        _write(json.dumps(delta)[1:-1])
     end = {"finish_reason": stream.finish_reason, "matched_stop": stream.matched_stop, "count": stream.token_count}
     _write(f'", {json.dumps(end)[1:]}\n')
 

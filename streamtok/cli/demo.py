@@ -1,4 +1,4 @@
-"""`streamtok demo`: encode through the pool, and stream the text back beside what each token alone would print."""
+"""`streamtok demo` encodes texts in the pool, and streams them back beside what each token alone would print."""
 
 import json
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
-"""From an input to the ids of its documents, in order and in bounded memory.
+"""This module encodes the documents of a command's input, in order and in bounded memory.
 
-A whole file is encoded here, from one safe cut to the next. Records go to the pool, whose event loop has a thread of
-its own: this one may block on a pipe, and gets the signals. Input too small to be worth it starts no workers.
+A whole file is encoded in this thread, a span at a time. Records go to the pool, whose event loop has a thread of its
+own, because this one may block on a pipe and gets the signals. Input too small to gain from workers starts none.
 """
 
 import sys
@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import Any, Protocol
 
 import streamtok
-from streamtok.cli.reading import Source
+from streamtok.cli.reading import Input
 
 Document = Iterable[list[int]]
 """The ids of one document, in parts."""
@@ -50,7 +50,7 @@ class Documents(ExitStack):
             "split_special_tokens": split_special_tokens or None,
         }
 
-    def of(self, source: Source) -> Iterator[list[Document]]:
+    def of(self, source: Input) -> Iterator[list[Document]]:
         """Batches of the documents of one input."""
         if self._by_line:
             for rows in self._rows(source):
@@ -58,7 +58,7 @@ class Documents(ExitStack):
         else:
             yield [self._tokenizer.encode_chunks(source.chunks(), **self._options)]
 
-    def _rows(self, source: Source) -> Iterator[list[list[int]]]:
+    def _rows(self, source: Input) -> Iterator[list[list[int]]]:
         pending: deque[Future[list[list[int]]]] = deque()
         for records in source.records(self._field):
             if sum(map(len, records)) < _POOLED_CHARS:

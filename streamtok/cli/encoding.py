@@ -1,4 +1,4 @@
-"""`streamtok encode` and `streamtok count`."""
+"""`streamtok encode` writes the ids of texts and files, and `streamtok count` says how many there are."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from streamtok.cli import options
 from streamtok.cli.documents import Documents
 from streamtok.cli.errors import CommandError
 from streamtok.cli.escaping import printable
-from streamtok.cli.reading import Source, sources
+from streamtok.cli.reading import Input, sources
 from streamtok.cli.writing import Format, output_file, write_ids
 
 _WORKERS = 2  # Reading records and writing ids take about as long as encoding them, so more would only wait.
@@ -105,7 +105,7 @@ def _is_same_file(source: Path, output: Path) -> bool:
     return output.is_file() and os.path.samestat(output.stat(), os.fstat(0) if str(source) == "-" else source.stat())
 
 
-def _progress(inputs: list[Source], *, prints: bool) -> AbstractContextManager[None]:
+def _progress(inputs: list[Input], *, prints: bool) -> AbstractContextManager[None]:
     """A bar, on a terminal that is not being used for the input or the output."""
     typed = os.isatty(0) and any(source.size is None for source in inputs)
     if not sys.stderr.isatty() or typed or (prints and sys.stdout.isatty()) or all(s.size == 0 for s in inputs):

@@ -1,4 +1,4 @@
-"""The failures that are the command line's own."""
+"""This module defines the error that a command raises when the fault is not one of the library's."""
 
 
 class CommandError(Exception):

@@ -1,4 +1,4 @@
-"""Users' text, made safe for a terminal: nothing in it can move the cursor, change colours or reorder a line."""
+"""These functions escape users' text, so that it cannot move a terminal's cursor, change colours or reorder a line."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""`streamtok inspect`."""
+"""`streamtok inspect` shows how a text is divided into tokens, with the id and the bytes of each."""
 
 import json
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from streamtok import Tokenizer
 from streamtok.cli import options
 from streamtok.cli.errors import CommandError
 from streamtok.cli.escaping import printable, quoted
-from streamtok.cli.reading import Source, sources
+from streamtok.cli.reading import Input, sources
 
 _MAX_CHARS = 2**21
 
@@ -47,7 +47,7 @@ def describe(token_id: int, spelling: str, data: bytes) -> dict[str, object]:
     return {"id": token_id, "token": spelling, "text": data.decode(errors="replace"), "bytes": list(data)}
 
 
-def _read(source: Source) -> str:
+def _read(source: Input) -> str:
     text = ""
     for chunk in source.chunks():
         text += chunk

@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""Several commands share these options, so that each is spelled and explained in one way."""
 
 from pathlib import Path
 from typing import Annotated

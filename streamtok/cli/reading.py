@@ -1,4 +1,4 @@
-"""Input from an argument, files or standard input, read in bounded memory and handed on as soon as it arrives.
+"""Commands read an argument, files or standard input here, in bounded memory and as soon as the text arrives.
 
 All input is UTF-8. A whole text is taken byte for byte. Where lines are records, a byte order mark and line ends are
 not part of them. An error names the file and the line.
@@ -24,7 +24,7 @@ _JSON_TYPES = {dict: "an object", list: "an array", str: "a string", bool: "a bo
 
 
 @dataclass
-class Source:
+class Input:
     """One input. `on_read` is told the size of each part that is read."""
 
     name: str
@@ -93,7 +93,7 @@ class Source:
         return text
 
 
-def sources(text: str | None, files: list[Path] | None) -> list[Source]:
+def sources(text: str | None, files: list[Path] | None) -> list[Input]:
     """The inputs of a command. A file that is missing is an error now, not after the others are done."""
     if text is None:
         return [_file(path) for path in files or [Path("-")]]
@@ -101,14 +101,14 @@ def sources(text: str | None, files: list[Path] | None) -> list[Source]:
         raise typer.BadParameter("give an argument or --file, not both")
     if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises for a long text)
         print("streamtok: note: the argument is taken as it is; to read that file, use --file", file=sys.stderr)
-    return [Source("<argument>", lambda: io.BytesIO(os.fsencode(text)), 0)]
+    return [Input("<argument>", lambda: io.BytesIO(os.fsencode(text)), 0)]
 
 
-def _file(path: Path) -> Source:
+def _file(path: Path) -> Input:
     if str(path) == "-":
-        return Source("<stdin>", lambda: open(0, "rb", closefd=False))
+        return Input("<stdin>", lambda: open(0, "rb", closefd=False))
     size = path.stat().st_size
-    return Source(str(path), lambda: path.open("rb"), size if path.is_file() else None)
+    return Input(str(path), lambda: path.open("rb"), size if path.is_file() else None)
 
 
 def _kind(value: object) -> str:

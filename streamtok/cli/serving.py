@@ -1,4 +1,4 @@
-"""`streamtok serve`."""
+"""`streamtok serve` starts the HTTP service. It imports the service only when run, since that needs an extra."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Colours, tables and the progress bar. Rich is slow to import, so commands import this module when they need it.
+"""This module draws colours, tables and the progress bar. Rich is slow to import, so commands import it late.
 
 Users' text goes to Rich as `Text`, never as markup, and has been through `escaping`.
 """
@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from streamtok.cli.reading import Source
+from streamtok.cli.reading import Input
 
 Cell = tuple[str, str]
 """Text and its style."""
@@ -58,7 +58,7 @@ def token_style(index: int) -> str:
 
 
 @contextmanager
-def progress_bar(inputs: list[Source]) -> Iterator[None]:
+def progress_bar(inputs: list[Input]) -> Iterator[None]:
     """Show on standard error how much of the inputs has been read."""
     from rich import progress
 

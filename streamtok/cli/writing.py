@@ -1,4 +1,4 @@
-"""Ids as text, JSON Lines or `.npy`, in a file that appears whole or not at all."""
+"""This module writes ids as text, JSON Lines or `.npy`. An output file appears whole or not at all."""
 
 import struct
 import sys

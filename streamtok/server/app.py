@@ -1,4 +1,4 @@
-"""Puts the app together."""
+"""`create_app` checks the service's settings, and builds the FastAPI app from its routes and the playground."""
 
 import os
 from collections.abc import AsyncIterator

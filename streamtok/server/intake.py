@@ -1,6 +1,6 @@
-"""What every POST goes through: the key, the limits, parsing, cancellation, and errors as replies.
+"""Every POST passes through here: its key and size are checked, its body is parsed, and errors become replies.
 
-The key is checked before the body is read, and the body's size while it is read.
+The key is checked before the body is read, and the size while it is read. A client that leaves cancels its work.
 """
 
 import time

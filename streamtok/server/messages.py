@@ -1,11 +1,11 @@
-"""From OpenAI's messages to those that chat templates expect, as vLLM converts them."""
+"""This module converts OpenAI's messages into those that chat templates expect, as vLLM does."""
 
 import inspect
 from typing import Any
 
 from streamtok import Tokenizer
 from streamtok.chat.request import Untrusted
-from streamtok.server.parsing import Meter, parse_json
+from streamtok.server.parsing import ValueCounter, parse_json
 from streamtok.server.shapes import Conversation
 
 # These would be taken for options, not for variables.
@@ -16,7 +16,7 @@ async def template_arguments(chat: Conversation) -> dict[str, Any]:
     """The arguments of `apply_chat_template` for a request."""
     if reserved := sorted(chat.chat_template_kwargs.keys() & _RESERVED):
         raise ValueError(f"chat_template_kwargs: {reserved[0]} is not a variable that a request may set")
-    messages, meter = [], Meter()
+    messages, meter = [], ValueCounter()
     for index, message in enumerate(chat.messages):
         try:
             messages.append(await _converted(message, meter))
@@ -32,7 +32,7 @@ async def template_arguments(chat: Conversation) -> dict[str, Any]:
     }
 
 
-async def _converted(message: dict[str, Any], meter: Meter) -> dict[str, Any]:
+async def _converted(message: dict[str, Any], meter: ValueCounter) -> dict[str, Any]:
     await meter.count(0)
     if not isinstance(message.get("role"), str):
         raise ValueError("a message needs a role, such as 'user'")
@@ -61,7 +61,7 @@ def _text_of_part(part: Any) -> str:
     raise ValueError('a part must be {"type": "text", "text": ...}; only the model can count images and sound')
 
 
-async def _with_parsed_arguments(call: Any, meter: Meter) -> dict[str, Any]:
+async def _with_parsed_arguments(call: Any, meter: ValueCounter) -> dict[str, Any]:
     match call:
         case {"function": dict(function)}:
             arguments = function.get("arguments") or {}

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels hold only our own route names and statuses, never anything that a client wrote."""
+"""The service counts its work for Prometheus. A label holds a route's name or a status, never a client's text."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""`/health` and `/metrics`. Both report the pool as it is at that moment, and neither waits for a worker."""
+"""The routes `/health` and `/metrics` report the pool as it is at that moment. Neither waits for a worker."""
 
 from dataclasses import asdict
 

@@ -28,7 +28,7 @@ _PACKED_MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _PACKED_ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 
 
-class Meter:
+class ValueCounter:
     """Counts the values read for one request, and lets other tasks run every so often."""
 
     _values = 0
@@ -44,10 +44,10 @@ class Meter:
             await checkpoint()
 
 
-async def parse_json(source: bytes | bytearray | str, meter: Meter | None = None) -> Any:
+async def parse_json(source: bytes | bytearray | str, meter: ValueCounter | None = None) -> Any:
     """What `json.loads` gives. A `ValueError` names the fault or the limit."""
     try:
-        reader = _JsonReader(source if isinstance(source, str) else source.decode("utf-8-sig"), meter or Meter())
+        reader = _JsonReader(source if isinstance(source, str) else source.decode("utf-8-sig"), meter or ValueCounter())
         value = await reader.value(0)
         if reader.peek():
             raise reader.fault("Extra data")
@@ -69,7 +69,7 @@ async def parse_msgpack(source: bytes | bytearray) -> Any:
 
 
 class _JsonReader:
-    def __init__(self, text: str, meter: Meter) -> None:
+    def __init__(self, text: str, meter: ValueCounter) -> None:
         self._text, self._at, self._meter = text, 0, meter
 
     def peek(self) -> str:
@@ -164,7 +164,7 @@ def _ends_in_escape(text: str) -> bool:
 
 class _MsgpackReader:
     def __init__(self, source: bytes | bytearray) -> None:
-        self._source, self._ids, self._meter = source, 0, Meter()
+        self._source, self._ids, self._meter = source, 0, ValueCounter()
         self.unpacker = msgpack.Unpacker(max_buffer_size=len(source))
         self.unpacker.feed(source)
 

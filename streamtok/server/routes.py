@@ -1,4 +1,4 @@
-"""The POST routes: each is one call of the pool."""
+"""These are the POST routes. Each makes one call of the pool, and writes the result as its reply."""
 
 from functools import cache, partial
 from typing import Annotated, Any

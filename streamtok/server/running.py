@@ -1,4 +1,4 @@
-"""`streamtok serve`: the app on uvicorn and uvloop."""
+"""`streamtok serve` runs the app here, on uvicorn and uvloop, until a signal tells it to finish and exit."""
 
 import signal
 import socket

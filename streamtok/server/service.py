@@ -1,4 +1,4 @@
-"""The state of one app: its settings, its pool and its metrics.
+"""A `Service` holds what the routes of one app share: its settings, its pool and its metrics.
 
 A mounted app gets no lifespan events. So the pool is opened by the lifespan or else by the first request, and is closed
 by the lifespan or else with the event loop. Until it is opened a service can be pickled, as Ray Serve needs.

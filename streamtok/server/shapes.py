@@ -1,4 +1,4 @@
-"""The bodies of requests and replies. Names and defaults are those of vLLM and llama.cpp.
+"""These models describe the bodies of requests and replies, with the names and defaults of vLLM and llama.cpp.
 
 As there, a `null` means the default, and fields that we do not know are ignored. Reply models only make the schema.
 """
@@ -116,7 +116,7 @@ class DetokenizeBatch(_Decoding):
     tokens: list[Ids] = Field(max_length=MAX_BATCH, fail_fast=True)
 
 
-class StreamOptions(_Decoding):
+class StreamOpening(_Decoding):
     """The first message of a stream. A misspelt option would let text run past a stop, so it is an error."""
 
     prompt_ids: Ids = []

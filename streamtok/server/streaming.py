@@ -1,4 +1,4 @@
-"""The WebSocket route: stream options, then ids, come in, and deltas go out.
+"""The WebSocket route takes a stream's options and then its ids, and sends deltas of text back.
 
     -> {"stop": ["\\n"]}    -> 9707    -> [11, 1879]    -> null (no more ids)
     <- one message a delta; after the one with a `finish_reason` the server closes
@@ -70,7 +70,7 @@ class _Connection:
                 raise ValueError("the first message must be an object of stream options, such as {}")
             # A browser cannot set a header here, and a key in the address would be logged.
             self.service.check_key(self._socket, fields.pop("api_key", None))
-            return dict(shapes.StreamOptions.model_validate(fields))
+            return dict(shapes.StreamOpening.model_validate(fields))
         raise HTTPException(408, f"the stream's options did not arrive within {READ_SECONDS} seconds")
 
     async def _steps(self) -> AsyncIterator[Any]:
