@@ -39,11 +39,13 @@ def serving(app) -> Iterator[httpx.Client]:
 
 
 @contextmanager
-def launched(*arguments, ready: str = "/health", env=None) -> Iterator[tuple[subprocess.Popen, httpx.Client]]:
+def launched(
+    *arguments, ready: str = "/health", env=None, python=sys.executable
+) -> Iterator[tuple[subprocess.Popen, httpx.Client]]:
     """Run `python *arguments --port P` until the path `ready` answers, and give the process and a client of it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, *map(str, arguments), "--port", str(port)]
+    command = [python, *map(str, arguments), "--port", str(port)]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}), process_group=0) as process,
