@@ -1,4 +1,4 @@
-"""From a spec to its tables."""
+"""Compiles a spec into tables, by joining the sections that its model and its decoder need."""
 
 from streamtok.decode.table import compile_decoder
 from streamtok.encode.models.sections import compile_model

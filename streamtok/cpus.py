@@ -1,4 +1,4 @@
-"""How many CPUs this process may really use: in a container, often far fewer than the machine has."""
+"""Counts the CPUs that this process may really use, which in a container are often fewer than the machine has."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""From a source's bytes to a checked spec. A file is told by its content; its suffix only helps with a damaged one."""
+"""Picks the reader for a file and returns its checked spec. The content decides; the suffix only words an error."""
 
 import re
 from pathlib import PurePath
@@ -7,7 +7,7 @@ from typing import Literal
 from streamtok.errors import LoadError
 from streamtok.formats.checks import check_added_tokens, check_sought_tokens
 from streamtok.formats.fields import Fields, object_of
-from streamtok.formats.gguf import read_gguf
+from streamtok.formats.gguf.reader import read_gguf
 from streamtok.formats.ranks import read_ranks
 from streamtok.formats.sentencepiece import read_sentencepiece
 from streamtok.formats.settings.apply import with_settings, with_switches

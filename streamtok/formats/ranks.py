@@ -1,6 +1,6 @@
-"""Rank files, as tiktoken reads them: on each line a token in base64 and its rank, which is also its id.
+"""Reads rank files, the format of tiktoken: each line has a token in base64 and its rank, which is also its id.
 
-Such a file has no pattern and no special tokens. The well-known ones are told by a hash of their content.
+Such a file states no split pattern and no special tokens, so well-known files are recognised by their hash.
 """
 
 import binascii
@@ -26,7 +26,7 @@ _BYTES_OF_UTF8 = (*range(0xC0), *range(0xC2, 0xF5))
 
 
 @dataclass(frozen=True)
-class _Encoding:
+class _KnownRanks:
     pattern: str
     special: Mapping[str, int] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=lambda: {"eos_token": "<|endoftext|>"})
@@ -42,17 +42,17 @@ _LLAMA3_NAMES = (
     *("begin_of_text", "end_of_text", *_RESERVED[:2], "finetune_right_pad_id", _RESERVED[2]),
     *("start_header_id", "end_header_id", "eom_id", "eot_id", "python_tag", *_RESERVED[3:]),
 )
-_QWEN = _Encoding(
+_QWEN = _KnownRanks(
     QWEN, _named(151643, ["endoftext", "im_start", "im_end", *(f"extra_{i}" for i in range(205))]), normalizers=NFC
 )
-_LLAMA3 = _Encoding(
+_LLAMA3 = _KnownRanks(
     LLAMA3, _named(128000, _LLAMA3_NAMES), {"bos_token": "<|begin_of_text|>", "eos_token": "<|end_of_text|>"}
 )
-_CL100K = _Encoding(
+_CL100K = _KnownRanks(
     CL100K, _named(100257, ["endoftext", "fim_prefix", "fim_middle", "fim_suffix"]) | {"<|endofprompt|>": 100276}
 )
-_O200K = _Encoding(O200K, {"<|endoftext|>": 199999, "<|endofprompt|>": 200018})
-_R50K = _P50K = _Encoding(GPT2, {"<|endoftext|>": 50256})
+_O200K = _KnownRanks(O200K, {"<|endoftext|>": 199999, "<|endofprompt|>": 200018})
+_R50K = _P50K = _KnownRanks(GPT2, {"<|endoftext|>": 50256})
 
 _BY_SHA256 = {
     "b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186": _QWEN,
@@ -76,7 +76,7 @@ def read_ranks(data: bytes, options: Options) -> spec.Spec:
                 f"is a rank file of {len(ranks)} tokens that is not known, or is a known one cut off; "
                 "give its split pattern as pattern= and its special tokens as special_tokens={token: id}"
             )
-        encoding = _Encoding(options["pattern"])
+        encoding = _KnownRanks(options["pattern"])
 
     given = options.get("special_tokens", {})
     if given:

@@ -1,4 +1,4 @@
-"""SentencePiece's `.model` files. Only the fields that bear on tokenizing are declared; protobuf skips the rest."""
+"""Reads SentencePiece's `.model` files. Only the fields that bear on tokenizing are declared to protobuf."""
 
 from dataclasses import replace
 from functools import cache
@@ -6,7 +6,7 @@ from typing import Any
 
 from streamtok import spec
 from streamtok.errors import LoadError
-from streamtok.formats.pieces import SPACE, Kind, Pieces, bpe_spec, roles_of, unigram_spec
+from streamtok.formats.scored_vocab import SPACE, Kind, ScoredVocab, bpe_spec, roles_of, unigram_spec
 from streamtok.formats.settings.read import Settings
 from streamtok.formats.sources import missing_extra
 from streamtok.framings import bos_eos_framing
@@ -54,7 +54,7 @@ def read_sentencepiece(data: bytes, settings: Settings) -> spec.Spec:
         tokens = [piece.piece.decode() for piece in model.pieces]
     except UnicodeDecodeError:
         raise LoadError("has a piece that is not UTF-8") from None
-    pieces = Pieces(
+    scored = ScoredVocab(
         tokens,
         [piece.score for piece in model.pieces],
         [piece.type for piece in model.pieces],
@@ -63,13 +63,13 @@ def read_sentencepiece(data: bytes, settings: Settings) -> spec.Spec:
         normalizer.remove_extra_whitespaces,
         normalizer.name.decode(errors="replace"),
     )
-    if trainer.model_type == _BPE and Kind.UNUSED in pieces.kinds:
+    if trainer.model_type == _BPE and Kind.UNUSED in scored.kinds:
         raise LoadError("is a BPE model with unused pieces, which SentencePiece splits up again; that is not supported")
-    whole = bpe_spec(pieces) if trainer.model_type == _BPE else unigram_spec(pieces)
+    whole = bpe_spec(scored) if trainer.model_type == _BPE else unigram_spec(scored)
 
-    control = {token.encode(): i for token, i in pieces.of_kind(Kind.CONTROL).items()}
+    control = {token.encode(): i for token, i in scored.of_kind(Kind.CONTROL).items()}
     ids = {f"{role}_token": control.get(getattr(trainer, f"{role}_piece")) for role in ("bos", "eos", "pad")}
-    ids["unk_token"] = next(iter(pieces.of_kind(Kind.UNKNOWN).values()), None)
+    ids["unk_token"] = next(iter(scored.of_kind(Kind.UNKNOWN).values()), None)
     # The file does not say what a model adds. Those with a BOS start with it, as Llama does; the rest end as T5 does.
     framing = bos_eos_framing(ids["bos_token"], ids["eos_token"] if ids["bos_token"] is None else None)
     whole = replace(whole, framing=framing, config=spec.Config(special_tokens=roles_of(tokens, ids)))

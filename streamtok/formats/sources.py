@@ -1,6 +1,6 @@
-"""Find a tokenizer's files, on disk or on the hub, and read their bytes.
+"""Finds a tokenizer's files, on disk or on the hub, and reads their bytes.
 
-One file holds the vocabulary; its companions hold settings. A local path never touches the network.
+One file holds the vocabulary, and its companions beside it hold settings. A local path never touches the network.
 """
 
 import os
@@ -125,7 +125,7 @@ def _read(stream: IO[bytes]) -> bytes:
         raise TypeError('open the file in binary mode, with "rb"')
     if start == GGUF_MAGIC:
         try:
-            from streamtok.formats.gguf_metadata import read_metadata
+            from streamtok.formats.gguf.metadata import read_metadata
         except ImportError as error:
             raise missing_extra("a GGUF file", "gguf") from error
         return GGUF_MAGIC + read_metadata(start, stream)

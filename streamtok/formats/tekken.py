@@ -1,4 +1,4 @@
-"""Mistral's `tekken.json`: ranks as in tiktoken, cut to the model's size and placed after a block of special tokens."""
+"""Reads Mistral's `tekken.json`. It lists ranks as tiktoken does, and their ids start after the special tokens."""
 
 from streamtok import spec
 from streamtok.errors import LoadError

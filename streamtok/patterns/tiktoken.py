@@ -1,4 +1,4 @@
-"""From the patterns of tiktoken, which are in Rust's dialect, to the splitter that gives the same pieces."""
+"""Translates a split pattern from the dialect of tiktoken, which is Rust's, to a splitter with the same pieces."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A compiled tokenizer: its flat image, the packing of specs into it, and the cache that keeps images on disk."""
+"""Tables are a compiled tokenizer. This package lays them out as one flat image, and caches that image on disk."""
 
 from streamtok.tables.image import Sections, Tables
 

@@ -1,4 +1,4 @@
-"""Specs and their parts as msgpack, which unlike pickle runs no code when it is read."""
+"""Serializes specs and their parts as msgpack, which unlike pickle runs no code when it is read."""
 
 from typing import Any
 

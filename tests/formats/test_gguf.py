@@ -10,7 +10,7 @@ from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 from tokenizers import Regex, pre_tokenizers
 
 from streamtok import LoadError, Tokenizer
-from streamtok.formats.gguf_families import FAMILIES
+from streamtok.formats.gguf.families import FAMILIES
 from tests.formats.samples import assert_same_ids, builtin_document, gguf_metadata, train_sentencepiece, write_gguf
 from tests.support import model_path, reference, shared_file
 
@@ -129,7 +129,7 @@ def test_a_file_that_is_cut_off_is_refused(metadata, tmp_path):
 
 def test_without_gguf_the_error_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "gguf", None)
-    monkeypatch.delitem(sys.modules, "streamtok.formats.gguf_metadata", raising=False)
+    monkeypatch.delitem(sys.modules, "streamtok.formats.gguf.metadata", raising=False)
     with pytest.raises(LoadError, match=r'pip install "streamtok\[formats\]"'):
         Tokenizer.from_file(io.BytesIO(b"GGUF"))
 

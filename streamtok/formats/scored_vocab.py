@@ -1,7 +1,7 @@
-"""SentencePiece's way to tokenize, as a spec. Its own files and GGUF both list such pieces.
+"""Turns a list of tokens with scores, as SentencePiece and GGUF files hold it, into a spec.
 
-Text gets the character map, then loses extra spaces, gains a first one, and has its spaces spelled `▁`.
-Control pieces become special tokens; the text after each gains its own first space, as in chat prompts.
+As in SentencePiece, the character map is applied, extra spaces go, a first space is added, and spaces become `▁`.
+Control tokens become special tokens, and the text after each gains a first space of its own, as in chat prompts.
 """
 
 import re
@@ -18,7 +18,7 @@ SPACE = "▁"
 
 
 class Kind(IntEnum):
-    """The types of pieces, numbered alike in both formats."""
+    """The types of tokens, numbered alike in both formats."""
 
     NORMAL = 1
     UNKNOWN = 2
@@ -29,7 +29,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Pieces:
+class ScoredVocab:
     """Tokens, scores and kinds by id, and how text is prepared for them."""
 
     tokens: Sequence[str]
@@ -45,15 +45,15 @@ class Pieces:
         return {self.tokens[i]: i for i, kind in enumerate(self.kinds) if kind in kinds}
 
 
-def bpe_spec(pieces: Pieces) -> spec.Spec:
+def bpe_spec(scored: ScoredVocab) -> spec.Spec:
     """Neighbours merge into the normal piece with the highest score. User-defined pieces are cut out first."""
-    vocab, scores = numbered(pieces.tokens), checked_scores(pieces.scores, "the vocabulary")
-    normal, user_defined = pieces.of_kind(Kind.NORMAL), pieces.of_kind(Kind.USER_DEFINED)
+    vocab, scores = numbered(scored.tokens), checked_scores(scored.scores, "the vocabulary")
+    normal, user_defined = scored.of_kind(Kind.NORMAL), scored.of_kind(Kind.USER_DEFINED)
     rank_of = {score: rank for rank, score in enumerate(sorted(set(scores), reverse=True))}
-    added = _special(pieces, vocab)
+    added = _special(scored, vocab)
     splitters: tuple[spec.Splitter, ...] = ()
     # A token that is matched in normalized text is normalized itself, which a dummy prefix would spoil.
-    cut_by_pattern = bool(user_defined) and pieces.add_dummy_prefix
+    cut_by_pattern = bool(user_defined) and scored.add_dummy_prefix
     if cut_by_pattern:
         longest_first = sorted(user_defined, key=len, reverse=True)
         splitters = (spec.Split(spec.Regex("|".join(map(_escaped, longest_first)))),)
@@ -63,29 +63,29 @@ def bpe_spec(pieces: Pieces) -> spec.Spec:
         vocab,
         ranks={token: rank_of[scores[i]] for token, i in normal.items()},
         ignore_merges=cut_by_pattern,
-        byte_fallback=Kind.BYTE in pieces.kinds,
-        unk_token=next(iter(pieces.of_kind(Kind.UNKNOWN)), None),
+        byte_fallback=Kind.BYTE in scored.kinds,
+        unk_token=next(iter(scored.of_kind(Kind.UNKNOWN)), None),
         fuse_unk=True,
     )
-    return spec.Spec(model, added, _normalizers(pieces), splitters, decoders=_decoders(pieces))
+    return spec.Spec(model, added, _normalizers(scored), splitters, decoders=_decoders(scored))
 
 
-def unigram_spec(pieces: Pieces) -> spec.Spec:
+def unigram_spec(scored: ScoredVocab) -> spec.Spec:
     """Text is covered by normal and user-defined pieces. Sums run over the whole text, so it has no splitter."""
-    vocab, scores = numbered(pieces.tokens), list(checked_scores(pieces.scores, "the vocabulary"))
-    for i, kind in enumerate(pieces.kinds):
+    vocab, scores = numbered(scored.tokens), list(checked_scores(scored.scores, "the vocabulary"))
+    for i, kind in enumerate(scored.kinds):
         if kind == Kind.USER_DEFINED:
-            scores[i] = 0.1 * (len(pieces.tokens[i].encode()) - 1)
+            scores[i] = 0.1 * (len(scored.tokens[i].encode()) - 1)
         elif kind != Kind.NORMAL:
             scores[i] = spec.UNUSABLE_SCORE
     model = spec.Unigram(
         vocab,
         scores,
-        unk_id=next(iter(pieces.of_kind(Kind.UNKNOWN).values()), None),
-        byte_fallback=Kind.BYTE in pieces.kinds,
+        unk_id=next(iter(scored.of_kind(Kind.UNKNOWN).values()), None),
+        byte_fallback=Kind.BYTE in scored.kinds,
         as_sentencepiece=True,
     )
-    return spec.Spec(model, _special(pieces, vocab), _normalizers(pieces), decoders=_decoders(pieces))
+    return spec.Spec(model, _special(scored, vocab), _normalizers(scored), decoders=_decoders(scored))
 
 
 def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, str]:
@@ -96,29 +96,29 @@ def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, 
     return {role: tokens[i] for role, i in ids.items() if i is not None}
 
 
-def _special(pieces: Pieces, vocab: Mapping[str, int]) -> tuple[spec.AddedToken, ...]:
-    control = pieces.of_kind(Kind.CONTROL, Kind.UNKNOWN)
+def _special(scored: ScoredVocab, vocab: Mapping[str, int]) -> tuple[spec.AddedToken, ...]:
+    control = scored.of_kind(Kind.CONTROL, Kind.UNKNOWN)
     return tuple(spec.AddedToken(vocab[token], token, special=True) for token in control if token)
 
 
-def _normalizers(pieces: Pieces) -> tuple[spec.Normalizer, ...]:
+def _normalizers(scored: ScoredVocab) -> tuple[spec.Normalizer, ...]:
     steps: list[spec.Normalizer] = []
-    if pieces.charsmap:
-        for token in pieces.of_kind(Kind.USER_DEFINED):
-            folded = token.casefold() if pieces.charsmap_name.endswith("_cf") else token
+    if scored.charsmap:
+        for token in scored.of_kind(Kind.USER_DEFINED):
+            folded = token.casefold() if scored.charsmap_name.endswith("_cf") else token
             if not token.isprintable() or unicodedata.normalize("NFKC", folded) != token:
                 raise LoadError(f"shields the piece {token[:40]!r} from its normalizer, which is not supported")
-        steps.append(spec.Precompiled(pieces.charsmap, longest_match=True))
-    if pieces.remove_extra_whitespaces:
+        steps.append(spec.Precompiled(scored.charsmap, longest_match=True))
+    if scored.remove_extra_whitespaces:
         steps += [spec.Replace(spec.Regex(" {2,}"), " "), spec.Replace(spec.Regex(rf"\A |[ {SPACE}]+\z"), "")]
-    if pieces.add_dummy_prefix:
+    if scored.add_dummy_prefix:
         steps.append(spec.Prepend(SPACE))
     return (*steps, spec.Replace(" ", SPACE))
 
 
-def _decoders(pieces: Pieces) -> tuple[spec.Decoder, ...]:
+def _decoders(scored: ScoredVocab) -> tuple[spec.Decoder, ...]:
     steps = (spec.Replace(SPACE, " "), spec.ByteFallback(), spec.Fuse())
-    return (*steps, spec.StripDecoder(" ", 1, 0)) if pieces.add_dummy_prefix else steps
+    return (*steps, spec.StripDecoder(" ", 1, 0)) if scored.add_dummy_prefix else steps
 
 
 def _escaped(literal: str) -> str:

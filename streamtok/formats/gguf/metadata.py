@@ -1,4 +1,4 @@
-"""The tokenizer's part of a GGUF file's metadata, as JSON. The file is mapped; its weights are never touched."""
+"""Copies the keys that describe a tokenizer out of a GGUF file, as JSON. The file's weights are never read."""
 
 import json
 import struct
