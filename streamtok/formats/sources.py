@@ -38,7 +38,7 @@ SETTINGS = (
     "chat_template.json",
     "additional_chat_templates/*.jinja",
 )
-_COMPANIONS = (*SETTINGS, "config.json")
+_COMPANIONS = (*SETTINGS, "config.json", "generation_config.json")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".gguf")
 _LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
