@@ -314,6 +314,10 @@ class Config(Part):
 
     `special_tokens` maps roles, such as `"eos_token"`, to tokens. A lone chat template is named `"default"`.
     `padding`, `pad_length` and `truncation_length` are set by `with_padding` and `with_truncation` alone.
+
+    `stop_token_ids` end generation, as the EOS token does. `former_stop_token_ids` did so before an edit renumbered
+    them, and the model's `generation_config.json` may still name them. `response_template` is JSON text, and so is
+    `other_settings`: an object with every key of `tokenizer_config.json` that no other field stands for.
     """
 
     special_tokens: Mapping[str, str] = field(default_factory=dict)
@@ -327,11 +331,16 @@ class Config(Part):
     padding: bool = False
     pad_length: int | None = None
     truncation_length: int | None = None
+    stop_token_ids: tuple[int, ...] = ()
+    former_stop_token_ids: tuple[int, ...] = ()
+    chat_control_tokens: tuple[str, ...] | None = None
+    response_template: str | None = None
+    other_settings: str = "{}"
 
 
 @_frozen
 class Spec(Part):
-    """A whole tokenizer. `decoders=None` joins tokens with spaces."""
+    """A whole tokenizer. `decoders=None` joins tokens with spaces. Each load of its files repeats the `warnings`."""
 
     model: Model
     added_tokens: tuple[AddedToken, ...] = ()
@@ -340,3 +349,4 @@ class Spec(Part):
     framing: Framing = Framing()
     decoders: tuple[Decoder, ...] | None = None
     config: Config = field(default_factory=Config)
+    warnings: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from streamtok.editing.notation import Notation, as_text
 from streamtok.editing.rules import MergeRules
 from streamtok.encode.encoder import Encoder
 from streamtok.encode.models.merges import listed_merges
-from streamtok.spec import BPE, MAX_TOKEN_ID, AddedToken, Slot, Spec, Unigram
+from streamtok.spec import BPE, MAX_TOKEN_ID, AddedToken, Config, Slot, Spec, Unigram
 
 
 class Draft:
@@ -111,7 +111,18 @@ class Draft:
             model=model,
             added_tokens=added,
             framing=replace(original.framing, single=single, pair=pair),
-            config=replace(original.config, additional_special_tokens=named),
+            config=replace(self._renumbered_config(id_map), additional_special_tokens=named),
+        )
+
+    def _renumbered_config(self, id_map: Mapping[int, int]) -> Config:
+        config = self.original.config
+        eos = config.special_tokens.get("eos_token", "")
+        ends = {*config.stop_token_ids, self.added_ids.get(eos, self.vocab.get(eos))}
+        moved = {old for old in ends if old is not None and id_map[old] != old}
+        return replace(
+            config,
+            stop_token_ids=tuple(id_map[old] for old in config.stop_token_ids),
+            former_stop_token_ids=tuple(sorted(moved.union(config.former_stop_token_ids))),
         )
 
 

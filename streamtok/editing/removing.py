@@ -33,6 +33,7 @@ def _named_ids(draft: Draft) -> set[int | None]:
     config, framing = draft.original.config, draft.original.framing
     names = [*config.special_tokens.values(), *config.additional_special_tokens, draft.model.unk_token or ""]
     return {
+        *config.stop_token_ids,
         *(draft.added_ids.get(name, draft.vocab.get(name)) for name in names),
         *(slot.content for slot in framing.single + framing.pair if isinstance(slot.content, int)),
     }

@@ -3,11 +3,13 @@
 import json
 import reprlib
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 from streamtok.errors import LoadError
 
 MAX_NESTING = 32
+MAX_KEPT_NESTING = 100
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
@@ -44,6 +46,16 @@ def object_of(data: bytes) -> "Fields":
         raise LoadError("is nested too deeply") from None
     except ValueError as error:
         raise LoadError(f"is not valid JSON, and may be cut off: {error}") from None
+
+
+def kept_as_json(value: object) -> str:
+    """The JSON text of a value that is kept without being understood."""
+    level = [value]
+    for _ in range(MAX_KEPT_NESTING):
+        containers = (each.values() if isinstance(each, dict) else each for each in level if type(each) in (dict, list))
+        if not (level := list(chain.from_iterable(containers))):
+            return json.dumps(value)
+    raise LoadError(f"is nested more than {MAX_KEPT_NESTING} deep")
 
 
 class Fields:

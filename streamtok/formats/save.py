@@ -22,7 +22,7 @@ def save(spec: Spec, folder: Path) -> tuple[str, ...]:
     """Write the files of a spec, and return their paths."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; save_pretrained takes a folder")
-    files = {folder / name: text.encode() for name, text in _files(spec).items()}
+    files = {folder / name: text.encode(errors="backslashreplace") for name, text in _files(spec).items()}
     _write_together(files)
     for pattern in _SUPERSEDED:
         for path in set(folder.glob(pattern)) - files.keys():

@@ -3,7 +3,9 @@
 As in `transformers`, every token that the settings name becomes an added token. A role that we only infer adds none.
 """
 
-from collections.abc import Mapping
+import json
+import reprlib
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +15,7 @@ from streamtok.formats.settings.options import ROLES
 from streamtok.formats.settings.read import Settings
 from streamtok.framings import bert_framing, bos_eos_framing
 from streamtok.spec import (
+    MAX_TOKEN_ID,
     AddedToken,
     BertNormalizer,
     BertSplit,
@@ -36,7 +39,10 @@ _USUAL_NAMES = {
     "cls_token": ("[CLS]", "<cls>"),
     "mask_token": ("[MASK]", "<mask>"),
 }
-_CONFIG_FIELDS = ("model_max_length", "model_input_names", "split_special_tokens", "padding_side", "truncation_side")
+_CONFIG_FIELDS = (
+    *("model_max_length", "model_input_names", "split_special_tokens", "padding_side", "truncation_side"),
+    *("chat_control_tokens", "response_template"),
+)
 _BERT_NORMALIZER_FIELDS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -62,9 +68,11 @@ def with_settings(spec: Spec, settings: Settings, *, believe_ids: bool) -> Spec:
         special_tokens={role: token for role, token in roles.items() if token},
         additional_special_tokens=tuple(token.content for token in settings.additional),
         chat_templates=settings.templates or spec.config.chat_templates,
+        former_stop_token_ids=tuple(i for i in settings.former_stop_token_ids if 0 <= i <= MAX_TOKEN_ID),
+        other_settings=json.dumps(settings.others),
         **{name: values[name] for name in _CONFIG_FIELDS if name in values},
     )
-    return replace(spec, added_tokens=added, config=config)
+    return _with_stop_ids(replace(spec, added_tokens=added, config=config), settings.stop_token_ids)
 
 
 def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, Any]) -> Spec:
@@ -77,6 +85,15 @@ def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, A
     if "add_bos_token" in switches or "add_eos_token" in switches:
         spec = _with_bos_eos(spec, switches)
     return spec
+
+
+def _with_stop_ids(spec: Spec, stated: Iterable[int]) -> Spec:
+    ids = {*spec.config.stop_token_ids, *stated}
+    unknown = ids.difference((token.id for token in spec.added_tokens), spec.model.vocab.values())
+    if unknown:
+        warning = f"generation is said to end at ids that no token has, {reprlib.repr(sorted(unknown))}"
+        spec = replace(spec, warnings=(*spec.warnings, f"{warning}; stop_token_ids leaves them out"))
+    return replace(spec, config=replace(spec.config, stop_token_ids=tuple(sorted(ids - unknown))))
 
 
 def _added_tokens(spec: Spec, settings: Settings, believe_ids: bool) -> tuple[AddedToken, ...]:

@@ -1,7 +1,7 @@
 """Reads the files that lie beside a vocabulary, with the precedence that `transformers` gives them.
 
 `special_tokens_map.json` and `added_tokens.json` count only if `tokenizer_config.json` has no `added_tokens_decoder`.
-Templates in files of their own replace those in the config.
+Templates in files of their own replace those in the config. Keys that we do not own are kept, to be saved again.
 """
 
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
-from streamtok.formats.fields import Fields, object_of, text_of
+from streamtok.formats.fields import Fields, kept_as_json, object_of, text_of
 from streamtok.formats.settings.options import ROLES, Options
 from streamtok.formats.sources import File, blame
 from streamtok.spec import AddedToken
@@ -29,6 +29,13 @@ _SWITCHES = (
     "strip_accents",
     "tokenize_chinese_chars",
     "do_basic_tokenize",
+    "fix_mistral_regex",
+)
+# Saving writes these anew from the spec, as it does the roles.
+_OWN_KEYS = (
+    *("added_tokens_decoder", "additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"),
+    *("chat_template", "chat_control_tokens", "response_template", "model_input_names", "model_max_length", "max_len"),
+    *("padding_side", "truncation_side", "split_special_tokens", EXTENSION),
 )
 
 
@@ -46,6 +53,9 @@ class Settings:
     values: dict[str, Any] = field(default_factory=dict)
     extension: Fields = field(default_factory=lambda: Fields({}))
     names_its_tokens: bool = False
+    stop_token_ids: list[int] = field(default_factory=list)
+    former_stop_token_ids: list[int] = field(default_factory=list)
+    others: dict[str, Any] = field(default_factory=dict)
 
     def role(self, name: str, default: str) -> str:
         """The token that is named for a role, or else the default."""
@@ -54,6 +64,8 @@ class Settings:
 
     def switches(self) -> dict[str, Any]:
         """What may change a pipeline, under the names of the options."""
+        if "pipeline" in self.extension:  # We saved it, with every switch applied.
+            return {}
         return self.values | {role: token.content for role, token in self.roles.items() if token}
 
 
@@ -69,7 +81,12 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
         with blame(file.name):
             config = object_of(file.data)
             _take_config(settings, config)
+            _take_others(settings, config)
             is_legacy = "added_tokens_decoder" not in config
+    if file := companions.get("generation_config.json"):
+        with blame(file.name):
+            stated = _end_ids(object_of(file.data))
+            settings.stop_token_ids += [each for each in stated if each not in settings.former_stop_token_ids]
     if is_legacy and (file := companions.get("special_tokens_map.json")):
         with blame(file.name):
             _take_special_tokens(settings, object_of(file.data))
@@ -82,6 +99,7 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
 
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
     _take_config(settings, Fields(given))
+    settings.others |= {key: given[key] for key in _SWITCHES if key in given and key in settings.others}
     return settings
 
 
@@ -91,6 +109,8 @@ def _take_config(settings: Settings, config: Fields) -> None:
     settings.templates = _templates(config) or settings.templates
     if EXTENSION in config:
         settings.extension = config.child(EXTENSION)
+        settings.stop_token_ids += settings.extension.list_of("stop_token_ids", int)
+        settings.former_stop_token_ids += settings.extension.list_of("former_stop_token_ids", int)
     _take_special_tokens(settings, config)
     decoder = config.child("added_tokens_decoder")
     for key in decoder.values:
@@ -103,14 +123,32 @@ def _take_config(settings: Settings, config: Fields) -> None:
     values |= {
         key: config.choice(key, ("left", "right")) for key in ("padding_side", "truncation_side") if key in config
     }
-    if "model_input_names" in config:
-        values["model_input_names"] = tuple(config.list_of("model_input_names", str))
+    values |= {
+        key: tuple(config.list_of(key, str)) for key in ("model_input_names", "chat_control_tokens") if key in config
+    }
+    if "response_template" in config:
+        values["response_template"] = kept_as_json(config.get("response_template", dict))
     for key in ("max_len", "model_max_length"):
         if key in config.values:
             length = config.values[key]
             if length is not None and type(length) not in (int, float):
                 raise config.error(key, "must be a number")
             values["model_max_length"] = int(length) if length and 0 < length < _NO_LIMIT else None
+
+
+def _take_others(settings: Settings, config: Fields) -> None:
+    others = {key: value for key, value in config.values.items() if key not in _OWN_KEYS and key not in settings.roles}
+    settings.others = others | dict(settings.extension.child("set_aside").values)
+    kept_as_json(settings.others)
+
+
+def _end_ids(generation: Fields) -> list[int]:
+    """A negative id is the usual way to say that there is none."""
+    stated = generation.values.get("eos_token_id")
+    ids = stated if isinstance(stated, list) else [stated]
+    if not all(each is None or type(each) is int for each in ids):
+        raise generation.error("eos_token_id", "must be an id or a list of ids")
+    return [each for each in ids if each is not None and each >= 0]
 
 
 def _take_special_tokens(settings: Settings, config: Fields) -> None:
