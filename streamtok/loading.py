@@ -3,6 +3,7 @@
 Readers and compilers are imported only when the table cache has no entry, which keeps a cached load fast.
 """
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +28,10 @@ def load_source(source: Source, options: Options) -> Tables:
 
     names = [Path(source.main.name).suffix, *source.companions]
     files = [source.main, *source.companions.values()]
-    return cached([ascii((names, options)).encode(), *(file.data for file in files)], build)
+    tables = cached([ascii((names, options)).encode(), *(file.data for file in files)], build)
+    for warning in tables.outline.warnings:
+        warnings.warn(f"{source.main.name}: {warning}", stacklevel=3)
+    return tables
 
 
 def load_packed(outline: bytes, model: bytes) -> Tables:

@@ -6,7 +6,7 @@ One file holds the vocabulary, and its companions beside it hold settings. A loc
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -42,6 +42,7 @@ _COMPANIONS = (*SETTINGS, "config.json", "generation_config.json")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".gguf")
 _LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
+_PATTERN_FIELD = re.compile(rb'"pattern"\s*:\s*"(?:[^"\\]|\\.)*+"')
 GGUF_MAGIC = b"GGUF"
 
 StrPath = str | os.PathLike[str]
@@ -102,6 +103,8 @@ def gather(file: StrPath | IO[bytes], merges_file: StrPath | IO[bytes] | None = 
         if any(map(path.match, VOCABULARIES)):
             found = (each for pattern in _companions_of(path.name) for each in sorted(path.parent.glob(pattern)))
             companions = {each.relative_to(path.parent).as_posix(): read_file(each) for each in found}
+        if path.name == "tokenizer.json":
+            companions |= _tekken_pattern(path.with_name("tekken.json"))
     if merges_file is not None:
         companions["merges.txt"] = read_file(merges_file)
     return Source(main, companions)
@@ -139,6 +142,15 @@ def _read(stream: IO[bytes]) -> bytes:
     if data.startswith(b"version https://git-lfs"):
         raise LoadError("is a Git LFS pointer, not the file itself; run `git lfs pull`")
     return data
+
+
+def _tekken_pattern(path: Path) -> dict[str, File]:
+    """Of a `tekken.json` beside a `tokenizer.json` only the split pattern counts, so it is cut down to that."""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(1 << 16)
+        if found := _PATTERN_FIELD.search(head) or _PATTERN_FIELD.search(head + file.read(MAX_FILE_BYTES)):
+            return {path.name: File(str(path), b"{%s}" % found[0])}
+    return {}
 
 
 def _companions_of(name: str) -> tuple[str, ...]:
