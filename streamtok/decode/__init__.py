@@ -1,4 +1,4 @@
-"""From ids to text: whole, as a stream, or as deltas in channels."""
+"""Turns ids into text: all at once, as a stream of strings, or as a stream of deltas in channels."""
 
 from streamtok.decode._stream import StreamDecoder, push_all
 from streamtok.decode.deltas import Delta, DeltaDecoder

@@ -1,4 +1,4 @@
-"""Token ids from whatever holds them: a list, an array, a tensor, any iterable, or one integer."""
+"""Reads token ids from whatever holds them: a list, an array, a tensor, any iterable, or one integer."""
 
 cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer

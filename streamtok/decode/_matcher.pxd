@@ -1,4 +1,5 @@
 cimport cython
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND, PyUnicode_READ
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 
@@ -8,21 +9,37 @@ cdef struct Node:
     int32_t partial  # the length of the longest suffix that some string goes on from
 
 cdef struct Link:
-    uint64_t key
+    uint64_t symbol
+    int32_t parent
     int32_t child  # 0 in a free slot
 
 
 @cython.final
 @cython.no_gc
 cdef class Matcher:
-    cdef readonly tuple strings
+    cdef tuple strings
     cdef Node *nodes
-    cdef int32_t node_count
     cdef Link *links
     cdef size_t link_mask
-    cdef uint8_t starts[256]  # by a character's low byte: whether a string may start with it
+    cdef uint8_t starts[256]  # by a symbol's low byte: whether a string may start with it
 
-    cdef Link *slot(self, int32_t node, Py_UCS4 character) noexcept
-    cdef int32_t follow(self, int32_t node, Py_UCS4 character) noexcept
-    cdef Py_ssize_t advance(self, int32_t *node, str text, Py_ssize_t ignored) noexcept
-    cdef int build(self) except -1
+    cdef Link *slot(self, int32_t node, uint64_t symbol) noexcept
+    cdef int32_t follow(self, int32_t node, uint64_t symbol) noexcept
+    cdef int build(self, list symbols) except -1
+
+
+cdef inline int32_t next_node(Matcher matcher, int32_t node, uint64_t symbol) noexcept:
+    return matcher.follow(node, symbol) if node or matcher.starts[<uint8_t>symbol] else 0
+
+
+cdef inline bint is_clear(Matcher matcher, str text) noexcept:
+    """Whether a text neither holds one of the strings nor ends in the start of one."""
+    cdef int kind = PyUnicode_KIND(text)
+    cdef void *data = PyUnicode_DATA(text)
+    cdef int32_t node = 0
+    cdef Py_ssize_t i
+    for i in range(PyUnicode_GET_LENGTH(text)):
+        node = next_node(matcher, node, PyUnicode_READ(kind, data, i))
+        if node and matcher.nodes[node].match >= 0:
+            return False
+    return node == 0

@@ -1,4 +1,4 @@
-"""Each id's bytes, read in place from the compiled tables.
+"""Decodes whole texts from the table of each id's bytes, which it reads in place.
 
 Row `i` is `data[offsets[i]:offsets[i + 1]]`, and the top bits of its offset flag a special token or a hole. Where
 tokens read differently at an edge of the text, `size` more rows follow with those forms. `data` ends in padding, so

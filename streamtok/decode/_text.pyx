@@ -1,6 +1,6 @@
-"""From one id at a time to the characters that it completes.
+"""Turns one id at a time into the characters that it completes.
 
-Only bytes that can still become a character wait, so at most three. Any others are an error at once.
+Only bytes that can still become a character wait for the next id, so at most three do. Any others are an error at once.
 """
 
 from cpython.ref cimport Py_INCREF, PyObject

@@ -1,4 +1,4 @@
-"""A chain of decoders, reduced to what it makes of each token alone.
+"""Reduces the chain of decoders in a tokenizer's files to what it makes of each token alone.
 
 Decoding from a table needs every token's bytes to be independent of its neighbours. Published chains keep to that,
 except at one edge of the text: `▁Hello` is `" Hello"`, but `"Hello"` when it comes first. Other chains are refused.

@@ -1,4 +1,4 @@
-"""A tokenizer's decoding state: one table, shared by every call and every stream."""
+"""What a tokenizer needs to decode: the table of each id's bytes and the added tokens. All streams share it."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -22,3 +22,8 @@ class Decoder:
     def added_ids(self) -> Mapping[str, int]:
         """The id of each added token."""
         return {token.content: token.id for token in self._added_tokens}
+
+    def spelling(self, token_id: int) -> str:
+        """The text of an added token, without any space that the decoder puts around it."""
+        text = self.table.token_bytes(token_id).decode(errors="replace")
+        return text if text in self.added_ids else text.strip() or text or "\ufffd"

@@ -1,4 +1,4 @@
-"""Deltas pulled from a source of ids.
+"""Feeds a stream from a source of ids, sync or async, and yields its deltas.
 
 The source is read only as fast as the deltas are. It is closed as soon as no more ids are wanted, before the last
 deltas are handed out, so that generation ends even if the reader never comes back.
@@ -6,17 +6,18 @@ deltas are handed out, so that generation ends even if the reader never comes ba
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Coroutine, Generator, Iterable, Iterator
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeVar
 
-from streamtok.decode.deltas import Delta, DeltaDecoder
+from streamtok.decode._markers import MarkerStream
 from streamtok.decode.options import TokenIds
 
 Step = SupportsIndex | TokenIds
+_Delta = TypeVar("_Delta")
 
 _TURN_SECONDS = 0.001  # how long a source that never waits may keep the event loop
 
 
-def iter_deltas(decoder: DeltaDecoder, source: Iterable[Step]) -> Generator[Delta, None, None]:
+def iter_deltas(decoder: MarkerStream[_Delta], source: Iterable[Step]) -> Generator[_Delta, None, None]:
     """The deltas of a source that yields ids or lists of ids."""
     steps: Iterator[Any] = iter(source)
     try:
@@ -33,24 +34,24 @@ def iter_deltas(decoder: DeltaDecoder, source: Iterable[Step]) -> Generator[Delt
     yield from last or decoder.finish()
 
 
-class AsyncDeltas(AsyncGenerator[Delta, None]):
+class AsyncDeltas(AsyncGenerator[_Delta, None]):
     """The deltas of an async source. Unlike a bare generator, it closes its source even if it was never read."""
 
-    def __init__(self, decoder: DeltaDecoder, source: AsyncIterable[Step]) -> None:
+    def __init__(self, decoder: MarkerStream[_Delta], source: AsyncIterable[Step]) -> None:
         if not isinstance(source, AsyncIterable):
             raise TypeError(f"aiter_deltas takes an async iterable, not {type(source).__name__}; try iter_deltas")
         self._deltas = _pull(decoder, source)
         self._unread: AsyncIterable[Step] | None = source
 
-    def __anext__(self) -> Coroutine[Any, Any, Delta]:
+    def __anext__(self) -> Coroutine[Any, Any, _Delta]:
         return self.asend(None)
 
-    async def asend(self, value: None, /) -> Delta:
+    async def asend(self, value: None, /) -> _Delta:
         """The next delta."""
         self._unread = None
         return await self._deltas.asend(value)
 
-    async def athrow(self, *error: Any) -> Delta:
+    async def athrow(self, *error: Any) -> _Delta:
         """Raise an error in the generator, which closes the source."""
         await self._close_unread()
         return await self._deltas.athrow(*error)
@@ -65,7 +66,7 @@ class AsyncDeltas(AsyncGenerator[Delta, None]):
         await _close(unread)
 
 
-async def _pull(decoder: DeltaDecoder, source: AsyncIterable[Step]) -> AsyncGenerator[Delta, None]:
+async def _pull(decoder: MarkerStream[_Delta], source: AsyncIterable[Step]) -> AsyncGenerator[_Delta, None]:
     from anyio.lowlevel import checkpoint
 
     steps: AsyncIterator[Any] = aiter(source)

@@ -1,4 +1,4 @@
-"""The options of a stream: their types for callers, and their checked form."""
+"""Gives the options of a stream their types for callers, and checks them once when the stream is opened."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""From a spec to the table of each id's bytes. `_table.pyx` describes the layout, and reads it."""
+"""Builds the table of each id's bytes from a spec. `_table.pyx` describes the layout, and reads it."""
 
 from array import array
 from collections.abc import Callable, Iterable

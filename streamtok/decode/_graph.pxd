@@ -1,0 +1,28 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from streamtok.decode._matcher cimport Matcher
+
+
+cdef enum:
+    MAX_FIELDS = 16
+
+
+@cython.final
+cdef class Mould:
+    cdef type kind
+    cdef tuple constants
+    cdef Py_ssize_t offsets[MAX_FIELDS]  # of the slot for each constant
+    cdef Py_ssize_t text_offset, ids_offset, segment_offset  # the last is 0 in a class that has no segment
+
+    cdef object make(self, str text, list ids, segment)
+
+
+@cython.final
+cdef class CompiledState:
+    cdef object name, gives, otherwise
+    cdef bint stops, verbatim
+    cdef tuple exits
+    cdef Matcher markers
+    cdef dict tokens  # the text of each added token that is matched by its id here
+    cdef uint64_t token_filter

@@ -1,0 +1,74 @@
+"""The compiled parts of a graph: a state with the search for its markers, and the mould that makes its deltas."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF, PyObject
+from libc.stdint cimport uint64_t
+
+from streamtok.decode._machine cimport TOKEN_SHIFT, filter_bit
+from streamtok.decode._matcher cimport Matcher
+
+import dataclasses
+from types import MemberDescriptorType
+
+
+cdef extern from *:
+    """
+    #include <structmember.h>
+    #define slot_offset(descriptor) (((PyMemberDescrObject *)(descriptor))->d_member->offset)
+    #define allocate(kind) (((PyTypeObject *)(kind))->tp_alloc((PyTypeObject *)(kind), 0))
+    """
+    Py_ssize_t slot_offset(object descriptor) noexcept
+    object allocate(type kind)
+
+
+cdef inline void fill(object instance, Py_ssize_t offset, object value) noexcept:
+    Py_INCREF(value)
+    (<PyObject **>(<char *><PyObject *>instance + offset))[0] = <PyObject *>value
+
+
+@cython.final
+cdef class Mould:
+    """Makes instances of a dataclass with slots by filling the slots, which is several times faster than `__init__`.
+
+    The text goes in `text_field`, the ids in `token_ids`, and the segment in `segment` if there is such a field. Every
+    other field has its value in `constants`, or a default.
+    """
+
+    def __cinit__(self, type kind not None, str text_field, **constants):
+        fields = {field.name: field.default for field in dataclasses.fields(kind)} | constants
+        if len(fields) > MAX_FIELDS or any([type(getattr(kind, name)) is not MemberDescriptorType for name in fields]):
+            raise TypeError(f"a mould needs a dataclass with slots, and at most {MAX_FIELDS} of them")
+        offsets = {name: slot_offset(getattr(kind, name)) for name in fields}
+        self.text_offset, self.ids_offset = offsets.pop(text_field), offsets.pop("token_ids")
+        self.segment_offset = offsets.pop("segment", 0)
+        self.kind, self.constants = kind, tuple([fields[name] for name in offsets])
+        for index, offset in enumerate(offsets.values()):
+            self.offsets[index] = offset
+
+    cdef object make(self, str text, list ids, segment):
+        delta = allocate(self.kind)
+        cdef Py_ssize_t index
+        for index in range(len(self.constants)):
+            fill(delta, self.offsets[index], self.constants[index])
+        fill(delta, self.text_offset, text)
+        fill(delta, self.ids_offset, ids)
+        if self.segment_offset:
+            fill(delta, self.segment_offset, segment)
+        return delta
+
+
+@cython.final
+cdef class CompiledState:
+    """A `State` whose markers have been cut into parts: text, and the ids of added tokens, which `tokens` spells."""
+
+    def __cinit__(self, name, state, dict tokens not None):
+        self.name, self.gives, self.otherwise = name, state.gives, state.otherwise
+        self.stops, self.verbatim, self.exits, self.tokens = state.stops, state.verbatim, tuple(state.exits), tokens
+        for token_id in tokens:
+            self.token_filter |= filter_bit(token_id)
+        strings, symbols = [], []
+        for exit in self.exits:
+            parts = [(part, 0) if isinstance(part, str) else (tokens[part], part + 1) for part in exit.marker]
+            strings.append("".join([text for text, _ in parts]))
+            symbols.append([ord(character) | tag << TOKEN_SHIFT for text, tag in parts for character in text])
+        self.markers = Matcher(strings, "marker", symbols)
