@@ -20,8 +20,9 @@ from streamtok.version import VERSION
 
 if TYPE_CHECKING:
     from streamtok.decode.generate import GenerateStreamer
-    from streamtok.editing import VocabularyEditor
-    from streamtok.pool import AsyncTokenizer, PoolStats
+    from streamtok.editor import VocabularyEditor
+    from streamtok.pool.client import AsyncTokenizer
+    from streamtok.pool.stats import PoolStats
 
 __version__ = VERSION
 __all__ = [
@@ -45,10 +46,10 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = {
-    "AsyncTokenizer": "streamtok.pool",
+    "AsyncTokenizer": "streamtok.pool.client",
     "GenerateStreamer": "streamtok.decode.generate",
-    "PoolStats": "streamtok.pool",
-    "VocabularyEditor": "streamtok.editing",
+    "PoolStats": "streamtok.pool.stats",
+    "VocabularyEditor": "streamtok.editor",
 }
 
 if not TYPE_CHECKING:

@@ -1,5 +1,1 @@
-"""Editing a vocabulary: a tokenizer's spec becomes a draft, the draft is changed, and a new tokenizer is built."""
-
-from streamtok.editing.editor import VocabularyEditor
-
-__all__ = ["VocabularyEditor"]
+"""Turns one spec into another: the spec becomes a draft, the draft is changed, and a new spec is made of it."""

@@ -1,8 +1,7 @@
-"""From texts to a model's inputs, in three steps that may run in different processes.
+"""Turns a call's texts into a model's inputs.
 
-1. `options.resolve` checks a call's options and gives a `Plan`, before any work is done.
-2. `samples` turns each text or pair into ids, and stops early where the plan truncates.
-3. `assembly` frames, truncates and pads those ids, as rows of ids or as a `BatchEncoding`.
+`options` resolves the call's options into a `Plan`, and `samples` checks and encodes its texts. Then `assembly` frames,
+truncates and pads the ids. The encoding may happen in another process than the other two steps.
 """
 
 from streamtok.inputs.batch import BatchEncoding

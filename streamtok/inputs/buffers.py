@@ -1,4 +1,4 @@
-"""Writing ids into memory that the caller owns."""
+"""Writes ids into a buffer that the caller owns, which stays untouched if they do not fit."""
 
 from array import array
 from typing import Any

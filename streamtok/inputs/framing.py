@@ -1,14 +1,13 @@
-"""Rows: windows of a sample's tokens between special tokens, with padding on one side.
+"""Lays out a row of a model's input: windows of a sample's tokens between special tokens, with padding on one side.
 
-A `Row` is only a layout. Each field of a model's input is drawn from it on demand, so no field costs until asked for.
+A `Row` holds only that layout. Each field is drawn from it on demand, so a field that nobody asks for costs nothing.
 """
 
-from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from streamtok.inputs.options import Padding, Plan
+from streamtok.inputs.options import Plan
 from streamtok.inputs.truncation import Windows, windows
 from streamtok.spec import Framing, Slot
 
@@ -36,16 +35,6 @@ class Row(NamedTuple):
         """The number of tokens, padding included."""
         return sum([run.length for run in self.runs])
 
-    def ids(self, texts: Sequence["array[int]"]) -> "array[int]":
-        """The row's ids, given those of its sample."""
-        ids = array("I")
-        for run in self.runs:
-            if run.text is None:
-                ids += array("I", [run.id]) * run.length
-            else:
-                ids += texts[run.text][run.start : run.start + run.length]
-        return ids
-
     def spread(self, value: Callable[[Run], _Value]) -> list[_Value]:
         """A field that is the same all along each run."""
         values: list[_Value] = []
@@ -64,16 +53,15 @@ class Row(NamedTuple):
         return values
 
 
-def lay_out(samples: Sequence[Sequence[Sequence[int]]], plan: Plan) -> list[Row]:
-    """The rows of a batch, given the ids of each text of each sample."""
-    rows = [
-        Row(index, frame(plan.slots(len(texts)), kept))
-        for index, texts in enumerate(samples)
-        for kept in windows([len(ids) for ids in texts], plan)
-    ]
-    if plan.padding and rows:
-        _pad(rows, plan.padding)
-    return rows
+def lay_out(sample: int, lengths: Sequence[int], plan: Plan) -> Iterator[Row]:
+    """Yield the rows of a sample whose texts have these lengths. Padding without a length only rounds each row up."""
+    for kept in windows(lengths, plan):
+        row = Row(sample, frame(plan.slots(len(lengths)), kept))
+        if (padding := plan.padding) and (missing := padding.missing(row.length())):
+            row.runs.insert(
+                0 if padding.side == "left" else len(row.runs), Run(missing, id=padding.id, is_padding=True)
+            )
+        yield row
 
 
 def frame(slots: tuple[Slot, ...], kept: Windows) -> list[Run]:
@@ -103,13 +91,3 @@ def affixes(framing: Framing) -> tuple[list[int], list[int]] | None:
     if len(ids) != len(contents) - 1:
         return None
     return ids[: contents.index("A")], ids[contents.index("A") :]
-
-
-def _pad(rows: list[Row], padding: Padding) -> None:
-    lengths = [row.length() for row in rows]
-    target = max(lengths) if padding.length is None else padding.length
-    target += -target % padding.multiple
-    for row, length in zip(rows, lengths, strict=True):
-        if length < target:
-            run = Run(target - length, id=padding.id, is_padding=True)
-            row.runs.insert(0 if padding.side == "left" else len(row.runs), run)

@@ -1,4 +1,4 @@
-"""Offsets without the spaces that byte-level tokens carry, as RoBERTa's post-processor reports them."""
+"""Trims offsets as RoBERTa's post-processor does: they leave out the spaces that byte-level tokens carry."""
 
 from collections.abc import Sequence
 

@@ -1,9 +1,10 @@
-"""A call's options, checked and merged with the tokenizer's defaults into a `Plan`.
+"""Checks a call's options, and merges them with the tokenizer's defaults into a `Plan`.
 
 Options mean what they mean in `transformers`. One that is `None` was not given, so the tokenizer's default applies.
 """
 
-from typing import Literal, NamedTuple, TypedDict
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from streamtok.arguments import check_choice, check_count
 from streamtok.encode.encoder import Mode
@@ -53,10 +54,14 @@ class InputOptions(RowOptions, total=False):
     return_length: bool
 
 
-TEXT_OPTIONS = TextOptions.__optional_keys__
-ROW_OPTIONS = RowOptions.__optional_keys__
-ENCODE_OPTIONS = ROW_OPTIONS | {"return_tensors"}
-INPUT_OPTIONS = InputOptions.__optional_keys__
+OPTIONS = {
+    **dict.fromkeys(("count_tokens", "encode_chunks", "index_by_token_count"), TextOptions.__optional_keys__),
+    **dict.fromkeys(("encode_batch", "encode_each", "encode_to_array", "tokenize"), RowOptions.__optional_keys__),
+    "encode": RowOptions.__optional_keys__ | {"return_tensors"},
+    "tokenizer": InputOptions.__optional_keys__,
+    "apply_chat_template": InputOptions.__optional_keys__ - {"is_split_into_words", "return_offsets_mapping"},
+}
+"""The options that each public method takes."""
 
 
 class Truncation(NamedTuple):
@@ -77,17 +82,22 @@ class Padding(NamedTuple):
     side: Side
     id: int
 
+    def missing(self, length: int) -> int:
+        """How many pad tokens a row of this length gets."""
+        target = length if self.length is None else self.length
+        return max(target + -target % self.multiple - length, 0)
+
 
 class Plan(NamedTuple):
     """All that one call asks for. Its framing holds only the special tokens that are to be added."""
 
     mode: Mode
-    framing: Framing
-    truncation: Truncation | None
-    padding: Padding | None
-    fields: tuple[str, ...]
-    tensors: TensorType | None
-    split_into_words: bool
+    framing: Framing = Framing()
+    truncation: Truncation | None = None
+    padding: Padding | None = None
+    fields: tuple[str, ...] = ("input_ids",)
+    tensors: TensorType | None = None
+    split_into_words: bool = False
 
     def slots(self, texts: int) -> tuple[Slot, ...]:
         """The template for one text or two."""
@@ -108,32 +118,37 @@ class Plan(NamedTuple):
             )
         return max_length - special
 
+    def enough(self, texts: int) -> int | None:
+        """How many tokens from the kept end of each text decide the rows; `None` if all of them do."""
+        room = self.room(texts)
+        return None if room is None or self.truncation is None or self.truncation.overflow else room + 1
+
+    def is_tied(self, counts: Sequence[int], enough: int) -> bool:
+        """Whether a pair must be read further. Its longer text gets the odd token, so the shorter one has to end."""
+        if len(counts) == 1 or self.truncation is None or self.truncation.strategy != "longest_first":
+            return False
+        return min(counts) >= enough and (self.room(2) or 0) % 2 == 1
+
+    @property
+    def keeps_end(self) -> bool:
+        """Whether truncation keeps the end of a text."""
+        return self.truncation is not None and self.truncation.side == "left"
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether the encoder must say where each token came from."""
+        return "offset_mapping" in self.fields or "tokens" in self.fields
+
 
 def count_special(slots: tuple[Slot, ...]) -> int:
     """The number of special tokens in a template."""
     return sum(isinstance(slot.content, int) for slot in slots)
 
 
-def check_names(options: TextOptions, allowed: frozenset[str], method: str) -> None:
-    """Refuse an option that `method` does not take."""
-    if unknown := options.keys() - allowed:
-        raise TypeError(f"{method}() has no option {min(unknown)!r}; it takes {', '.join(sorted(allowed))}")
-
-
-def resolve_mode(config: Config, options: TextOptions) -> Mode:
-    """How the encoder is to treat the text."""
-    split = options.get("split_special_tokens")
-    return Mode(
-        config.split_special_tokens if split is None else bool(split),
-        bool(options.get("normalize", True)),
-        bool(options.get("pre_tokenize", True)),
-    )
-
-
 def resolve(
-    config: Config, framing: Framing, options: InputOptions, *, pad_id: int | None, input_names: tuple[str, ...]
+    config: Config, framing: Framing, options: InputOptions, pad_id: int | None, inputs: tuple[str, ...]
 ) -> Plan:
-    """Check the options and fill in the defaults. `input_names` are the fields that come without being asked for."""
+    """Check the options and fill in the defaults. `inputs` are the fields that come without being asked for."""
     max_length = options.get("max_length")
     if max_length is not None:
         max_length = check_count("max_length", max_length)
@@ -153,15 +168,33 @@ def resolve(
         "length": options.get("return_length", False),
         "overflow_to_sample_mapping": options.get("return_overflowing_tokens", False),
     }
-    return Plan(
+    plan = Plan(
         resolve_mode(config, options),
         framing,
         truncation,
         padding,
-        ("input_ids", *[name for name, wanted in asked.items() if wanted or (wanted is None and name in input_names)]),
+        ("input_ids", *[name for name, wanted in asked.items() if wanted or (wanted is None and name in inputs)]),
         None if tensors is None else check_choice("return_tensors", tensors, _TENSOR_TYPES),
         bool(options.get("is_split_into_words")),
     )
+    plan.room(1)
+    return plan
+
+
+def resolve_mode(config: Config, options: TextOptions) -> Mode:
+    """Say how the encoder is to treat the text."""
+    split = options.get("split_special_tokens")
+    return Mode(
+        config.split_special_tokens if split is None else bool(split),
+        bool(options.get("normalize", True)),
+        bool(options.get("pre_tokenize", True)),
+    )
+
+
+def check_names(options: Any, method: str) -> None:
+    """Refuse an option that `method` does not take."""
+    if unknown := options.keys() - OPTIONS[method]:
+        raise TypeError(f"{method}() has no option {min(unknown)!r}; it takes {', '.join(sorted(OPTIONS[method]))}")
 
 
 def _truncation(config: Config, options: InputOptions, max_length: int | None) -> Truncation | None:

@@ -1,15 +1,22 @@
-"""Fields as NumPy, PyTorch or TensorFlow tensors. Each library is imported only when it is asked for."""
+"""Turns fields into NumPy, PyTorch or TensorFlow tensors. Each library is imported only when it is asked for."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
 from streamtok.inputs.options import TensorType
 
+_FEW_TOKENS = 2**12
 _LIBRARIES = {
     "np": ("numpy", "array", "int64"),
     "pt": ("torch", "tensor", "int64"),
     "tf": ("tensorflow", "constant", "int32"),
 }
+
+
+def is_slow(kind: TensorType, tokens: int) -> bool:
+    """Tell whether making tensors would hold up an event loop, as importing the library does."""
+    return tokens > _FEW_TOKENS or _LIBRARIES[kind][0] not in sys.modules
 
 
 def to_tensors(fields: dict[str, list[Any]], kind: TensorType) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""Which tokens of a text or a pair each row keeps. Only lengths matter here.
+"""Decides which tokens of a text or a pair each row keeps, from their lengths alone.
 
 The shares of a pair and the order of the overflowing windows are those of `tokenizers`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from streamtok.inputs.options import Plan, Strategy, Truncation
 
@@ -13,26 +13,31 @@ Windows = tuple[slice, ...]
 """The tokens that one row takes of each text."""
 
 
-def windows(lengths: Sequence[int], plan: Plan) -> list[Windows]:
-    """The rows of one sample: the truncated one, then any that overflow."""
-    room = plan.room(len(lengths))
-    if plan.truncation is None or room is None or sum(lengths) <= room:
-        return [tuple([slice(0, length) for length in lengths])]
-    shares = _shares(lengths, room, plan.truncation.strategy)
-    first, *others = [_slide(length, share, plan.truncation) for length, share in zip(lengths, shares, strict=True)]
-    if not others:
-        return [(window,) for window in first]
-    (second,) = others
+def windows(lengths: Sequence[int], plan: Plan) -> Iterator[Windows]:
+    """Yield the rows of one sample: the truncated one, then any that overflow."""
+    room, truncation = plan.room(len(lengths)), plan.truncation
+    if truncation is None or room is None or sum(lengths) <= room:
+        yield tuple([slice(0, length) for length in lengths])
+        return
+    shares = _shares(lengths, room, truncation.strategy)
+    starts = [_starts(length, share, truncation) for length, share in zip(lengths, shares, strict=True)]
+
+    def window(text: int, start: int) -> slice:
+        length, stop = lengths[text], min(start + shares[text], lengths[text])
+        return slice(start, stop) if truncation.side == "right" else slice(length - stop, length - start)
+
+    if len(starts) == 1:
+        yield from ((window(0, start),) for start in starts[0])
+        return
+    first, second = starts
     if len(first) * len(second) > max(MAX_PAIRED_WINDOWS, len(first), len(second)):
         raise ValueError(
             f"each of {len(first):,} windows of the first text would pair with each of {len(second):,} of the second, "
             f"which is over the limit of {MAX_PAIRED_WINDOWS:,} rows; raise max_length, or use truncation='only_second'"
         )
-    return [
-        (first[0], second[0]),
-        *((a, b) for a in first[1:] for b in second),
-        *((first[0], b) for b in second[1:]),
-    ]
+    yield window(0, 0), window(1, 0)
+    yield from ((window(0, a), window(1, b)) for a in first[1:] for b in second)
+    yield from ((window(0, 0), window(1, b)) for b in second[1:])
 
 
 def _shares(lengths: Sequence[int], room: int, strategy: Strategy) -> list[int]:
@@ -54,15 +59,13 @@ def _shares(lengths: Sequence[int], room: int, strategy: Strategy) -> list[int]:
     return [room - second, second] if strategy == "only_first" else [first, room - first]
 
 
-def _slide(length: int, width: int, truncation: Truncation) -> list[slice]:
-    starts = range(1)
-    if truncation.overflow and length > width:
-        if truncation.stride >= width:
-            raise ValueError(
-                f"stride={truncation.stride} must be below the {width} tokens that max_length leaves for the text "
-                "that is cut; lower stride or raise max_length"
-            )
-        starts = range(0, length - truncation.stride, width - truncation.stride)
-    if truncation.side == "right":
-        return [slice(start, min(start + width, length)) for start in starts]
-    return [slice(max(length - start - width, 0), length - start) for start in starts]
+def _starts(length: int, width: int, truncation: Truncation) -> range:
+    """Where each window of a text starts, counted from the end that is kept."""
+    if not truncation.overflow or length <= width:
+        return range(1)
+    if truncation.stride >= width:
+        raise ValueError(
+            f"stride={truncation.stride} must be below the {width} tokens that max_length leaves for the text "
+            "that is cut; lower stride or raise max_length"
+        )
+    return range(0, length - truncation.stride, width - truncation.stride)

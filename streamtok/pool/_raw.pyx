@@ -1,4 +1,4 @@
-"""Strings as Python holds them: the characters at 1, 2 or 4 bytes each, then one byte with that width.
+"""Copies strings as Python holds them: the characters at 1, 2 or 4 bytes each, then one byte with that width.
 
 Both ends are the same Python, so a copy will do. UTF-8 there and back would cost a third as much as tokenizing.
 """
@@ -8,24 +8,22 @@ from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromKindAndData, PyUnicod
 from libc.string cimport memcpy
 
 
-cpdef object to_raw(texts):
-    """A string as bytes, or nested sequences of strings as lists of them."""
-    if not isinstance(texts, str):
-        return [to_raw(text) for text in texts]
-    cdef int width = PyUnicode_KIND(texts)
-    cdef Py_ssize_t size = PyUnicode_GET_LENGTH(texts) * width
+def to_raw(text):
+    """Return a string as bytes."""
+    if not isinstance(text, str):
+        raise TypeError("only a string has raw bytes")
+    cdef int width = PyUnicode_KIND(text)
+    cdef Py_ssize_t size = PyUnicode_GET_LENGTH(text) * width
     raw = PyBytes_FromStringAndSize(NULL, size + 1)
-    memcpy(PyBytes_AS_STRING(raw), PyUnicode_DATA(texts), size)
+    memcpy(PyBytes_AS_STRING(raw), PyUnicode_DATA(text), size)
     PyBytes_AS_STRING(raw)[size] = width
     return raw
 
 
-cpdef object from_raw(raw):
-    """The reverse of `to_raw`."""
-    if not isinstance(raw, bytes):
-        return [from_raw(item) for item in raw]
+def from_raw(bytes raw not None):
+    """Return the string that `to_raw` made these bytes of."""
     cdef const char *data = PyBytes_AS_STRING(raw)
-    cdef Py_ssize_t size = len(<bytes>raw) - 1
+    cdef Py_ssize_t size = len(raw) - 1
     cdef int width = data[size] if size >= 0 else 0
     if width not in (1, 2, 4) or size % width:
         raise ValueError("the bytes are not a raw string")

@@ -1,27 +1,32 @@
-"""Decoding in slices. It stays in this process, because sending ids to a worker costs more than decoding them."""
+"""Decodes in slices. That stays in this process, because sending ids to a worker costs more than decoding them."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sized
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from streamtok.decode.options import Errors
+from streamtok.decode._stream import open_stream
+from streamtok.decode.chains import clean_up_spaces
+from streamtok.decode.decoder import Decoder
+from streamtok.decode.options import Errors, check_options
 from streamtok.errors import DecodeError
-from streamtok.pool.pacing import Sliced
-from streamtok.tokenizer import Tokenizer
+from streamtok.slicing import Sliced, aside
 
 _SLICE = 2**14
 
 
-def decode_rows(tokenizer: Tokenizer, rows: Iterable[Any], skip: bool, errors: Errors) -> Sliced[list[str]]:
-    """The text of each row of ids."""
+def decode_rows(decoder: Decoder, rows: Iterable[Any], skip: bool, errors: Errors, clean_up: bool) -> Sliced[list[str]]:
+    """Decode each row of ids."""
     texts = []
     for ids in rows:
         if isinstance(ids, Iterator):
             ids = yield from _collect(ids)
-        if _is_long(ids):
-            texts.append((yield from _decode_long(tokenizer, ids, skip, errors)))
-        else:
-            texts.append(tokenizer.decode(ids, skip_special_tokens=skip, errors=errors))
+        text = (yield from _decode_long(decoder, ids, skip, errors)) if _is_long(ids) else None
+        text = decoder.table.decode(ids, skip, errors) if text is None else text
+        if clean_up:
+            text = yield from aside(partial(clean_up_spaces, text), partial(operator.gt, len(text), 2 * _SLICE))
+        texts.append(text)
         yield
     return texts
 
@@ -42,14 +47,14 @@ def _is_long(ids: Any) -> bool:
         return False
 
 
-def _decode_long(tokenizer: Tokenizer, ids: Any, skip: bool, errors: Errors) -> Sliced[str]:
+def _decode_long(decoder: Decoder, ids: Any, skip: bool, errors: Errors) -> Sliced[str | None]:
     parts = []
     try:
-        stream = tokenizer.stream(skip_special_tokens=skip, errors=errors)
+        stream = open_stream(decoder.table, check_options(skip_special_tokens=skip, errors=errors))
         for at in range(0, len(ids), _SLICE):
             parts.append(stream.push_many(ids[at : at + _SLICE]))
             yield
         parts.append(stream.finish())
-    except (DecodeError, TypeError):  # For the very error that `decode` gives.
-        return tokenizer.decode(ids, skip_special_tokens=skip, errors=errors)
+    except (DecodeError, TypeError):  # Decoding the whole gives the very error that `decode` gives.
+        return None
     return "".join(parts)

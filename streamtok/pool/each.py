@@ -1,4 +1,4 @@
-"""The source of `encode_each`, read a bounded way ahead, so that the workers get several texts at a time.
+"""Reads the source of `encode_each` a bounded way ahead, so that the workers get several texts at a time.
 
 An async source is read by a task of its own. A result thus never waits for a text that has not come yet.
 """
@@ -10,17 +10,25 @@ from typing import Any
 import anyio
 from anyio.lowlevel import checkpoint
 
-from streamtok.pool.batches import TEXT_COST
-from streamtok.pool.pacing import Sliced, detach, paced
+from streamtok.inputs.options import Plan
+from streamtok.inputs.samples import check_text
+from streamtok.pool.pacing import detach, paced
+from streamtok.pool.queues import JOB_SIZE
+from streamtok.pool.split import TEXT_COST, check_length
+from streamtok.slicing import Sliced
 
+_JOBS_PER_WORKER = 8
 _READS_PER_TURN = 256
 
 
 class ReadAhead:
-    """Holds texts worth `size` characters, and one more. What the source raises comes after the texts before it."""
+    """Holds a few jobs' worth of texts. An error, of the source or of a text, comes after the texts before it."""
 
-    def __init__(self, source: Iterable[Any] | AsyncIterable[Any], size: int, padded_length: int) -> None:
-        self._size, self._text_cost = size, TEXT_COST + padded_length
+    def __init__(self, source: Iterable[Any] | AsyncIterable[Any], plan: Plan, workers: int, max_chars: int) -> None:
+        if isinstance(source, str | bytes):
+            raise TypeError(f"texts must be an iterable of texts, not {type(source).__name__}; use encode() for one")
+        self._size, self._max_chars = _JOBS_PER_WORKER * JOB_SIZE * workers, max_chars
+        self._text_cost = TEXT_COST + (plan.padding.length or 0 if plan.padding else 0)
         self._items: list[Any] = []
         self._held = 0
         self._ended = False
@@ -50,8 +58,8 @@ class ReadAhead:
         self._scope.cancel()
 
     def _hold(self, item: Any) -> None:
+        self._held += self._text_cost + check_length(len(check_text(item)), self._max_chars)
         self._items.append(item)
-        self._held += self._text_cost + (len(item) if isinstance(item, str) else self._size)
 
     def _read(self) -> Sliced[None]:
         try:

@@ -1,43 +1,38 @@
-"""Sharing the event loop: long work in slices, and tasks that belong to no caller."""
+"""Shares the event loop: it does sliced work a little at a time, and starts tasks that belong to no caller."""
 
 import asyncio
 import contextvars
 import time
-from collections.abc import Callable, Coroutine, Generator, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+import anyio
 from anyio.lowlevel import checkpoint
 
-_Result = TypeVar("_Result")
+from streamtok.slicing import Aside, Sliced
 
-Sliced = Generator[None, None, _Result]
-"""Work that yields wherever it can pause, and returns its result."""
+_Result = TypeVar("_Result")
 
 _TURN = 0.0005
 _detached: set[asyncio.Task[None]] = set()  # asyncio holds its tasks only weakly.
 
 
-async def paced(work: Sliced[_Result]) -> _Result:
-    """Do the work, and let other tasks run every half millisecond."""
-    deadline = time.perf_counter() + _TURN
+async def paced(work: Sliced[_Result], do: Callable[[Any], Awaitable[None]] | None = None) -> _Result:
+    """The twin of `at_once`. It lets other tasks run every half millisecond, and gives long asides to a thread."""
+    deadline, answer = time.perf_counter() + _TURN, None
     while True:
         try:
-            next(work)
+            step, answer = work.send(answer), None
         except StopIteration as end:
             result: _Result = end.value
             return result
-        if time.perf_counter() > deadline:
+        if type(step) is Aside:
+            answer = await anyio.to_thread.run_sync(step.work) if step.is_long() else step.work()
+        elif step is not None and do is not None:
+            await do(step)
+        elif time.perf_counter() > deadline:
             await checkpoint()
             deadline = time.perf_counter() + _TURN
-
-
-def collect(items: Iterable[_Result]) -> Sliced[list[_Result]]:
-    """The items as a list, with a pause after each."""
-    collected = []
-    for item in items:
-        collected.append(item)
-        yield
-    return collected
 
 
 def detach(run: Callable[[], Coroutine[Any, Any, None]]) -> None:

@@ -12,10 +12,9 @@ from typing import IO
 import anyio
 
 from streamtok.errors import WorkerError
-from streamtok.pool.jobs import Job, JobQueue
-from streamtok.pool.link import Link
+from streamtok.pool.connection import GONE, Link, WorkerProcess
 from streamtok.pool.pacing import detach
-from streamtok.pool.process import GONE, WorkerProcess
+from streamtok.pool.queues import Job, JobQueue
 from streamtok.pool.stats import Counters
 
 logger = logging.getLogger("streamtok.pool")

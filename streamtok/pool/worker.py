@@ -1,4 +1,4 @@
-"""A worker's main loop.
+"""A worker's main loop, which runs the very requests that `Tokenizer` would run.
 
 It answers the messages on its input in order, and keeps nothing from one to the next. It ends when its input does, or
 when its parent is gone.
@@ -14,8 +14,9 @@ from contextlib import suppress
 
 import msgpack
 
-from streamtok.pool import frames
-from streamtok.pool.operations import Operations
+from streamtok.pipeline import Runner
+from streamtok.pool import protocol
+from streamtok.slicing import at_once
 from streamtok.tables import Tables
 
 _WATCH_INTERVAL = 0.2
@@ -24,37 +25,36 @@ _PIPE_SIZE = 2**20
 
 def main(parent: int, tables: int) -> None:
     """Serve the parent on the standard input and output."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        tables = msvcrt.open_osfhandle(tables, os.O_RDONLY)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _thread.start_new_thread(_follow, (parent,))
     output = os.dup(1)
     os.dup2(2, 1)  # A stray print must not land among the frames.
     _tune(output)
-    operations = Operations(Tables(mmap.mmap(tables, 0, access=mmap.ACCESS_READ)))
+    runner = Runner(Tables(mmap.mmap(tables, 0, access=mmap.ACCESS_READ)))
     with (
         suppress(ConnectionError),
         os.fdopen(0, "rb", buffering=0) as requests,
         os.fdopen(output, "wb", closefd=False) as replies,
     ):
-        replies.write(frames.READY)
+        replies.write(protocol.READY)
         replies.flush()
         for jobs in msgpack.Unpacker(requests, read_size=_PIPE_SIZE // 4, max_buffer_size=0):
-            replies.write(frames.pack([operations.run(job) for job in jobs]))
+            replies.write(msgpack.packb([_run(runner, job) for job in jobs]))
             replies.flush()
+
+
+def _run(runner: Runner, job: protocol.Frames) -> protocol.Frames:
+    try:
+        reply = None, list(at_once(protocol.load(job)).run(runner))
+    except Exception as error:
+        return at_once(protocol.dump(protocol.describe(error)))
+    return at_once(protocol.dump(reply))
 
 
 def _follow(parent: int) -> None:
     """The end of the input comes too late in mid-request, and never if a fork of the parent holds the pipe open."""
-    if sys.platform == "win32":
-        import _winapi
-
-        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
-    else:
-        while os.getppid() == parent:
-            time.sleep(_WATCH_INTERVAL)
+    while os.getppid() == parent:
+        time.sleep(_WATCH_INTERVAL)
     os._exit(0)
 
 

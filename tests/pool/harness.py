@@ -70,7 +70,7 @@ def start_workers_with(source, folder, monkeypatch):
 
 
 def worker_pids(pool):
-    return [link.process.pid for link in pool._supervisor.links]
+    return [link.process.pid for link in pool._scheduler.supervisor.links]
 
 
 def signal_workers(pool, number=signal.SIGKILL):

@@ -36,7 +36,7 @@ async def test_workers_killed_in_mid_request(caplog):
         signal_workers(pool, signal.SIGSTOP)
         for text in (LONG, "x" + LONG, LONG * 100):
             tasks.start_soon(check, pool, text)
-        await until(lambda: all(link.messages for link in pool._supervisor.links))
+        await until(lambda: all(link.messages for link in pool._scheduler.supervisor.links))
         killed = signal_workers(pool)
     assert pool.stats().restarts == 2
     assert f"replacing worker {killed[0]}, which ended with signal 9" in caplog.text

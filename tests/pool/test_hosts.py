@@ -24,7 +24,7 @@ tok, text = Tokenizer.builtin(), "Some words to encode. " * 9000
 async def lifespan(app):
     async with AsyncTokenizer(tok, workers=1) as app.state.pool:
         assert await is_right()
-        pathlib.Path(f"{app.state.pool._supervisor.links[0].process.pid}.worker").touch()
+        pathlib.Path(f"{app.state.pool._scheduler.supervisor.links[0].process.pid}.worker").touch()
         yield
     pathlib.Path(f"{os.getpid()}.closed").touch()
 

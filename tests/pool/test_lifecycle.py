@@ -36,7 +36,7 @@ from streamtok import AsyncTokenizer, Tokenizer
 
 async def main():
     async with AsyncTokenizer(Tokenizer.builtin(), workers=2, worker_timeout=1e6) as pool:
-        print(*[link.process.pid for link in pool._supervisor.links], flush=True)
+        print(*[link.process.pid for link in pool._scheduler.supervisor.links], flush=True)
         {body}
 
 try:

@@ -10,8 +10,8 @@ import pytest
 from streamtok import AsyncTokenizer, InputTooLongError, OverloadedError, Tokenizer
 from streamtok.chat import request
 from streamtok.cpus import usable_cpus
-from streamtok.pool import chats
-from streamtok.pool.process import WorkerProcess
+from streamtok.pool import protocol, split
+from streamtok.pool.connection import WorkerProcess
 from tests.pool.harness import on_every_loop, on_loops, outcome, signal_workers, until
 
 TOK = Tokenizer.builtin()
@@ -185,8 +185,8 @@ def test_a_chat_of_very_many_values_is_not_copied_on_the_loop(place, monkeypatch
             return await pool.apply_chat_template(**options)
 
     watch(request, "_plain")
-    watch(chats, "measure")
-    watch(chats, "_map_leaves")
+    watch(split, "measure")
+    watch(protocol._Writer, "persistent_id")
     assert anyio.run(main) == expected
     assert threads
     assert threading.current_thread() not in threads

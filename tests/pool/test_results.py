@@ -12,7 +12,8 @@ import numpy
 import pytest
 
 from streamtok import AsyncTokenizer, InputTooLongError, LoadError, Tokenizer
-from streamtok.pool import encoding, results
+from streamtok.inputs import assembly
+from streamtok.pool import scheduler
 from tests.pool.harness import on_every_loop, on_loops, outcome
 from tests.support import corpus_sample, generated_texts, load, model_path, reference
 
@@ -69,8 +70,8 @@ async def test_options_equal_the_synchronous_ones(name):
 @pytest.mark.parametrize("name", ["roberta", "bert-uncased"])
 @on_loops("uvloop")
 async def test_model_inputs_equal_the_synchronous_ones(name, monkeypatch):
-    monkeypatch.setattr(results, "_SLICE_OFFSETS", 7)
-    monkeypatch.setattr(results, "_SLICE_TOKENS", 501)
+    monkeypatch.setattr(assembly, "_SLICE_OFFSETS", 7)
+    monkeypatch.setattr(assembly, "_SLICE_TOKENS", 501)
     tok, long = load(name), document(20_000)
     fields = {"return_offsets_mapping": True, "return_special_tokens_mask": True, "return_token_type_ids": True}
     windows = {"max_length": 300, "stride": 20, "truncation": True, "return_overflowing_tokens": True}
@@ -189,9 +190,28 @@ async def test_an_edited_tokenizer_and_defaults_assigned_later():
 
 
 @on_loops("asyncio")
+async def test_a_subclass_changes_no_result_of_the_pool():
+    class Loud(Tokenizer):
+        def encode(self, *arguments, **options):
+            return [0]
+
+        count_tokens = decode = apply_chat_template = stream = encode
+
+    plain, chat = Tokenizer.builtin(), [{"role": "user", "content": "Hi"}]
+    async with AsyncTokenizer(Loud.builtin(), workers=1) as pool:
+        for text in ("short", "long " * 30_000):
+            assert await pool.encode(text) == plain.encode(text)
+            assert await pool.count_tokens(text) == plain.count_tokens(text)
+            assert await pool.decode(plain.encode(text)) == text
+        assert await pool.apply_chat_template(chat) == plain.apply_chat_template(chat)
+
+
+@on_loops("asyncio")
 async def test_early_exit_sends_only_what_it_needs(monkeypatch):
     sent = []
-    monkeypatch.setattr(encoding, "Job", lambda frames, size, job=encoding.Job: sent.append(size) or job(frames, size))
+    monkeypatch.setattr(
+        scheduler, "Job", lambda frames, size, job=scheduler.Job: sent.append(size) or job(frames, size)
+    )
     tok, text = load("gpt2"), corpus_sample("english", 1, 100_000)[0] * 270
     async with AsyncTokenizer(tok, workers=2) as pool:
         assert await pool.count_tokens(text, limit=8192) == 8193

@@ -1,23 +1,28 @@
-"""One worker process, seen from the pool: starting it, exchanging messages with it, and ending it.
+"""The pool's end of one worker: its process, and the messages that it has been sent.
 
-The tables reach it as an inherited descriptor of a file that has no name, so nothing can be left behind.
+The tables reach a worker as an inherited descriptor of a file that has no name, so nothing can be left behind.
+
+A worker has at most two messages, so that it finds the next one waiting when it finishes one. It answers in order, so
+the oldest message is the one it is working on: the one that the clock runs for, and that is to blame if it dies.
 """
 
+import math
 import os
 import signal
-import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import anyio
 import msgpack
 from anyio.abc import Process
 
-from streamtok.pool.frames import READY, Frames
+from streamtok.pool.protocol import READY, Frames
+from streamtok.pool.queues import JOB_SIZE, Job, JobQueue
 
 GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 """What talking to a worker raises once it has died."""
@@ -25,6 +30,8 @@ GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError,
 _CHUNK = 2**18
 _STDERR_KEPT = 2**12
 _LAST_WORDS_TIMEOUT = 1.0
+_TIMEOUT_SIZE = 1_000_000
+_ABANDONED_GRACE = 0.25  # About what a new worker costs.
 _LAUNCHER = str(Path(__file__).absolute().with_name("launch.py"))
 
 
@@ -59,12 +66,12 @@ class WorkerProcess:
         """Spawn a worker within `shield`. However the block ends, the process is dead and reaped after it."""
         if getattr(sys, "frozen", False):
             raise RuntimeError("a frozen application has no Python to run workers with; use Tokenizer in a thread")
-        descriptor, options = _inheritance(tables)
         with shield:
             process = await anyio.open_process(
-                [sys.executable, "-P", _LAUNCHER, str(os.getpid()), str(descriptor)],
+                [sys.executable, "-P", _LAUNCHER, str(os.getpid()), str(tables.fileno())],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_path())},
-                **options,
+                pass_fds=[tables.fileno()],
+                start_new_session=True,  # The terminal's Ctrl-C is for the parent, which may want to finish its work.
             )
         if shield.cancelled_caught:
             await anyio.sleep_forever()  # Only a caller that is cancelled gives the shield a deadline.
@@ -101,7 +108,7 @@ class WorkerProcess:
         """End the worker now. It holds nothing that needs saving."""
         if self._process.returncode is None:
             with suppress(ProcessLookupError):  # `Process.kill` would race with asyncio to reap it.
-                os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+                os.kill(self.pid, signal.SIGKILL)
 
     def describe_end(self) -> str:
         """How a worker ended, and the last that it wrote to stderr."""
@@ -117,19 +124,77 @@ class WorkerProcess:
                 self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
 
 
-def _inheritance(tables: IO[bytes]) -> tuple[int, dict[str, Any]]:
-    """The worker's number for the tables, and the options that pass them on.
+class Link:
+    """Feeds a worker from the queue. It calls `dispatch` whenever another worker, or this one, may have to be woken."""
 
-    They also keep the terminal's Ctrl-C from the worker: that is for the parent, which may want to finish its work.
-    """
-    if sys.platform == "win32":
-        import msvcrt
+    def __init__(self, process: WorkerProcess, queue: JobQueue, timeout: float, dispatch: Callable[[], None]) -> None:
+        self.process, self._queue, self._timeout, self._dispatch = process, queue, timeout, dispatch
+        self.messages: deque[list[Job]] = deque()
+        self.timed_out = False
+        self._sending = False
+        self._woken = anyio.Event()
+        self._clock = anyio.CancelScope()
 
-        handle = msvcrt.get_osfhandle(tables.fileno())
-        os.set_handle_inheritable(handle, True)
-        startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
-        return handle, {"startupinfo": startup, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    return tables.fileno(), {"pass_fds": [tables.fileno()], "start_new_session": True}
+    def has_room(self) -> bool:
+        """Whether the worker can take a message. Nothing is put behind a job that could not be divided."""
+        return not self._sending and (not self.messages or (len(self.messages) == 1 and not self._is_on_long_job()))
+
+    def wake(self) -> None:
+        """Have the worker take what is in the queue once the tasks that are ready have run, and added to it."""
+        self._woken.set()
+
+    def notice_abandoned(self) -> None:
+        """Give up on the worker soon, if it is on a long job that nobody waits for."""
+        if self._is_on_long_job() and self.messages[0][0].abandoned:
+            self._clock.deadline = min(self._clock.deadline, anyio.current_time() + _ABANDONED_GRACE)
+
+    async def serve(self) -> None:
+        """Return when the worker has died, or has run out of time."""
+        with self._clock:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._send)
+                with suppress(*GONE):
+                    await self._receive()
+                tasks.cancel_scope.cancel()
+        self.timed_out = self._clock.cancelled_caught
+
+    async def _send(self) -> None:
+        with suppress(*GONE):
+            while True:
+                await self._woken.wait()
+                self._woken = anyio.Event()
+                if self._queue and self.has_room():
+                    jobs = self._queue.take()
+                    self._sending = True
+                    self._dispatch()
+                    # An empty message goes ahead of a retry, to take the blame if the worker was dead already.
+                    messages = [[], jobs] if jobs[0].suspect else [jobs]
+                    self.messages.extend(messages)
+                    if len(self.messages) == len(messages):
+                        self._start_clock()
+                    for message in messages:
+                        await self.process.send([job.frames for job in message])
+                    self._sending = False
+                self._dispatch()
+
+    async def _receive(self) -> None:
+        while True:
+            replies = await self.process.receive()
+            for job, reply in zip(self.messages.popleft(), replies, strict=True):
+                job.finish(reply)
+            self._start_clock()
+            self._dispatch()
+
+    def _start_clock(self) -> None:
+        if self.messages:
+            size = sum(job.size for job in self.messages[0])
+            self._clock.deadline = anyio.current_time() + self._timeout * (1 + size / _TIMEOUT_SIZE)
+            self.notice_abandoned()
+        else:
+            self._clock.deadline = math.inf
+
+    def _is_on_long_job(self) -> bool:
+        return bool(self.messages and self.messages[0]) and self.messages[0][0].size > 2 * JOB_SIZE
 
 
 def _import_path() -> list[str]:

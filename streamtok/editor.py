@@ -1,4 +1,4 @@
-"""The public face of editing. It checks arguments, and leaves the rules to `adding` and `removing`."""
+"""`VocabularyEditor`, the public class for editing. It checks arguments, and leaves the rules to `editing`."""
 
 import operator
 from collections.abc import Callable
@@ -10,8 +10,7 @@ from streamtok.editing.adding import Adder
 from streamtok.editing.blank import blank_bpe, blank_wordpiece
 from streamtok.editing.draft import Draft
 from streamtok.editing.removing import remove
-from streamtok.tokenizer import Tokenizer
-from streamtok.tokenizer.core import Core
+from streamtok.tokenizer import Tokenizer, pipeline_of
 
 
 class VocabularyEditor:
@@ -21,10 +20,11 @@ class VocabularyEditor:
     `"Ġthe"`. In WordPiece, `"##ing"` continues a word. An edit that raises changes nothing.
     """
 
-    def __init__(self, tokenizer: Core) -> None:
-        if not isinstance(tokenizer, Core):
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        if not isinstance(tokenizer, Tokenizer):
             raise TypeError("get an editor from tok.edit(), VocabularyEditor.bpe() or VocabularyEditor.wordpiece()")
-        self._draft = Draft(replace(tokenizer._tables.spec(), config=tokenizer._config), tokenizer._encoder)
+        pipeline = pipeline_of(tokenizer)
+        self._draft = Draft(replace(pipeline.runner.tables.spec(), config=pipeline.config), pipeline.runner.encoder)
         self._adder = Adder(self._draft)
         self._id_map: dict[int, int] | None = None
 

@@ -1,4 +1,7 @@
-"""Jobs, and the queue in which they wait for a worker.
+"""Where work waits: requests wait for admission to the pool, and their jobs wait for a worker.
+
+Admission bounds the requests and the characters that are pending. Those past a bound wait in order, or are refused.
+A request that alone is over the bound on characters is let in when nothing else is pending.
 
 A request is one job, or several if it is long. First jobs and later ones take turns in two lanes, so that a short
 request never waits behind long ones, and a stream of short ones never starves a long one.
@@ -9,12 +12,77 @@ from collections import OrderedDict
 
 import anyio
 
-from streamtok.pool.frames import Frames
+from streamtok.errors import OverloadedError
+from streamtok.pool.protocol import Frames
 from streamtok.pool.stats import Counters
 
 JOB_SIZE = 2**17
 """The characters that a worker is given at once, where the input can be divided: a few milliseconds of work."""
 _JOB_OVERHEAD = 2**10  # What a job costs the event loop, as characters; it bounds the jobs of one message.
+
+
+class Admission:
+    """Every `enter` that returns must be followed by a `leave`."""
+
+    def __init__(self, max_requests: int, max_chars: int, *, wait: bool) -> None:
+        self._max_requests, self._max_chars, self._wait = max_requests, max_chars, wait
+        self.requests = self.chars = 0
+        self.waiting: OrderedDict[anyio.Event, int] = OrderedDict()
+        self._expected = 0
+        self._emptied: anyio.Event | None = None
+
+    async def enter(self, chars: int) -> None:
+        """Take a place. A caller that is cancelled takes none, and gives up its turn."""
+        if not self.waiting and self._try(chars):
+            return
+        if not self._wait:
+            raise OverloadedError(
+                f"the pool is full, with {self.requests:,} requests and {self.chars:,} characters pending; "
+                "try again later, or raise max_pending or max_pending_chars"
+            )
+        turn = anyio.Event()
+        self.waiting[turn] = chars
+        try:
+            await turn.wait()
+        except BaseException:
+            if self.waiting.pop(turn, None) is None:
+                self.leave(chars)
+            else:
+                self._advance()
+            raise
+
+    def leave(self, chars: int) -> None:
+        """Give a place back."""
+        self.requests -= 1
+        self.chars -= chars
+        self._advance()
+        self._notice_empty()
+
+    def expect(self, calls: int) -> None:
+        """Count a call that begins, or with -1 one that ends. `drain` waits for it even while it holds no place."""
+        self._expected += calls
+        self._notice_empty()
+
+    async def drain(self) -> None:
+        """Wait until no request is pending, waiting or expected."""
+        while self.requests or self._expected:
+            self._emptied = anyio.Event()
+            await self._emptied.wait()
+
+    def _notice_empty(self) -> None:
+        if self._emptied and not self.requests:
+            self._emptied.set()
+
+    def _try(self, chars: int) -> bool:
+        if self.requests >= self._max_requests or (self.requests and self.chars + chars > self._max_chars):
+            return False
+        self.requests += 1
+        self.chars += chars
+        return True
+
+    def _advance(self) -> None:
+        while self.waiting and self._try(next(iter(self.waiting.values()))):
+            self.waiting.popitem(last=False)[0].set()
 
 
 class Job:

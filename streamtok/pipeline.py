@@ -1,0 +1,300 @@
+"""The calls that `Tokenizer` and the pool share. Each is written once, as three steps in a row.
+
+1. It *resolves* its arguments and the tokenizer's defaults into a request, which is plain data.
+2. It submits that request, and whoever drives the call *runs* it: `Pipeline.call` in this thread, the pool in a worker.
+3. It *assembles* the result from the parts that come back.
+
+A call is a generator that does no I/O and can pause as `slicing` describes. It returns its result and the number of
+tokens in it, which the pool counts. Running needs only the tables, so a worker never knows a tokenizer's defaults.
+"""
+
+from array import array
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from streamtok.arguments import check_count
+from streamtok.chat.request import CHATML, ChatRequest, prepare
+from streamtok.encode import budgets
+from streamtok.encode.encoder import Encoder, Mode
+from streamtok.inputs import BatchEncoding, framing, samples
+from streamtok.inputs.assembly import Assembler
+from streamtok.inputs.options import OPTIONS, Plan, check_names, count_special, resolve, resolve_mode
+from streamtok.inputs.samples import Encoded, Sample
+from streamtok.slicing import Aside, Sliced, aside, at_once, is_intricate
+from streamtok.spec import Config, WordPiece
+from streamtok.tables import Tables
+from streamtok.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from streamtok.chat.prompts import Prompter
+    from streamtok.decode.decoder import Decoder
+
+_Result = TypeVar("_Result")
+_KEPT_PLANS = 64
+_IMMUTABLE = frozenset({bool, int, str, type(None)})
+_NOT_SUPPORTED = {
+    "return_assistant_tokens_mask": "streamtok makes no masks for training",
+    "sanitize_control_tokens": "the guard is on unless you pass allow_control_tokens=True",
+}
+
+
+class Runner:
+    """All that works on one set of tables. Each worker has one, and all copies of a tokenizer share one."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables, self.encoder = tables, Encoder(tables)
+        self.vocabulary = Vocabulary(tables, self.encoder.max_model_id)
+
+    @cached_property
+    def decoder(self) -> "Decoder":
+        """The decoder, which few workers need."""
+        from streamtok.decode.decoder import Decoder
+
+        return Decoder(self.tables)
+
+    @cached_property
+    def prompter(self) -> "Prompter":
+        """What renders chats. The first use imports Jinja."""
+        from streamtok.chat.prompts import Prompter
+
+        return Prompter(self.tables, self.encoder)
+
+
+class Request(Protocol):
+    """A `NamedTuple` of plain data, so that the pool can measure it and send it to a worker."""
+
+    def run(self, runner: Runner) -> Iterable[Any]:
+        """Do the work, and give the result in one or more parts."""
+
+
+class EncodeRequest(NamedTuple):
+    """Asks for the tokens of some samples."""
+
+    samples: list[Sample]
+    plan: Plan
+
+    def run(self, runner: Runner) -> Iterator[Encoded]:
+        """Encode the samples, in order."""
+        yield samples.encode(runner.encoder, self.samples, self.plan)
+
+
+class SpanRequest(NamedTuple):
+    """Asks for the tokens of the span of a long text that begins at the safe cut `start`. The pool makes these."""
+
+    span: str
+    start: int
+    plan: Plan
+
+    def run(self, runner: Runner) -> Iterator[Encoded]:
+        """Encode the span."""
+        yield samples.encode_span(runner.encoder, self.span, self.start, self.plan)
+
+
+class CountRequest(NamedTuple):
+    """Asks for the number of tokens in a text, or for any number over `limit`."""
+
+    text: str
+    mode: Mode
+    limit: int | None
+
+    def run(self, runner: Runner) -> Iterator[int]:
+        """Count the tokens. The parts add up to the count."""
+        yield budgets.count_tokens(runner.encoder, self.text, self.mode, self.limit)
+
+
+class PromptRequest(NamedTuple):
+    """Asks for the prompts of some conversations, as ids or as text."""
+
+    chat: ChatRequest
+    mode: Mode
+    tokenize: bool
+
+    def run(self, runner: Runner) -> Iterator[Encoded | str]:
+        """Make one part of each conversation."""
+        if self.tokenize:
+            return map(Encoded.of, runner.prompter.ids(self.chat, self.mode))
+        return iter(runner.prompter.texts(self.chat, self.mode))
+
+
+class Submission(NamedTuple):
+    """The step of a call that has a request run. `take` gets each part of the result, in order.
+
+    The pool runs a small request on the event loop, unless it `may_be_slow` whatever its size. One that names a
+    `first_use`, such as a template to compile, runs in a thread the first time that this name is seen.
+    """
+
+    request: Request
+    take: Callable[[Any], Sliced[None] | None]
+    may_be_slow: bool = False
+    first_use: Hashable = None
+
+
+Call = Generator[Submission | Aside | None, Any, tuple[_Result, int]]
+
+
+class Pipeline:
+    """A runner under one set of defaults. It never changes: a tokenizer takes a new one when a default is assigned."""
+
+    def __init__(self, runner: Runner, config: Config) -> None:
+        self.runner, self.config = runner, config
+        self._kept_plan = lru_cache(_KEPT_PLANS, typed=True)(partial(_plan_to_keep, runner, config))
+        self.affixes = framing.affixes(runner.tables.outline.framing)
+        self.short_ways = self._short_way(([], [])), self._short_way(self.affixes)
+        """What turns a lone text into ids when no option is given: without special tokens, and with them."""
+
+    def call(self, steps: Call[_Result]) -> _Result:
+        """Drive a call to its end in this thread."""
+        return at_once(steps, self._run)[0]
+
+    def plan(self, method: str, add_special_tokens: bool, options: Mapping[str, Any]) -> Plan:
+        """Resolve the options of a call to the public `method`."""
+        try:
+            return self._kept_plan(method, add_special_tokens, **options)
+        except TypeError:  # Either an option is wrong, or its value could change and so cannot be a key.
+            pass
+        return _plan(self.runner, self.config, method, add_special_tokens, options)
+
+    def mode(self, method: str, options: Any) -> Mode:
+        """Resolve the options of a call that neither truncates nor pads."""
+        check_names(options, method)
+        return resolve_mode(self.config, options)
+
+    def encode(self, text: object, text_pair: object, add_special_tokens: bool, options: Any) -> Call[Any]:
+        """The call behind `encode`."""
+        plan = self.plan("encode", add_special_tokens, options)
+        rows, tokens = yield from self.rows([samples.one_sample(text, text_pair, plan)], plan)
+        return (rows if plan.tensors else rows[0]), tokens
+
+    def encode_batch(self, texts: Any, pairs: Any, add_special_tokens: bool, options: Any) -> Call[list[list[int]]]:
+        """The call behind `encode_batch`."""
+        plan = self.plan("encode_batch", add_special_tokens, options)
+        batch = yield from samples.many_samples(texts, pairs, plan)
+        return (yield from self.rows(batch, plan))
+
+    def rows(self, batch: list[Sample], plan: Plan, *, apart: bool = False) -> Call[Any]:
+        """The ids of each sample, as lists or as a tensor. With `apart`, each is padded as if it were alone."""
+        assembler = Assembler(plan, self.runner.encoder.to_list, apart=apart)
+        yield Submission(EncodeRequest(batch, plan), assembler.add)
+        return (yield from assembler.finish())["input_ids"], assembler.tokens
+
+    def arrays(self, batch: list[Sample], plan: Plan) -> Call[tuple["array[int]", "array[int]"]]:
+        """The ids of all samples end to end, and the bounds of each row."""
+        assembler = Assembler(plan, None)
+        yield Submission(EncodeRequest(batch, plan), assembler.add)
+        yield from assembler.finish()
+        return (assembler.ids, assembler.bounds), assembler.tokens
+
+    def inputs(self, text: Any, text_pair: Any, add_special_tokens: bool, options: Any) -> Call[BatchEncoding]:
+        """The call behind calling a tokenizer."""
+        plan = self.plan("tokenizer", add_special_tokens, options)
+        if batched := samples.is_batch(text, plan):
+            batch = yield from samples.many_samples(text, text_pair, plan)
+        else:
+            batch = [samples.one_sample(text, text_pair, plan)]
+        assembler = Assembler(plan, self.runner.encoder.to_list)
+        # The first offsets in a process unpack the whole vocabulary.
+        yield Submission(EncodeRequest(batch, plan), assembler.add, may_be_slow=plan.is_traced)
+        fields = yield from assembler.finish(batched=batched)
+        return BatchEncoding(fields, assembler.rows, partial(self.spell, batch, plan)), assembler.tokens
+
+    def spell(self, batch: list[Sample], plan: Plan) -> list[list[str]]:
+        """The tokens of each row, as the vocabulary spells them."""
+        plan = plan._replace(fields=("tokens",), tensors=None)
+        assembler = Assembler(plan, self.runner.encoder.to_list, token_of=self.runner.vocabulary.known_token)
+        self._run(Submission(EncodeRequest(batch, plan), assembler.add))
+        tokens: list[list[str]] = at_once(assembler.finish())["tokens"]
+        return tokens
+
+    def count_tokens(self, text: object, add_special_tokens: bool, limit: int | None, options: Any) -> Call[int]:
+        """The call behind `count_tokens`."""
+        mode = self.mode("count_tokens", options)
+        limit = None if limit is None else check_count("limit", limit)
+        counts: list[int] = []
+        yield Submission(CountRequest(samples.check_text(text), mode, limit), counts.append)
+        slots = self.runner.tables.outline.framing.single
+        special = count_special(slots)
+        count = sum(counts) * (len(slots) - special) + (special if add_special_tokens else 0)
+        count = count if limit is None else min(count, limit + 1)
+        return count, count
+
+    def apply_chat_template(
+        self, messages: Any, tokenize: bool, return_dict: bool, options: dict[str, Any], **arguments: Any
+    ) -> Call[Any]:
+        """The call behind `apply_chat_template`. `options` are for the plan, and `arguments` for `prepare`."""
+        for name, reason in _NOT_SUPPORTED.items():
+            if arguments["variables"].get(name):
+                raise TypeError(f"apply_chat_template() has no option {name!r}: {reason}")
+        options = options if tokenize else {}
+        if options.get("truncation") is None and self.config.truncation_length is None:
+            options = {**options, "truncation": False}  # Here `max_length` alone truncates nothing.
+        plan = self.plan("apply_chat_template", False, options)
+        messages = list(messages) if isinstance(messages, Iterator) else messages
+        is_chatml = {"<|im_start|>", "<|im_end|>"} <= self.runner.vocabulary.added_ids.keys()
+        chat = yield from aside(
+            partial(prepare, self.config, messages, is_chatml=is_chatml, **arguments),
+            partial(is_intricate, [messages, *arguments.values()]),
+        )
+        is_foreign = chat.template is not CHATML and chat.template not in self.config.chat_templates.values()
+        submit = partial(Submission, may_be_slow=is_foreign, first_use=(chat.template, tokenize))
+        if not tokenize:
+            texts: list[str] = []
+            yield submit(PromptRequest(chat, plan.mode, False), texts.append)
+            return (texts if chat.batched else texts[0]), 0
+        assembler = Assembler(
+            plan if return_dict else plan._replace(fields=("input_ids",)), self.runner.encoder.to_list
+        )
+        yield submit(PromptRequest(chat, plan.mode, True), assembler.add)
+        fields = yield from assembler.finish(batched=chat.batched)
+        if not return_dict:
+            return fields["input_ids"], assembler.tokens
+        spell = partial(assembler.look_up, self.runner.vocabulary.known_token)
+        return BatchEncoding(fields, assembler.rows, spell), assembler.tokens
+
+    def _run(self, submission: Submission) -> None:
+        for part in submission.request.run(self.runner):
+            for _ in submission.take(part) or ():
+                pass
+
+    def _short_way(self, affixes: tuple[list[int], list[int]] | None) -> Callable[[str], list[int]] | None:
+        config, encode = self.config, self.runner.encoder.encode_to_list
+        if affixes is None or config.padding or config.truncation_length or config.split_special_tokens:
+            return None
+        before, after = affixes
+
+        def encode_framed(text: str) -> list[int]:
+            ids = encode(text)
+            if before:
+                ids[:0] = before
+            ids += after
+            return ids
+
+        return encode_framed if before or after else encode
+
+
+def input_names(tables: Tables, config: Config) -> tuple[str, ...]:
+    """Name the fields that calling a tokenizer gives without being asked."""
+    if config.model_input_names is not None:
+        return config.model_input_names
+    # BERT reads a pair wrongly without type ids, and other models refuse them even where the template has them.
+    if isinstance(tables.outline.model, WordPiece) and tables.outline.framing.pair[-1].type_id:
+        return "input_ids", "token_type_ids", "attention_mask"
+    return "input_ids", "attention_mask"
+
+
+def _plan(runner: Runner, config: Config, method: str, add_special_tokens: bool, options: Any) -> Plan:
+    check_names(options, method)
+    template = runner.tables.outline.framing
+    return resolve(
+        config,
+        template if add_special_tokens else framing.without_special_tokens(template),
+        options,
+        runner.vocabulary.id_of(config.special_tokens.get("pad_token")),
+        input_names(runner.tables, config) if "return_attention_mask" in OPTIONS[method] else (),
+    )
+
+
+def _plan_to_keep(runner: Runner, config: Config, method: str, add_special_tokens: bool, /, **options: Any) -> Plan:
+    if not _IMMUTABLE.issuperset(map(type, options.values())):
+        raise TypeError
+    return _plan(runner, config, method, add_special_tokens, options)

@@ -1,0 +1,242 @@
+"""`AsyncTokenizer`, the awaitable twin of `Tokenizer`. It holds signatures and docstrings, and no rule of its own.
+
+Each method takes the call from the tokenizer's pipeline and gives it to the scheduler. It never calls a method of
+`Tokenizer`, so a subclass that overrides one gets the same ids from the pool for text of any length.
+"""
+
+import os
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, Literal, Self, SupportsIndex, Unpack, overload
+
+import anyio
+
+from streamtok.arguments import check_choice, check_count
+from streamtok.cpus import usable_cpus
+from streamtok.decode.options import Errors, TokenIds
+from streamtok.inputs import BatchEncoding
+from streamtok.inputs.options import InputOptions, RowOptions, TensorType, TextOptions
+from streamtok.pipeline import Pipeline, Runner
+from streamtok.pool.decoding import decode_rows
+from streamtok.pool.each import ReadAhead
+from streamtok.pool.queues import Admission
+from streamtok.pool.scheduler import Scheduler
+from streamtok.pool.stats import PoolStats
+from streamtok.pool.supervisor import NotOpenError
+from streamtok.tokenizer import Tokenizer, pipeline_of
+
+_MOST_DEFAULT_WORKERS = 8  # One event loop cannot keep more of them busy.
+
+
+class AsyncTokenizer:
+    """Tokenizes without stalling the event loop, on asyncio or trio: `async with AsyncTokenizer(tok) as pool`.
+
+    Short input is done in place and long input in worker processes. Results, options and errors are those of
+    `Tokenizer`. Every call is a checkpoint; one that is cancelled leaves the queue, and disturbs no other.
+
+    - `tokenizer_or_source`: a `Tokenizer`, or what `Tokenizer.from_pretrained` takes, to be loaded in a thread.
+    - `workers`: by default one for each CPU that the process may use, up to 8.
+    - `max_pending`, `max_pending_chars`: bounds on the queue. Past them callers wait in order, or with
+      `on_overload="raise"` get `OverloadedError`.
+    - `max_input_chars`: a longer text, pair or chat gets `InputTooLongError`.
+    - `worker_timeout`: a worker that gives no answer in so many seconds, and as many again for each million characters
+      that it was given, is replaced.
+    """
+
+    def __init__(
+        self,
+        tokenizer_or_source: Tokenizer | str | os.PathLike[str],
+        *,
+        workers: int | None = None,
+        max_pending: int = 1024,
+        max_pending_chars: int = 2**27,
+        max_input_chars: int = 2**26,
+        on_overload: Literal["wait", "raise"] = "wait",
+        worker_timeout: float = 10.0,
+    ) -> None:
+        if not isinstance(tokenizer_or_source, Tokenizer | str | os.PathLike):
+            raise TypeError(f"give a streamtok Tokenizer, a hub id or a path, not {type(tokenizer_or_source).__name__}")
+        if not isinstance(worker_timeout, int | float):
+            raise TypeError(f"worker_timeout must be a number of seconds, not {type(worker_timeout).__name__}")
+        if not worker_timeout > 0:
+            raise ValueError(f"worker_timeout must be above 0, not {worker_timeout}")
+
+        self._source = tokenizer_or_source
+        self._scheduler = Scheduler(
+            min(usable_cpus(), _MOST_DEFAULT_WORKERS) if workers is None else check_count("workers", workers, 1),
+            check_count("max_input_chars", max_input_chars, 1),
+            Admission(
+                check_count("max_pending", max_pending, 1),
+                check_count("max_pending_chars", max_pending_chars, 1),
+                wait=check_choice("on_overload", on_overload, ("wait", "raise")) == "wait",
+            ),
+            worker_timeout,
+        )
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """The synchronous tokenizer, for streams and look-ups. Defaults assigned to it apply to the pool at once."""
+        if not isinstance(self._source, Tokenizer):
+            raise NotOpenError("the tokenizer is loaded when the pool opens; use it inside `async with`")
+        return self._source
+
+    async def __aenter__(self) -> Self:
+        """Load the tokenizer if need be, and start the workers. If cancelled, it leaves none behind."""
+        await self._scheduler.open(self._load)
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Let the requests already made finish, and end the workers. On an error or a cancellation, end them now."""
+        await self._scheduler.close(drain=kind is None)
+
+    def stats(self) -> PoolStats:
+        """The load and the health of the pool, now."""
+        return self._scheduler.stats()
+
+    @overload
+    async def encode(
+        self, text: str, text_pair: str | None = None, *, add_special_tokens: bool = True, **options: Unpack[RowOptions]
+    ) -> list[int]: ...
+    @overload
+    async def encode(
+        self,
+        text: str,
+        text_pair: str | None = None,
+        *,
+        add_special_tokens: bool = True,
+        return_tensors: TensorType | None,
+        **options: Unpack[RowOptions],
+    ) -> Any: ...
+    async def encode(
+        self, text: str, text_pair: str | None = None, *, add_special_tokens: bool = True, **options: Any
+    ) -> Any:
+        """As `Tokenizer.encode`. A long text is shared among the workers; cancelling stops them."""
+        pipeline = self._pipeline()
+        is_plain = type(text) is str and text_pair is None and not options
+        if is_plain and (short_way := pipeline.short_ways[1 if add_special_tokens else 0]):  # noqa: SIM102
+            if (ids := await self._scheduler.try_in_place(short_way, text)) is not None:
+                return ids
+        return await self._scheduler.call(pipeline.encode(text, text_pair, add_special_tokens, options))
+
+    async def encode_batch(
+        self,
+        texts: Iterable[str | tuple[str, str]],
+        text_pairs: Iterable[str] | None = None,
+        *,
+        add_special_tokens: bool = True,
+        **options: Unpack[RowOptions],
+    ) -> list[list[int]]:
+        """As `Tokenizer.encode_batch`. The batch is one request, shared among the workers; cancelling stops them."""
+        return await self._scheduler.call(self._pipeline().encode_batch(texts, text_pairs, add_special_tokens, options))
+
+    async def encode_each(
+        self,
+        texts: Iterable[str] | AsyncIterable[str],
+        *,
+        add_special_tokens: bool = True,
+        **options: Unpack[RowOptions],
+    ) -> AsyncGenerator[list[int], None]:
+        """Yield `encode` of each text in order, reading only a bounded way ahead.
+
+        An error comes after the results of the texts before it. Cancelling, or `aclose()`, stops the reading.
+        """
+        plan = self._pipeline().plan("encode_each", add_special_tokens, options)
+        with closing(ReadAhead(texts, plan, self._scheduler.workers, self._scheduler.max_input_chars)) as source:
+            while batch := await source.take():
+                for count, ids in enumerate(
+                    await self._scheduler.call(self._pipeline().rows(batch, plan, apart=True)), 1
+                ):
+                    yield ids
+                    if count % 64 == 0:  # The consumer need never wait.
+                        await anyio.lowlevel.checkpoint()
+
+    async def __call__(
+        self,
+        text: str | Iterable[str] | Iterable[Sequence[str]],
+        text_pair: str | Iterable[str] | Iterable[Sequence[str]] | None = None,
+        *,
+        add_special_tokens: bool = True,
+        **options: Unpack[InputOptions],
+    ) -> BatchEncoding:
+        """As calling a `Tokenizer`: a model's inputs. Cancelling stops the workers."""
+        return await self._scheduler.call(self._pipeline().inputs(text, text_pair, add_special_tokens, options))
+
+    async def count_tokens(
+        self, text: str, *, add_special_tokens: bool = True, limit: int | None = None, **options: Unpack[TextOptions]
+    ) -> int:
+        """As `Tokenizer.count_tokens`. With `limit`, only the start of a long text is sent; cancelling stops it."""
+        return await self._scheduler.call(self._pipeline().count_tokens(text, add_special_tokens, limit, options))
+
+    async def decode(
+        self,
+        ids: TokenIds | SupportsIndex,
+        *,
+        skip_special_tokens: bool = False,
+        errors: Errors = "replace",
+        clean_up_tokenization_spaces: bool = False,
+    ) -> str:
+        """As `Tokenizer.decode`. Many ids are decoded in slices, and can be cancelled between any two."""
+        return (await self._decode([ids], skip_special_tokens, errors, clean_up_tokenization_spaces))[0]
+
+    async def batch_decode(
+        self,
+        sequences: Iterable[TokenIds | SupportsIndex],
+        *,
+        skip_special_tokens: bool = False,
+        errors: Errors = "replace",
+        clean_up_tokenization_spaces: bool = False,
+    ) -> list[str]:
+        """As `Tokenizer.batch_decode`, in slices; it can be cancelled between any two."""
+        return await self._decode(sequences, skip_special_tokens, errors, clean_up_tokenization_spaces)
+
+    async def apply_chat_template(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Iterable[Any] | None = None,
+        documents: Iterable[Any] | None = None,
+        add_generation_prompt: bool = False,
+        continue_final_message: bool | str = False,
+        tokenize: bool = True,
+        chat_template: str | None = None,
+        token_budget: int | None = None,
+        allow_control_tokens: bool = False,
+        padding: bool | str | None = None,
+        truncation: bool | str | None = None,
+        max_length: int | None = None,
+        return_tensors: TensorType | None = None,
+        return_dict: bool = False,
+        tokenizer_kwargs: Mapping[str, Any] | None = None,
+        **variables: Any,
+    ) -> Any:
+        """As `Tokenizer.apply_chat_template`. A long chat is rendered in a worker; cancelling stops it."""
+        options = {"padding": padding, "truncation": truncation, "max_length": max_length}
+        steps = self._pipeline().apply_chat_template(
+            messages,
+            tokenize,
+            return_dict,
+            {**options, "return_tensors": return_tensors, **(tokenizer_kwargs or {})},
+            tools=tools,
+            documents=documents,
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            chat_template=chat_template,
+            token_budget=token_budget,
+            allow_control_tokens=allow_control_tokens,
+            variables=variables,
+        )
+        return await self._scheduler.call(steps)
+
+    def _pipeline(self) -> Pipeline:
+        self._scheduler.check_open()
+        return pipeline_of(self.tokenizer)
+
+    async def _load(self) -> Runner:
+        if not isinstance(self._source, Tokenizer):
+            load = Tokenizer.from_pretrained
+            self._source = await anyio.to_thread.run_sync(load, self._source, abandon_on_cancel=True)
+        return pipeline_of(self._source).runner
+
+    async def _decode(self, rows: Iterable[Any], skip: bool, errors: Errors, clean_up: bool) -> list[str]:
+        decoder = self._pipeline().runner.decoder
+        return await self._scheduler.in_slices(decode_rows(decoder, rows, skip, errors, clean_up))

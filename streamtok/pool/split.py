@@ -1,0 +1,215 @@
+"""Measures a request, and divides it into jobs that each keep a worker busy for a few milliseconds.
+
+Short samples and conversations travel in groups. A long text travels in spans between safe cuts, and if only its first
+or last tokens matter, only spans from that end are sent. A request of any other kind goes to one worker whole.
+Every cost is in characters.
+"""
+
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from streamtok.encode.encoder import Encoder
+from streamtok.errors import InputTooLongError
+from streamtok.inputs.options import Plan
+from streamtok.inputs.samples import Encoded, Sample, Text, texts_of
+from streamtok.pipeline import CountRequest, EncodeRequest, PromptRequest, Request, SpanRequest
+from streamtok.pool.pacing import paced
+from streamtok.pool.protocol import Excerpt
+from streamtok.pool.queues import JOB_SIZE
+from streamtok.slicing import Sliced, aside, is_intricate
+
+TEXT_COST = 128  # What a text or a word costs beside its characters.
+_VALUE_COST = 32  # The same for each value in a chat.
+_TRACE_COST = 8  # How many times as much a character costs with offsets.
+_SLICE = 256
+_CUT_WINDOW = 96  # Characters searched for a cut between two pauses.
+_SHORTEST_SPAN = 2**10
+_CHARS_PER_TOKEN = 5  # A first guess, a little above English.
+
+Take = Callable[[Any], Sliced[None] | None]
+
+
+class Jobs(Protocol):
+    """Where the jobs of one request go."""
+
+    async def add(self, request: Request, cost: int, take: Take, *, intricate: bool = False) -> None:
+        """Submit a job, and take earlier replies until there is room for another."""
+
+    def then(self, work: Callable[[], Sliced[None]]) -> None:
+        """Have some work done once the replies to all the jobs so far have been taken."""
+
+    async def drain(self) -> None:
+        """Take all the replies."""
+
+
+class Division(NamedTuple):
+    """A request's size, and the function that sends its jobs."""
+
+    chars: int
+    cost: int
+    send: Callable[[Jobs, Encoder, Take], Awaitable[None]]
+
+
+def divide(request: Any, limit: int) -> Sliced[Division]:
+    """Measure a request. An input in it that has more than `limit` characters is refused."""
+    if type(request) is EncodeRequest:
+        chars, groups = yield from _group_samples(request.samples, request.plan, limit)
+        return Division(chars, sum([cost for _, cost in groups]), partial(_send_samples, request, groups))
+    if type(request) is CountRequest:
+        chars = check_length(len(request.text), limit)
+        return Division(chars, chars + TEXT_COST, partial(_send_count, request))
+    intricate = is_intricate(request)
+    chars, parts = yield from aside(partial(_divide_data, request, limit), lambda: intricate)
+
+    async def send(jobs: Jobs, _: Encoder, take: Take) -> None:
+        for part, cost in parts:
+            await jobs.add(part, cost, take, intricate=intricate)
+
+    return Division(chars, sum([cost for _, cost in parts]), send)
+
+
+def check_length(chars: int, limit: int) -> int:
+    """Refuse one input that is over `max_input_chars`."""
+    if chars > limit:
+        raise InputTooLongError(
+            f"the input has {chars:,} characters, and max_input_chars is {limit:,}; shorten it or raise that limit"
+        )
+    return chars
+
+
+def measure(value: object) -> tuple[int, int]:
+    """Return the characters in plain data, and its cost."""
+    chars = count = 0
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        count += 1
+        if isinstance(item, str):
+            chars += len(item)
+        elif isinstance(item, dict):
+            pending += item.values()
+            chars += sum([len(key) for key in item if isinstance(key, str) and len(key) > _VALUE_COST])
+        elif isinstance(item, list | tuple):
+            pending += item
+    return chars, chars + _VALUE_COST * count
+
+
+def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int]]]:
+    if type(request) is not PromptRequest:
+        chars, cost = measure(request)
+        return check_length(chars, limit), [(request, cost)]
+    chat = request.chat
+    groups: list[tuple[slice, int]] = []
+    shared_chars, shared_cost = measure(chat.variables)
+    total = shared_chars
+    for index, (chars, cost) in enumerate(map(measure, chat.conversations)):
+        total += check_length(shared_chars + chars, limit) - shared_chars
+        _join(groups, index, shared_cost + cost)
+    return total, [(request._replace(chat=chat._replace(conversations=chat.conversations[at])), n) for at, n in groups]
+
+
+def _join(groups: list[tuple[slice, int]], index: int, cost: int) -> None:
+    """Add the next item to the last group if that stays within one job, and else make a group of it."""
+    if groups and groups[-1][1] + cost <= JOB_SIZE:
+        groups[-1] = slice(groups[-1][0].start, index + 1), groups[-1][1] + cost
+    else:
+        groups.append((slice(index, index + 1), cost))
+
+
+def _group_samples(samples: Sequence[Sample], plan: Plan, limit: int) -> Sliced[tuple[int, list[tuple[slice, int]]]]:
+    groups: list[tuple[slice, int]] = []
+    total, char_cost = 0, _TRACE_COST if plan.is_traced else 1
+    for index, sample in enumerate(samples):
+        texts: Sequence[Any] = texts_of(sample)
+        texts = [word for words in texts for word in words] if plan.split_into_words else texts
+        total += (chars := check_length(sum(map(len, texts)), limit))
+        _join(groups, index, chars * char_cost + TEXT_COST * max(len(texts), 1))
+        if index % _SLICE == _SLICE - 1 or len(texts) > _SLICE:
+            yield
+    return total, groups
+
+
+async def _send_samples(
+    request: EncodeRequest, groups: Iterable[tuple[slice, int]], jobs: Jobs, encoder: Encoder, take: Take
+) -> None:
+    plan = request.plan
+    for group, cost in groups:
+        if cost <= JOB_SIZE:
+            await jobs.add(request._replace(samples=request.samples[group]), cost, take)
+            continue
+        texts = texts_of(request.samples[group.start])
+        enough = plan.enough(len(texts))
+        spans = [await _send_text(text, plan, enough, jobs, encoder) for text in texts]
+        while enough and plan.is_tied([sum([len(span.ids) for span in text]) for text in spans], enough):
+            enough *= 4
+            spans = [await _send_text(text, plan, enough, jobs, encoder) for text in texts]
+        jobs.then(partial(_take_joined, spans, take))
+
+
+async def _send_text(text: Text, plan: Plan, enough: int | None, jobs: Jobs, encoder: Encoder) -> list[Encoded]:
+    """Send a long text. The list that is returned fills with its parts, in the order of the text."""
+    parts: list[Encoded] = []
+    if isinstance(text, str):
+        take = partial(parts.insert, 0) if enough and plan.keeps_end else parts.append
+        await _send_spans(text, plan, enough, jobs, encoder, take)
+        return parts
+    plan = plan._replace(truncation=None, split_into_words=False)
+    for group, cost in (await paced(_group_samples(text, plan, sys.maxsize)))[1]:
+        await jobs.add(EncodeRequest(list(text[group]), plan), cost, parts.append)
+    await jobs.drain()
+    return parts
+
+
+async def _send_count(request: CountRequest, jobs: Jobs, encoder: Encoder, take: Take) -> None:
+    enough = None if request.limit is None else request.limit + 1
+    await _send_spans(request.text, Plan(request.mode), enough, jobs, encoder, lambda span: take(len(span.ids)))
+
+
+async def _send_spans(text: str, plan: Plan, enough: int | None, jobs: Jobs, encoder: Encoder, take: Take) -> None:
+    """Send spans from the end that is kept: all of them, or in rounds until the replies hold `enough` tokens."""
+    char_cost, from_end = _TRACE_COST if plan.is_traced else 1, enough is not None and plan.keeps_end
+    done = tokens = 0
+
+    def count(span: Encoded) -> Sliced[None] | None:
+        nonlocal tokens
+        tokens += len(span.ids)
+        return take(span)
+
+    while done < len(text) and (enough is None or tokens < enough):
+        goal = len(text)
+        if enough is not None:
+            # A run of spaces has far more characters a token, but what follows may not: at most double each round.
+            guess = (enough - tokens) * max(_CHARS_PER_TOKEN, done // max(tokens, 1))
+            goal = min(goal, done + max(_SHORTEST_SPAN, min(guess, max(done, enough * _CHARS_PER_TOKEN))))
+        while done < goal:
+            cut = await paced(_find_cut(text, min(goal, done + JOB_SIZE // char_cost), from_end, plan, encoder))
+            start, stop = (cut or 0, len(text) - done) if from_end else (done, cut or len(text))
+            span: Any = Excerpt(text, start, stop)
+            await jobs.add(SpanRequest(span, start, plan), (stop - start) * char_cost, count)
+            done += stop - start
+        if enough is not None:
+            await jobs.drain()
+
+
+def _find_cut(text: str, goal: int, from_end: bool, plan: Plan, encoder: Encoder) -> Sliced[int | None]:
+    """Find a safe cut that is at least `goal` characters from one end."""
+    stride, cut = _CUT_WINDOW, None
+    while cut is None and goal < len(text):
+        at = max(len(text) - goal - _CUT_WINDOW, 0) if from_end else goal
+        cut = encoder.find_cut(text, at, at + _CUT_WINDOW, plan.mode)
+        goal, stride = goal + stride, min(2 * stride, JOB_SIZE)
+        yield
+    return cut
+
+
+def _take_joined(texts: list[list[Encoded]], take: Take) -> Sliced[None]:
+    """Make one sample of the parts of its texts, and let go of each part once it is copied."""
+    sample = Encoded(bytes([len(texts)]))
+    for parts in texts:
+        parts.reverse()
+        while parts:
+            yield from sample.extend(parts.pop())
+        sample.end_text()
+    yield from take(sample) or ()

@@ -1,0 +1,752 @@
+"""`Tokenizer`, the public class. It holds signatures, docstrings and defaults, and hands each call's work on.
+
+A call that the pool also offers is written in `pipeline`. The others go straight to the encoder or the decoder.
+"""
+
+import copy
+import operator
+from array import array
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, Unpack, overload
+
+from streamtok.arguments import check_choice, check_count
+from streamtok.decode import iterators
+from streamtok.decode._stream import StreamDecoder, open_stream
+from streamtok.decode.chains import clean_up_spaces
+from streamtok.decode.deltas import Delta, DeltaDecoder
+from streamtok.decode.options import DeltaOptions, Errors, StreamOptions, TokenIds, check_options
+from streamtok.encode import budgets
+from streamtok.encode.models.merges import with_listed_merges
+from streamtok.errors import LoadError
+from streamtok.formats.settings.options import HUB, ROLES, checked
+from streamtok.formats.sources import StrPath, blame, gather, locate
+from streamtok.inputs import BatchEncoding, samples
+from streamtok.inputs.buffers import fill, writable_ids
+from streamtok.inputs.framing import Row, frame
+from streamtok.inputs.options import (
+    SIDES,
+    InputOptions,
+    RowOptions,
+    TensorType,
+    TextOptions,
+    count_special,
+)
+from streamtok.inputs.samples import check_text
+from streamtok.loading import load_packed, load_source
+from streamtok.pipeline import Pipeline, Runner, input_names
+from streamtok.spec import BPE, BertNormalizer, BertSplit, Config, Lowercase, Side, StripAccents, Unigram, WordPiece
+from streamtok.tables import Tables
+from streamtok.tables.packing import pack, unpack
+
+if TYPE_CHECKING:
+    from streamtok.editor import VocabularyEditor
+
+_BUILTIN = Path(__file__).parent / "data" / "builtin"
+_PICKLE_FORMAT = 1
+_NO_LIMIT = int(1e30)  # What `transformers` reports for a model without a limit.
+_HIGHEST_LIMIT = 2**63 - 1
+
+
+class _Role:
+    """The token that plays a role, such as `eos_token`; `None` if there is none. Assign any token of the vocabulary."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._role = name
+
+    @overload
+    def __get__(self, tok: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, tok: "Tokenizer", owner: type) -> str | None: ...
+    def __get__(self, tok: "Tokenizer | None", owner: type) -> Self | str | None:
+        return self if tok is None else tok._config.special_tokens.get(self._role)
+
+    def __set__(self, tok: "Tokenizer", token: str | None) -> None:
+        tok._assign(self._role, token)
+
+
+class _RoleId:
+    """The id of the token that plays a role, such as `eos_token_id`; `None` if there is none. It can be assigned."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._role = name.removesuffix("_id")
+
+    @overload
+    def __get__(self, tok: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, tok: "Tokenizer", owner: type) -> int | None: ...
+    def __get__(self, tok: "Tokenizer | None", owner: type) -> Self | int | None:
+        return self if tok is None else tok._vocabulary.id_of(tok._config.special_tokens.get(self._role))
+
+    def __set__(self, tok: "Tokenizer", token_id: int | None) -> None:
+        tok._assign(self._role, None if token_id is None else tok._vocabulary.known_token(token_id))
+
+
+class Tokenizer:
+    """Turns text into a model's ids, and ids into text, whole or as they are generated.
+
+    Load one with `from_pretrained`, `from_file` or `builtin`. A call's options never change the tokenizer, so threads
+    and tasks share one freely. Options that `transformers` has mean what they mean there. Tokens are spelled as in
+    `tokenizer.json`: `Ġthe`, `▁the`, `##ing`.
+    """
+
+    def __init__(self, tables: Tables, config: Config | None = None) -> None:
+        if not isinstance(tables, Tables):
+            raise TypeError("load a tokenizer with Tokenizer.from_pretrained(), .from_file() or .builtin()")
+        runner = Runner(tables)
+        self._tables, self._vocabulary = tables, runner.vocabulary
+        self._encoder, self._decoder = runner.encoder, runner.decoder
+        self._pipeline = Pipeline(runner, config or tables.outline.config)
+
+    # Loading, saving and copying
+
+    @classmethod
+    def from_pretrained(
+        cls, source: StrPath, *, subfolder: str | None = None, gguf_file: str | None = None, **options: Any
+    ) -> Self:
+        """Load from a hub id, a folder or a file. A local path never touches the network, and no remote code is run.
+
+        `revision`, `token`, `cache_dir`, `force_download` and `local_files_only` go to `huggingface_hub`.
+        The other options are those of `from_file`.
+        """
+        hub = {name: options.pop(name) for name in HUB if name in options}
+        checked({name: value for name, value in options.items() if name != "merges_file"})  # before any download
+        return cls.from_file(locate(source, subfolder=subfolder or "", gguf_file=gguf_file, hub=hub), **options)
+
+    @classmethod
+    def from_file(
+        cls, file: StrPath | IO[bytes], *, merges_file: StrPath | IO[bytes] | None = None, **options: Any
+    ) -> Self:
+        """Load from a path or an open binary file in any format; what cannot be tokenized exactly is a `LoadError`.
+
+        A path with a standard name, such as `vocab.txt`, is read with the settings that lie beside it. Options
+        override those settings and have their names: `pad_token`, `padding_side`, `do_lower_case` and so on.
+        A rank file that is not known takes `pattern` and `special_tokens`.
+        """
+        shaping = checked(options)
+        source = gather(file, merges_file)
+        tables = load_source(source, shaping)
+        with blame(source.main.name):
+            return cls(tables)
+
+    @classmethod
+    def builtin(cls) -> Self:
+        """A small byte-level BPE tokenizer with the ChatML tokens and template, for offline demos and tests."""
+        return cls.from_file(_BUILTIN / "tokenizer.json")
+
+    def save_pretrained(self, folder: StrPath) -> tuple[str, ...]:
+        """Write `tokenizer.json` and its config, for this library, `tokenizers` and `transformers`; return the paths.
+
+        Each file appears whole or not at all, and files of an earlier tokenizer that would contradict them go.
+        """
+        from streamtok.formats.save import save
+
+        # The saved class is a generic one, for which `transformers` would not know that BERT needs type ids.
+        config = replace(self._config, model_input_names=tuple(self.model_input_names))
+        return save(replace(with_listed_merges(self._tables.spec()), config=config), Path(folder))
+
+    # A pickle holds the packed spec and nothing compiled, so that every later release can open it.
+
+    def __getstate__(self) -> tuple[int, bytes, bytes, bytes]:
+        return _PICKLE_FORMAT, bytes(self._tables["outline"]), bytes(self._tables["model"]), pack(self._config)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if state[0] != _PICKLE_FORMAT:
+            raise LoadError(f"this tokenizer was pickled by a later streamtok, in format {state[0]}; upgrade streamtok")
+        _, outline, model, config = state
+        type(self).__init__(self, load_packed(outline, model), unpack(config))
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return copy.copy(self)
+
+    def edit(self) -> "VocabularyEditor":
+        """An editor that builds new tokenizers from this one, which never changes. For BPE and WordPiece."""
+        from streamtok.editor import VocabularyEditor
+
+        return VocabularyEditor(self)
+
+    # Encoding
+
+    @overload
+    def encode(
+        self, text: str, text_pair: str | None = None, *, add_special_tokens: bool = True, **options: Unpack[RowOptions]
+    ) -> list[int]: ...
+    @overload
+    def encode(
+        self,
+        text: str,
+        text_pair: str | None = None,
+        *,
+        add_special_tokens: bool = True,
+        return_tensors: TensorType | None,
+        **options: Unpack[RowOptions],
+    ) -> Any: ...
+    def encode(
+        self, text: str, text_pair: str | None = None, *, add_special_tokens: bool = True, **options: Any
+    ) -> Any:
+        """The ids of a text or a pair; with `return_tensors`, as a tensor of one row.
+
+        Options: `split_special_tokens`, `normalize`, `pre_tokenize`, `truncation`, `truncation_side`, `max_length`,
+        `padding`, `padding_side` and `pad_to_multiple_of`.
+        """
+        pipeline = self._pipeline
+        is_plain = type(text) is str and text_pair is None and not options
+        if is_plain and (short_way := pipeline.short_ways[1 if add_special_tokens else 0]):
+            return short_way(text)
+        return pipeline.call(pipeline.encode(text, text_pair, add_special_tokens, options))
+
+    def encode_batch(
+        self,
+        texts: Iterable[str | tuple[str, str]],
+        text_pairs: Iterable[str] | None = None,
+        *,
+        add_special_tokens: bool = True,
+        **options: Unpack[RowOptions],
+    ) -> list[list[int]]:
+        """The ids of each text or pair, with the options of `encode`. `padding=True` pads to the longest."""
+        return self._pipeline.call(self._pipeline.encode_batch(texts, text_pairs, add_special_tokens, options))
+
+    @overload
+    def encode_to_array(
+        self,
+        text: str,
+        text_pair: str | None = None,
+        *,
+        out: None = None,
+        add_special_tokens: bool = True,
+        **options: Unpack[RowOptions],
+    ) -> "array[int]": ...
+    @overload
+    def encode_to_array(
+        self,
+        text: str,
+        text_pair: str | None = None,
+        *,
+        out: object,
+        add_special_tokens: bool = True,
+        **options: Unpack[RowOptions],
+    ) -> memoryview: ...
+    def encode_to_array(
+        self,
+        text: str,
+        text_pair: str | None = None,
+        *,
+        out: object = None,
+        add_special_tokens: bool = True,
+        **options: Unpack[RowOptions],
+    ) -> "array[int] | memoryview":
+        """As `encode`, but as an `array("I")` of uint32, without making a Python int for each id.
+
+        With `out`, a writable buffer of 32-bit integers, the ids go to its start, and a view of them is returned.
+        If they do not fit, that is a `ValueError` and `out` is untouched.
+        """
+        plan = self._pipeline.plan("encode_to_array", add_special_tokens, options)
+        target = None if out is None else writable_ids(out)
+        ids, _ = self._pipeline.call(self._pipeline.arrays([samples.one_sample(text, text_pair, plan)], plan))
+        return ids if target is None else fill(target, ids)
+
+    def encode_chunks(
+        self, chunks: Iterable[str], *, add_special_tokens: bool = True, **options: Unpack[TextOptions]
+    ) -> Iterator[list[int]]:
+        """Encode a text that comes in chunks, such as an open file, in bounded memory.
+
+        Joined, the lists are the ids of the whole text, wherever the chunks end. Nothing is truncated or padded.
+        """
+        mode = self._pipeline.mode("encode_chunks", options)
+        affixes = self._pipeline.affixes if add_special_tokens else ([], [])
+        if affixes is None:
+            raise ValueError("this tokenizer's template does not hold the text once; pass add_special_tokens=False")
+        parts = budgets.encode_chunks(self._encoder, (check_text(chunk, "a chunk") for chunk in chunks), mode)
+        return filter(None, chain([list(affixes[0])], map(self._encoder.to_list, parts), [list(affixes[1])]))
+
+    def tokenize(
+        self,
+        text: str,
+        text_pair: str | None = None,
+        *,
+        add_special_tokens: bool = False,
+        **options: Unpack[RowOptions],
+    ) -> list[str]:
+        """The tokens of a text, as the vocabulary spells them."""
+        plan = self._pipeline.plan("tokenize", add_special_tokens, options)
+        return self._pipeline.spell([samples.one_sample(text, text_pair, plan)], plan)[0]
+
+    def __call__(
+        self,
+        text: str | Iterable[str] | Iterable[Sequence[str]],
+        text_pair: str | Iterable[str] | Iterable[Sequence[str]] | None = None,
+        *,
+        add_special_tokens: bool = True,
+        **options: Unpack[InputOptions],
+    ) -> BatchEncoding:
+        """A model's inputs for a text, a pair, or a batch of either.
+
+        Options: those of `encode`, and `stride`, `is_split_into_words`, `return_tensors`, `return_attention_mask`,
+        `return_token_type_ids`, `return_special_tokens_mask`, `return_offsets_mapping`, `return_overflowing_tokens`
+        and `return_length`.
+        """
+        return self._pipeline.call(self._pipeline.inputs(text, text_pair, add_special_tokens, options))
+
+    def count_tokens(
+        self, text: str, *, add_special_tokens: bool = True, limit: int | None = None, **options: Unpack[TextOptions]
+    ) -> int:
+        """The number of tokens, before any truncation or padding. Past `limit` it stops and returns `limit + 1`."""
+        return self._pipeline.call(self._pipeline.count_tokens(text, add_special_tokens, limit, options))
+
+    def index_by_token_count(
+        self, text: str, max_tokens: int, *, from_end: bool = False, **options: Unpack[TextOptions]
+    ) -> tuple[int, int]:
+        """`(index, count)`: `text[:index]`, or with `from_end` `text[index:]`, has `count <= max_tokens` tokens.
+
+        The index is a token boundary of the whole text, and is never inside a character. No special tokens count.
+        """
+        mode = self._pipeline.mode("index_by_token_count", options)
+        max_tokens = check_count("max_tokens", max_tokens)
+        return budgets.index_by_token_count(self._encoder, check_text(text), max_tokens, mode, from_end)
+
+    def normalize(self, text: str) -> str:
+        """The text after the normalizer."""
+        return self._encoder.normalize(check_text(text))
+
+    def pre_tokenize(self, text: str) -> list[tuple[str, tuple[int, int]]]:
+        """The pieces that the pre-tokenizer makes of a text, each with its offsets."""
+        return self._encoder.pre_tokenize(check_text(text))
+
+    # Chat
+
+    def apply_chat_template(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Iterable[Any] | None = None,
+        documents: Iterable[Any] | None = None,
+        add_generation_prompt: bool = False,
+        continue_final_message: bool | str = False,
+        tokenize: bool = True,
+        chat_template: str | None = None,
+        token_budget: int | None = None,
+        allow_control_tokens: bool = False,
+        padding: bool | str | None = None,
+        truncation: bool | str | None = None,
+        max_length: int | None = None,
+        return_tensors: TensorType | None = None,
+        return_dict: bool = False,
+        tokenizer_kwargs: Mapping[str, Any] | None = None,
+        **variables: Any,
+    ) -> Any:
+        """The ids of a conversation, or of each in a list of them, as the model's chat template lays it out.
+
+        Control tokens in messages, tools and documents are encoded as ordinary text, unless `allow_control_tokens`.
+        `tokenize=False` gives the text, which cannot carry that guard. `token_budget` drops the oldest turns until
+        the prompt fits, or raises `InputTooLongError`. Other keywords are the template's variables.
+        """
+        options = {"padding": padding, "truncation": truncation, "max_length": max_length}
+        steps = self._pipeline.apply_chat_template(
+            messages,
+            tokenize,
+            return_dict,
+            {**options, "return_tensors": return_tensors, **(tokenizer_kwargs or {})},
+            tools=tools,
+            documents=documents,
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            chat_template=chat_template,
+            token_budget=token_budget,
+            allow_control_tokens=allow_control_tokens,
+            variables=variables,
+        )
+        return self._pipeline.call(steps)
+
+    # Decoding
+
+    def decode(
+        self,
+        ids: TokenIds | SupportsIndex,
+        *,
+        skip_special_tokens: bool = False,
+        errors: Errors = "replace",
+        clean_up_tokenization_spaces: bool = False,
+    ) -> str:
+        """The text of a list, array or CPU tensor of ids.
+
+        `errors` covers bytes that are not UTF-8 and ids that are not in the vocabulary: `"replace"` gives U+FFFD,
+        `"ignore"` nothing, and `"strict"` a `DecodeError`. `clean_up_tokenization_spaces` drops the spaces before
+        punctuation and English contractions, which damages code.
+        """
+        text = self._decoder.table.decode(ids, skip_special_tokens, errors)
+        return clean_up_spaces(text) if clean_up_tokenization_spaces else text
+
+    def batch_decode(
+        self,
+        sequences: Iterable[TokenIds | SupportsIndex],
+        *,
+        skip_special_tokens: bool = False,
+        errors: Errors = "replace",
+        clean_up_tokenization_spaces: bool = False,
+    ) -> list[str]:
+        """`decode` for each row of a batch."""
+        texts = [self._decoder.table.decode(ids, skip_special_tokens, errors) for ids in sequences]
+        return list(map(clean_up_spaces, texts)) if clean_up_tokenization_spaces else texts
+
+    def decode_bytes(
+        self, ids: TokenIds | SupportsIndex, *, skip_special_tokens: bool = False, errors: Errors = "replace"
+    ) -> bytes:
+        """The bytes that `decode` reads as UTF-8. Here `errors` covers only ids that are not in the vocabulary."""
+        return self._decoder.table.decode_bytes(ids, skip_special_tokens, errors)
+
+    def token_bytes(self, token_id: SupportsIndex, /) -> bytes:
+        """The bytes of one token in the middle of a text, with its space. An unknown id is a `DecodeError`."""
+        return self._decoder.table.token_bytes(token_id)
+
+    def stream(self, **options: Unpack[StreamOptions]) -> StreamDecoder:
+        """Open a stream that turns ids into text as they are generated.
+
+        - `prompt_ids`: the ids before the stream. They decide its first space and character, and are not echoed.
+        - `skip_special_tokens`, `errors`: as in `decode`.
+        - `stop`, `stop_token_ids`: the strings and ids that end the stream; `include_stop` keeps their text.
+        - `min_tokens`: no stop counts within that many tokens. `max_tokens`: the stream ends after that many.
+        """
+        return open_stream(self._decoder.table, check_options(**options))
+
+    def delta_stream(self, **options: Unpack[DeltaOptions]) -> DeltaDecoder:
+        """Open a stream that gives `Delta`s: text with its ids and its channel. It takes the options of `stream`, and:
+
+        - `channels`: each channel's opening and closing marker, as in `{"reasoning": ("<think>", "</think>")}`.
+        - `start_channel`: where to start; by default in content, or in the channel whose marker ends the prompt.
+        """
+        channels, start_channel = options.pop("channels", None), options.pop("start_channel", None)
+        return DeltaDecoder(self._decoder, check_options(**options), channels or {}, start_channel)
+
+    def iter_deltas(
+        self, ids: Iterable[iterators.Step], **options: Unpack[DeltaOptions]
+    ) -> Generator[Delta, None, None]:
+        """Yield the `Delta`s of a source of ids or lists of ids, with the options of `delta_stream`.
+
+        A source that is a generator is closed at a stop, or when this iterator is.
+        """
+        return iterators.iter_deltas(self.delta_stream(**options), ids)
+
+    def aiter_deltas(
+        self, ids: AsyncIterable[iterators.Step], **options: Unpack[DeltaOptions]
+    ) -> AsyncGenerator[Delta, None]:
+        """Like `iter_deltas`, for an async source, on asyncio or trio. The source's exceptions pass through.
+
+        A stop, a cancellation or `aclose()` closes the source, so that generation ends.
+        """
+        return iterators.AsyncDeltas(self.delta_stream(**options), ids)
+
+    # The vocabulary
+
+    bos_token, bos_token_id = _Role(), _RoleId()
+    eos_token, eos_token_id = _Role(), _RoleId()
+    unk_token, unk_token_id = _Role(), _RoleId()
+    sep_token, sep_token_id = _Role(), _RoleId()
+    pad_token, pad_token_id = _Role(), _RoleId()
+    cls_token, cls_token_id = _Role(), _RoleId()
+    mask_token, mask_token_id = _Role(), _RoleId()
+
+    @property
+    def kind(self) -> Literal["bpe", "wordpiece", "unigram"]:
+        """The kind of model."""
+        model = self._tables.outline.model
+        return "bpe" if isinstance(model, BPE) else "wordpiece" if isinstance(model, WordPiece) else "unigram"
+
+    @property
+    def vocab_size(self) -> int:
+        """The number of tokens in the model, without the added ones. `len(tok)` counts those too."""
+        return self._encoder.vocab_size
+
+    @property
+    def max_token_id(self) -> int:
+        """The highest id. Ids may have holes, so size an embedding by this and not by `len(tok)`."""
+        return self._vocabulary.max_id
+
+    def __len__(self) -> int:
+        if self._encoder.max_model_id + 1 == self.vocab_size:
+            return self.vocab_size + sum(token_id >= self.vocab_size for token_id in self._vocabulary.added_tokens)
+        return self.vocab_size + sum(token not in self._tables.vocab for token in self._vocabulary.added_ids)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.kind}, {len(self):,} tokens>"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __contains__(self, token: object) -> bool:
+        return isinstance(token, str) and self._vocabulary.id_of(token) is not None
+
+    def get_vocab(self, with_added_tokens: bool = True) -> dict[str, int]:
+        """A new dict from each token to its id."""
+        return {**self._tables.vocab, **(self._vocabulary.added_ids if with_added_tokens else {})}
+
+    def get_added_vocab(self) -> dict[str, int]:
+        """A new dict from each added token to its id."""
+        return dict(self._vocabulary.added_ids)
+
+    @overload
+    def convert_tokens_to_ids(self, tokens: str) -> int | None: ...  # type: ignore[overload-overlap]
+    @overload
+    def convert_tokens_to_ids(self, tokens: Iterable[str]) -> list[int | None]: ...
+    def convert_tokens_to_ids(self, tokens: str | Iterable[str]) -> int | list[int | None] | None:
+        """The id of a token, or of each. One that is not in the vocabulary gives `unk_token_id`."""
+        if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+            return self._id_or_unknown(tokens)
+        return [self._id_or_unknown(token) for token in tokens]
+
+    @overload
+    def convert_ids_to_tokens(self, ids: int, *, skip_special_tokens: bool = False) -> str | None: ...
+    @overload
+    def convert_ids_to_tokens(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> list[str | None]: ...
+    def convert_ids_to_tokens(self, ids: Any, *, skip_special_tokens: bool = False) -> str | list[str | None] | None:
+        """The token of an id, or of each in a list, array or tensor. One that is not in the vocabulary gives `None`."""
+        if hasattr(ids, "tolist"):
+            ids = ids.tolist()
+        if isinstance(ids, int):
+            return self._vocabulary.token_of(ids)
+        skipped = set(self.all_special_ids) if skip_special_tokens else ()
+        return [self._vocabulary.token_of(token_id) for token_id in map(operator.index, ids) if token_id not in skipped]
+
+    def convert_tokens_to_string(self, tokens: Iterable[str]) -> str:
+        """The text of tokens, as `decode` gives it for their ids."""
+        ids = [-1 if token_id is None else token_id for token_id in map(self._id_or_unknown, tokens)]
+        return self._decoder.table.decode(ids, False, "replace")
+
+    @property
+    def special_tokens_map(self) -> dict[str, str]:
+        """The token of each role that has one, such as `{"eos_token": "</s>"}`."""
+        tokens = self._config.special_tokens
+        return {role: tokens[role] for role in (*ROLES, *tokens) if role in tokens}
+
+    @property
+    def all_special_tokens(self) -> list[str]:
+        """The tokens that have a role, then the config's additional special tokens, each once."""
+        return list(dict.fromkeys([*self.special_tokens_map.values(), *self._config.additional_special_tokens]))
+
+    @property
+    def all_special_ids(self) -> list[int]:
+        """The ids of `all_special_tokens`."""
+        return [token_id for token_id in map(self._vocabulary.id_of, self.all_special_tokens) if token_id is not None]
+
+    @property
+    def im_start_id(self) -> int | None:
+        """The id of ChatML's `<|im_start|>`."""
+        return self._vocabulary.id_of("<|im_start|>")
+
+    @property
+    def im_end_id(self) -> int | None:
+        """The id of ChatML's `<|im_end|>`."""
+        return self._vocabulary.id_of("<|im_end|>")
+
+    @property
+    def eod_id(self) -> int | None:
+        """The id of `<|endoftext|>`, which ends a document."""
+        return self._vocabulary.id_of("<|endoftext|>")
+
+    @property
+    def do_lower_case(self) -> bool:
+        """Whether text is lowered."""
+        bert = self._bert_normalizer
+        return Lowercase() in self._tables.outline.normalizers or (bert is not None and bert.lowercase)
+
+    @property
+    def strip_accents(self) -> bool | None:
+        """Whether accents are dropped. In BERT, `None` means that this follows `do_lower_case`."""
+        if StripAccents() in self._tables.outline.normalizers:
+            return True
+        return False if self._bert_normalizer is None else self._bert_normalizer.strip_accents
+
+    @property
+    def tokenize_chinese_chars(self) -> bool:
+        """Whether each Chinese character is a word of its own, as in BERT."""
+        return self._bert_normalizer is not None and self._bert_normalizer.handle_chinese_chars
+
+    @property
+    def do_basic_tokenize(self) -> bool:
+        """Whether text is split at punctuation as well as at white space, as in BERT."""
+        return BertSplit() in self._tables.outline.splitters
+
+    @property
+    def continuing_subword_prefix(self) -> str | None:
+        """What marks a token that continues a word, such as `##`; `None` if nothing does."""
+        model = self._tables.outline.model
+        if isinstance(model, WordPiece):
+            return model.continuing_subword_prefix
+        return None if isinstance(model, Unigram) else model.continuing_subword_prefix or None
+
+    @property
+    def max_input_chars_per_word(self) -> int | None:
+        """WordPiece makes a longer word one unknown token; `None` for other models."""
+        model = self._tables.outline.model
+        return model.max_input_chars_per_word if isinstance(model, WordPiece) else None
+
+    # Special tokens around ids that the caller already has
+
+    def num_special_tokens_to_add(self, pair: bool = False) -> int:
+        """How many special tokens go around one text, or a pair."""
+        framing = self._tables.outline.framing
+        return count_special(framing.pair if pair else framing.single)
+
+    def build_inputs_with_special_tokens(
+        self, token_ids_0: Sequence[int], token_ids_1: Sequence[int] | None = None
+    ) -> list[int]:
+        """The ids with the model's special tokens around them."""
+        texts = (token_ids_0, () if token_ids_1 is None else token_ids_1)
+        row = self._row(token_ids_0, token_ids_1)
+        return row.gather(lambda text, _: list(map(operator.index, texts[text])), lambda run: run.id)
+
+    def create_token_type_ids_from_sequences(
+        self, token_ids_0: Sequence[int], token_ids_1: Sequence[int] | None = None
+    ) -> list[int]:
+        """The type id of each token of `build_inputs_with_special_tokens`."""
+        return self._row(token_ids_0, token_ids_1).spread(lambda run: run.type_id)
+
+    def get_special_tokens_mask(
+        self,
+        token_ids_0: Sequence[int],
+        token_ids_1: Sequence[int] | None = None,
+        *,
+        already_has_special_tokens: bool = False,
+    ) -> list[int]:
+        """1 for each special token of `build_inputs_with_special_tokens`, and 0 for the others.
+
+        With `already_has_special_tokens`, the ids are a finished row, and 1 marks those in `all_special_ids`.
+        """
+        if not already_has_special_tokens:
+            return self._row(token_ids_0, token_ids_1).spread(lambda run: int(run.text is None))
+        if token_ids_1 is not None:
+            raise ValueError("with already_has_special_tokens=True, pass the whole row as the first argument alone")
+        special = set(self.all_special_ids)
+        return [int(operator.index(token_id) in special) for token_id in token_ids_0]
+
+    # Defaults. Assigning one changes this tokenizer alone, never its copies.
+
+    @property
+    def padding_side(self) -> Side:
+        """Where padding goes: `"right"`, or `"left"` for generation."""
+        return self._config.padding_side
+
+    @padding_side.setter
+    def padding_side(self, side: Side) -> None:
+        self._configure(padding_side=check_choice("padding_side", side, SIDES))
+
+    @property
+    def truncation_side(self) -> Side:
+        """The end from which truncation drops tokens."""
+        return self._config.truncation_side
+
+    @truncation_side.setter
+    def truncation_side(self, side: Side) -> None:
+        self._configure(truncation_side=check_choice("truncation_side", side, SIDES))
+
+    @property
+    def model_max_length(self) -> int:
+        """The `max_length` of a call that truncates or pads without one; `int(1e30)` if the model states none."""
+        return self._config.model_max_length or _NO_LIMIT
+
+    @model_max_length.setter
+    def model_max_length(self, length: int | None) -> None:
+        length = _NO_LIMIT if length is None else check_count("model_max_length", length, 1)
+        self._configure(model_max_length=None if length > _HIGHEST_LIMIT else length)
+
+    @property
+    def model_input_names(self) -> list[str]:
+        """The fields that calling the tokenizer gives without being asked."""
+        return list(input_names(self._tables, self._config))
+
+    @property
+    def split_special_tokens(self) -> bool:
+        """Whether special tokens in the text are encoded as plain text."""
+        return self._config.split_special_tokens
+
+    @split_special_tokens.setter
+    def split_special_tokens(self, split: bool) -> None:
+        self._configure(split_special_tokens=bool(split))
+
+    @property
+    def chat_template(self) -> str | dict[str, str] | None:
+        """The chat template, or a dict of them by name if the model has several."""
+        templates = self._config.chat_templates
+        return dict(templates) if templates.keys() - {"default"} else templates.get("default")
+
+    @chat_template.setter
+    def chat_template(self, template: str | Mapping[str, str] | None) -> None:
+        templates = {} if template is None else {"default": template} if isinstance(template, str) else template
+        if not isinstance(templates, Mapping) or not all(isinstance(text, str) for text in templates.values()):
+            raise TypeError("chat_template must be a str, a dict of them by name, or None")
+        self._configure(chat_templates=dict(templates))
+
+    def with_padding(
+        self,
+        length: int | None = None,
+        direction: Side = "right",
+        pad_id: int | None = None,
+        pad_token: str | None = None,
+    ) -> Self:
+        """A tokenizer on the same tables that pads to `length`, or else to the longest row, unless a call says not to.
+
+        It pads with `pad_id` or `pad_token`, or else with this tokenizer's pad token.
+        """
+        length = None if length is None else check_count("length", length, 1)
+        side = check_choice("direction", direction, SIDES)
+        twin = copy.copy(self)._configure(padding=True, pad_length=length, padding_side=side)
+        if pad_id is not None:
+            twin.pad_token_id = pad_id
+            if pad_token not in (None, twin.pad_token):
+                raise ValueError(f"pad_id={pad_id} is {twin.pad_token!r}, not {pad_token!r}; pass just one of them")
+        elif pad_token is not None:
+            twin.pad_token = pad_token
+        elif twin.pad_token_id is None:
+            raise ValueError("this tokenizer has no pad token; pass one, such as pad_id=tok.eos_token_id")
+        return twin
+
+    def with_truncation(self, max_length: int) -> Self:
+        """A tokenizer on the same tables that truncates to `max_length`, unless a call says not to."""
+        return copy.copy(self)._configure(truncation_length=check_count("max_length", max_length, 1))
+
+    @property
+    def _config(self) -> Config:
+        return self._pipeline.config
+
+    def _configure(self, **changes: Any) -> Self:
+        self._pipeline = Pipeline(self._pipeline.runner, replace(self._config, **changes))
+        return self
+
+    @property
+    def _bert_normalizer(self) -> BertNormalizer | None:
+        return next((part for part in self._tables.outline.normalizers if isinstance(part, BertNormalizer)), None)
+
+    def _id_or_unknown(self, token: object) -> int | None:
+        if not isinstance(token, str):
+            raise TypeError(f"a token must be a str, not {type(token).__name__}")
+        token_id = self._vocabulary.id_of(token)
+        return self.unk_token_id if token_id is None else token_id
+
+    def _assign(self, role: str, token: str | None) -> None:
+        tokens = {name: other for name, other in self._config.special_tokens.items() if name != role}
+        if token is not None:
+            if not isinstance(token, str):
+                raise TypeError(f"{role} must be a str, not {type(token).__name__}; assign an id to {role}_id")
+            if token not in self:
+                raise ValueError(
+                    f"{role}={token!r} is not in the vocabulary; choose a token that is, or add it with tok.edit()"
+                )
+            tokens[role] = token
+        self._configure(special_tokens=tokens)
+
+    def _row(self, first: Sequence[int], second: Sequence[int] | None) -> Row:
+        framing = self._tables.outline.framing
+        if second is None:
+            return Row(0, frame(framing.single, (slice(0, len(first)),)))
+        return Row(0, frame(framing.pair, (slice(0, len(first)), slice(0, len(second)))))
+
+
+def pipeline_of(tokenizer: Tokenizer) -> Pipeline:
+    """Give the pool and the editor what is under a tokenizer, with its present defaults."""
+    return tokenizer._pipeline
