@@ -19,7 +19,18 @@ from streamtok.encode import budgets
 from streamtok.encode.encoder import Encoder, Mode
 from streamtok.inputs import BatchEncoding, framing, samples
 from streamtok.inputs.assembly import Assembler
-from streamtok.inputs.options import OPTIONS, Plan, check_names, count_special, resolve, resolve_mode
+from streamtok.inputs.options import (
+    CHAT_OPTIONS,
+    ENCODE_OPTIONS,
+    INPUT_OPTIONS,
+    ROW_OPTIONS,
+    TEXT_OPTIONS,
+    Plan,
+    check_names,
+    count_special,
+    resolve,
+    resolve_mode,
+)
 from streamtok.inputs.samples import Encoded, Sample
 from streamtok.slicing import Aside, Sliced, aside, at_once, is_intricate
 from streamtok.spec import Config, WordPiece
@@ -33,6 +44,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 _KEPT_PLANS = 64
 _IMMUTABLE = frozenset({bool, int, str, type(None)})
+_OPTIONS = {"encode": ENCODE_OPTIONS, "tokenizer": INPUT_OPTIONS, "apply_chat_template": CHAT_OPTIONS}
 _NOT_SUPPORTED = {
     "return_assistant_tokens_mask": "streamtok makes no masks for training",
     "sanitize_control_tokens": "the guard is on unless you pass allow_control_tokens=True",
@@ -148,7 +160,7 @@ class Pipeline:
         return at_once(steps, self._run)[0]
 
     def plan(self, method: str, add_special_tokens: bool, options: Mapping[str, Any]) -> Plan:
-        """Resolve the options of a call to the public `method`."""
+        """Resolve the options of a call to the public `method`. Most take the options of a row."""
         try:
             return self._kept_plan(method, add_special_tokens, **options)
         except TypeError:  # Either an option is wrong, or its value could change and so cannot be a key.
@@ -157,7 +169,7 @@ class Pipeline:
 
     def mode(self, method: str, options: Any) -> Mode:
         """Resolve the options of a call that neither truncates nor pads."""
-        check_names(options, method)
+        check_names(options, TEXT_OPTIONS, method)
         return resolve_mode(self.config, options)
 
     def encode(self, text: object, text_pair: object, add_special_tokens: bool, options: Any) -> Call[Any]:
@@ -283,14 +295,15 @@ def input_names(tables: Tables, config: Config) -> tuple[str, ...]:
 
 
 def _plan(runner: Runner, config: Config, method: str, add_special_tokens: bool, options: Any) -> Plan:
-    check_names(options, method)
+    allowed = _OPTIONS.get(method, ROW_OPTIONS)
+    check_names(options, allowed, method)
     template = runner.tables.outline.framing
     return resolve(
         config,
         template if add_special_tokens else framing.without_special_tokens(template),
         options,
         runner.vocabulary.id_of(config.special_tokens.get("pad_token")),
-        input_names(runner.tables, config) if "return_attention_mask" in OPTIONS[method] else (),
+        input_names(runner.tables, config) if "return_attention_mask" in allowed else (),
     )
 
 

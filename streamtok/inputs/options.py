@@ -54,14 +54,11 @@ class InputOptions(RowOptions, total=False):
     return_length: bool
 
 
-OPTIONS = {
-    **dict.fromkeys(("count_tokens", "encode_chunks", "index_by_token_count"), TextOptions.__optional_keys__),
-    **dict.fromkeys(("encode_batch", "encode_each", "encode_to_array", "tokenize"), RowOptions.__optional_keys__),
-    "encode": RowOptions.__optional_keys__ | {"return_tensors"},
-    "tokenizer": InputOptions.__optional_keys__,
-    "apply_chat_template": InputOptions.__optional_keys__ - {"is_split_into_words", "return_offsets_mapping"},
-}
-"""The options that each public method takes."""
+TEXT_OPTIONS = TextOptions.__optional_keys__
+ROW_OPTIONS = RowOptions.__optional_keys__
+ENCODE_OPTIONS = ROW_OPTIONS | {"return_tensors"}
+INPUT_OPTIONS = InputOptions.__optional_keys__
+CHAT_OPTIONS = INPUT_OPTIONS - {"is_split_into_words", "return_offsets_mapping"}
 
 
 class Truncation(NamedTuple):
@@ -191,10 +188,10 @@ def resolve_mode(config: Config, options: TextOptions) -> Mode:
     )
 
 
-def check_names(options: Any, method: str) -> None:
+def check_names(options: Any, allowed: frozenset[str], method: str) -> None:
     """Refuse an option that `method` does not take."""
-    if unknown := options.keys() - OPTIONS[method]:
-        raise TypeError(f"{method}() has no option {min(unknown)!r}; it takes {', '.join(sorted(OPTIONS[method]))}")
+    if unknown := options.keys() - allowed:
+        raise TypeError(f"{method}() has no option {min(unknown)!r}; it takes {', '.join(sorted(allowed))}")
 
 
 def _truncation(config: Config, options: InputOptions, max_length: int | None) -> Truncation | None:
