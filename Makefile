@@ -24,6 +24,7 @@ lint: $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@$(BIN)/cython-lint $(KERNELS)
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 sanitize: $(VENV)/.group-test $(VENV)/.group-kernels

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from streamtok import Tokenizer
 
+NO_SHARED_FOLDER = "needs the folder `shared` beside the checkout"
+
 _FRAGMENTS = (
     ("a", "I", "the", "Hello", " world", "tokenization", "HTTPServer", "camelCase", "snake_case", "unaffable"),
     (" ", " ", "  ", "    ", "\t", "\n", "\n\n", "\r\n", "\r", " \n ", "\x0b", "\x0c", "\x1c", "\x85"),
@@ -48,10 +50,11 @@ def unicode_path(name: str) -> Path:
 
 
 def shared_file(relative: str) -> Path:
-    """A file of the optional folder beside the checkout. The test skips without it, in CI too."""
+    """A file of the optional folder beside the checkout. Without that folder the test skips, even in CI."""
+    if not data.SHARED.exists():
+        pytest.skip(NO_SHARED_FOLDER)
     path = data.SHARED / relative
-    if not path.exists():
-        pytest.skip(f"{path} is not on this machine")
+    assert path.exists(), f"{path} is missing"
     return path
 
 
