@@ -1,0 +1,86 @@
+"""The real vLLM on a machine without a GPU, for the heavy tests. Only its worker is a stand-in.
+
+vLLM pins libraries that the other tests need in other versions, so it gets a virtual environment of its own in
+$STREAMTOK_DATA/vllm. The first use installs it, which takes about 2 GB and two minutes.
+"""
+
+import fcntl
+import re
+import subprocess
+import sys
+import tempfile
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+
+import httpx
+
+from benchmarks.race import DATA
+from tests.servers import launched
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_CHECKOUT = Path(__file__).parents[2]
+_PROJECT = tomllib.loads((_CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+_TORCH = "torch==2.13.0"
+_WITHOUT_DEPENDENCIES = ("vllm==0.35.0", "xgrammar==0.2.9", "compressed-tensors==0.20.1")  # Theirs bring in CUDA.
+_LEFT_OUT = re.compile(
+    "torch|PyNvVideo|flashinfer|tilelang|nvidia|nvtx|fastsafetensors|instanttensor|quack|tokenspeed|humming"
+    "|xgrammar|compressed-tensors|.*extra ==",
+    re.IGNORECASE,
+)
+_SETTINGS = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
+
+
+@contextmanager
+def vllm_server(*flags: object, model: object = MODEL) -> Iterator[httpx.Client]:
+    """Run `vllm serve MODEL *flags` on 127.0.0.1, and give a client of it. Starting takes about a minute.
+
+    The server can import this checkout's streamtok, and sees the entry points of its pyproject.toml.
+    """
+    command = ["-m", "vllm.entrypoints.cli.main", "serve", model, "--host", "127.0.0.1", "--enforce-eager"]
+    command += ["--dtype", "float32", "--max-model-len", "4096", *flags]
+    with tempfile.TemporaryDirectory() as site:
+        _announce(Path(site), "standin", {"vllm.platform_plugins": {"standin": "standin_platform:detect"}})
+        _announce(Path(site), "streamtok", _PROJECT.get("entry-points", {}))
+        settings = _SETTINGS | {"PYTHONPATH": f"{_CHECKOUT}:{Path(__file__).with_name('standin')}:{site}"}
+        with launched(*command, python=vllm_python(), env=settings) as (_, client):
+            yield client
+
+
+def vllm_python() -> Path:
+    """The interpreter that has vLLM. It is of this one's version, so it can load the checkout's kernels."""
+    folder = DATA / "vllm"
+    recipe = "\n".join([sys.implementation.cache_tag, _TORCH, *_WITHOUT_DEPENDENCIES, *_PROJECT["dependencies"]])
+    finished = folder / "installed.txt"
+    DATA.mkdir(parents=True, exist_ok=True)
+    with (DATA / "vllm.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists() or finished.read_text() != recipe:
+            _install(folder)
+            finished.write_text(recipe)
+    return folder / "bin/python"
+
+
+def _install(folder: Path) -> None:
+    python = folder / "bin/python"
+    pip = [python, "-m", "pip", "install", "-q", "--no-compile"]
+    subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+    subprocess.run([*pip, _TORCH, "uv"], check=True)
+    subprocess.run([*pip, "--no-deps", *_WITHOUT_DEPENDENCIES], check=True)
+    wanted = metadata.Distribution.at(next(folder.glob("lib/*/site-packages/vllm-*.dist-info"))).requires
+    needed = [*(line for line in wanted if not _LEFT_OUT.match(line)), "loguru", *_PROJECT["dependencies"]]
+    subprocess.run([python, "-m", "uv", "pip", "install", "-q", "--python", python, *needed], check=True)
+
+
+def _announce(site: Path, name: str, entry_points: Mapping[str, Mapping[str, str]]) -> None:
+    """Write the metadata by which vLLM finds a package's plug-ins, as installing the package would."""
+    lines = []
+    for group, entries in entry_points.items():
+        lines += [f"[{group}]", *(f"{key} = {target}" for key, target in entries.items())]
+    folder = site / f"{name}-0.dist-info"
+    folder.mkdir()
+    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+    (folder / "entry_points.txt").write_text("\n".join(lines))
