@@ -14,7 +14,6 @@ from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from streamtok.arguments import check_count
-from streamtok.chat.request import CHATML, ChatRequest, prepare
 from streamtok.encode import budgets
 from streamtok.encode.encoder import Encoder, Mode
 from streamtok.inputs import BatchEncoding, framing, samples
@@ -32,7 +31,7 @@ from streamtok.inputs.options import (
     resolve_mode,
 )
 from streamtok.inputs.samples import Encoded, Sample
-from streamtok.slicing import Aside, Sliced, aside, at_once, is_intricate
+from streamtok.slicing import Aside, Sliced, at_once
 from streamtok.spec import Config, WordPiece
 from streamtok.tables import Tables
 from streamtok.vocabulary import Vocabulary
@@ -45,10 +44,6 @@ _Result = TypeVar("_Result")
 _KEPT_PLANS = 64
 _IMMUTABLE = frozenset({bool, int, str, type(None)})
 _OPTIONS = {"encode": ENCODE_OPTIONS, "tokenizer": INPUT_OPTIONS, "apply_chat_template": CHAT_OPTIONS}
-_NOT_SUPPORTED = {
-    "return_assistant_tokens_mask": "streamtok makes no masks for training",
-    "sanitize_control_tokens": "the guard is on unless you pass allow_control_tokens=True",
-}
 
 
 class Runner:
@@ -113,20 +108,6 @@ class CountRequest(NamedTuple):
     def run(self, runner: Runner) -> Iterator[int]:
         """Count the tokens. The parts add up to the count."""
         yield budgets.count_tokens(runner.encoder, self.text, self.mode, self.limit)
-
-
-class PromptRequest(NamedTuple):
-    """Asks for the prompts of some conversations, as ids or as text."""
-
-    chat: ChatRequest
-    mode: Mode
-    tokenize: bool
-
-    def run(self, runner: Runner) -> Iterator[Encoded | str]:
-        """Make one part of each conversation."""
-        if self.tokenize:
-            return map(Encoded.of, runner.prompter.ids(self.chat, self.mode))
-        return iter(runner.prompter.texts(self.chat, self.mode))
 
 
 class Submission(NamedTuple):
@@ -229,39 +210,6 @@ class Pipeline:
         count = sum(counts) * (len(slots) - special) + (special if add_special_tokens else 0)
         count = count if limit is None else min(count, limit + 1)
         return count, count
-
-    def apply_chat_template(
-        self, messages: Any, tokenize: bool, return_dict: bool, options: dict[str, Any], **arguments: Any
-    ) -> Call[Any]:
-        """The call behind `apply_chat_template`. `options` are for the plan, and `arguments` for `prepare`."""
-        for name, reason in _NOT_SUPPORTED.items():
-            if arguments["variables"].get(name):
-                raise TypeError(f"apply_chat_template() has no option {name!r}: {reason}")
-        options = options if tokenize else {}
-        if options.get("truncation") is None and self.config.truncation_length is None:
-            options = {**options, "truncation": False}  # Here `max_length` alone truncates nothing.
-        plan = self.plan("apply_chat_template", False, options)
-        messages = list(messages) if isinstance(messages, Iterator) else messages
-        is_chatml = {"<|im_start|>", "<|im_end|>"} <= self.runner.vocabulary.added_ids.keys()
-        chat = yield from aside(
-            partial(prepare, self.config, messages, is_chatml=is_chatml, **arguments),
-            partial(is_intricate, [messages, *arguments.values()]),
-        )
-        is_foreign = chat.template is not CHATML and chat.template not in self.config.chat_templates.values()
-        submit = partial(Submission, may_be_slow=is_foreign, first_use=(chat.template, tokenize))
-        if not tokenize:
-            texts: list[str] = []
-            yield submit(PromptRequest(chat, plan.mode, False), texts.append)
-            return (texts if chat.batched else texts[0]), 0
-        assembler = Assembler(
-            plan if return_dict else plan._replace(fields=("input_ids",)), self.runner.encoder.to_list
-        )
-        yield submit(PromptRequest(chat, plan.mode, True), assembler.add)
-        fields = yield from assembler.finish(batched=chat.batched)
-        if not return_dict:
-            return fields["input_ids"], assembler.tokens
-        spell = partial(assembler.look_up, self.runner.vocabulary.known_token)
-        return BatchEncoding(fields, assembler.rows, spell), assembler.tokens
 
     def _run(self, submission: Submission) -> None:
         for part in submission.request.run(self.runner):

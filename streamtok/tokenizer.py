@@ -1,6 +1,7 @@
 """`Tokenizer`, the public class. It holds signatures, docstrings and defaults, and hands each call's work on.
 
-A call that the pool also offers is written in `pipeline`. The others go straight to the encoder or the decoder.
+A call that the pool also offers is written in `pipeline` or `chat_calls`. The others go straight to the encoder or the
+decoder.
 """
 
 import copy
@@ -10,9 +11,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, 
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, Unpack, overload
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, Unpack, overload
 
+from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
+from streamtok.chat_calls import BodyOptions, Conversations
 from streamtok.decode import iterators
 from streamtok.decode._stream import StreamDecoder, open_stream
 from streamtok.decode.chains import clean_up_spaces
@@ -43,6 +46,8 @@ from streamtok.tables.packing import pack, unpack
 
 if TYPE_CHECKING:
     from streamtok.editor import VocabularyEditor
+
+_Message = TypeVar("_Message")
 
 _BUILTIN = Path(__file__).parent / "data" / "builtin"
 _PICKLE_FORMAT = 1
@@ -321,6 +326,38 @@ class Tokenizer:
 
     # Chat
 
+    @overload
+    def apply_chat_template(
+        self, messages: Conversations, *, tokenize: Literal[False], **options: Any
+    ) -> list[str]: ...
+    @overload
+    def apply_chat_template(self, messages: Iterable[Any], *, tokenize: Literal[False], **options: Any) -> str: ...
+    @overload
+    def apply_chat_template(
+        self, messages: Iterable[Any], *, tokenize: Literal[True] = ..., return_dict: Literal[True], **options: Any
+    ) -> BatchEncoding: ...
+    @overload
+    def apply_chat_template(
+        self,
+        messages: Conversations,
+        *,
+        tokenize: Literal[True] = ...,
+        return_dict: Literal[False] = ...,
+        return_tensors: None = ...,
+        **options: Any,
+    ) -> list[list[int]]: ...
+    @overload
+    def apply_chat_template(
+        self,
+        messages: Iterable[Any],
+        *,
+        tokenize: Literal[True] = ...,
+        return_dict: Literal[False] = ...,
+        return_tensors: None = ...,
+        **options: Any,
+    ) -> list[int]: ...
+    @overload
+    def apply_chat_template(self, messages: Iterable[Any], **options: Any) -> Any: ...
     def apply_chat_template(
         self,
         messages: Iterable[Any],
@@ -333,6 +370,8 @@ class Tokenizer:
         chat_template: str | None = None,
         token_budget: int | None = None,
         allow_control_tokens: bool = False,
+        sanitize_control_tokens: bool | None = None,
+        trusted_tokens: Iterable[str] = (),
         padding: bool | str | None = None,
         truncation: bool | str | None = None,
         max_length: int | None = None,
@@ -343,12 +382,14 @@ class Tokenizer:
     ) -> Any:
         """The ids of a conversation, or of each in a list of them, as the model's chat template lays it out.
 
-        Control tokens in messages, tools and documents are encoded as ordinary text, unless `allow_control_tokens`.
-        `tokenize=False` gives the text, which cannot carry that guard. `token_budget` drops the oldest turns until
-        the prompt fits, or raises `InputTooLongError`. Other keywords are the template's variables.
+        Control tokens in messages, tools and documents become ordinary text, but for `trusted_tokens` in content.
+        `allow_control_tokens` turns that guard off, and the text from `tokenize=False` cannot carry it. `token_budget`
+        drops the oldest turns until the prompt fits, or raises `InputTooLongError`. Other keywords are the template's
+        variables.
         """
         options = {"padding": padding, "truncation": truncation, "max_length": max_length}
-        steps = self._pipeline.apply_chat_template(
+        steps = chat_calls.apply_chat_template(
+            self._pipeline,
             messages,
             tokenize,
             return_dict,
@@ -360,9 +401,52 @@ class Tokenizer:
             chat_template=chat_template,
             token_budget=token_budget,
             allow_control_tokens=allow_control_tokens,
+            sanitize_control_tokens=sanitize_control_tokens,
+            trusted_tokens=trusted_tokens,
             variables=variables,
         )
         return self._pipeline.call(steps)
+
+    @overload
+    def encode_chat_request(
+        self, body: object, *, tokenize: Literal[True] = ..., **options: Unpack[BodyOptions]
+    ) -> list[int]: ...
+    @overload
+    def encode_chat_request(self, body: object, *, tokenize: Literal[False], **options: Unpack[BodyOptions]) -> str: ...
+    @overload
+    def encode_chat_request(
+        self, body: object, *, tokenize: bool, **options: Unpack[BodyOptions]
+    ) -> list[int] | str: ...
+    def encode_chat_request(
+        self,
+        body: object,
+        *,
+        token_budget: int | None = None,
+        tokenize: bool = True,
+        chat_template: str | None = None,
+        trusted_tokens: Iterable[str] = (),
+        allow_control_tokens: bool = False,
+    ) -> Any:
+        """The prompt for an OpenAI chat completion request, given as a mapping or a Pydantic model, as vLLM makes it.
+
+        All of the body is guarded, and none of its fields can set an option. A wrong one is a `ValueError` that gives
+        its path. It warns of each message whose text the template drops. The options are as in
+        `apply_chat_template`.
+        """
+        steps = chat_calls.encode_chat_request(
+            self._pipeline,
+            body,
+            tokenize,
+            token_budget=token_budget,
+            chat_template=chat_template,
+            trusted_tokens=trusted_tokens,
+            allow_control_tokens=allow_control_tokens,
+        )
+        return self._pipeline.call(steps)
+
+    def fit_messages(self, messages: Iterable[_Message], token_budget: int, **options: Any) -> list[_Message]:
+        """The caller's own messages that `apply_chat_template` keeps under this `token_budget` and these options."""
+        return self._pipeline.call(chat_calls.fit_messages(self._pipeline, messages, token_budget, options))
 
     # Decoding
 
@@ -681,6 +765,18 @@ class Tokenizer:
         if not isinstance(templates, Mapping) or not all(isinstance(text, str) for text in templates.values()):
             raise TypeError("chat_template must be a str, a dict of them by name, or None")
         self._configure(chat_templates=dict(templates))
+
+    @property
+    def chat_control_tokens(self) -> list[str] | None:
+        """The added tokens that the guard keeps out of messages beside the special ones. `None` asks the template."""
+        tokens = self._config.chat_control_tokens
+        return None if tokens is None else list(tokens)
+
+    @chat_control_tokens.setter
+    def chat_control_tokens(self, tokens: Sequence[str] | None) -> None:
+        if isinstance(tokens, str) or not all(isinstance(token, str) for token in tokens or ()):
+            raise TypeError("chat_control_tokens must be a list of str, or None")
+        self._configure(chat_control_tokens=None if tokens is None else tuple(tokens))
 
     def with_padding(
         self,

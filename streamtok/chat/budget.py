@@ -6,24 +6,28 @@ and the last turn always stay.
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise, takewhile
-from typing import Any
+from typing import Any, TypeVar
 
-from streamtok.chat.request import Message
+from streamtok.chat.request import RESULT_ROLES, Message
 from streamtok.errors import InputTooLongError
 
-_RESULT_ROLES = ("tool", "tool_results", "function", "ipython", "observation")
 _GUESSES = 8
 
-Prompt = tuple[str, "array[int]"]
+_Item = TypeVar("_Item")
+Built = tuple[str, "array[int]"]
+"""The text and the ids of a prompt."""
 
 
-def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], Prompt]) -> Prompt:
-    """The prompt of as many of the latest turns as fit. It builds a few, and at worst a logarithmic number."""
+def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], Built]) -> tuple[Built, range]:
+    """The prompt of as many of the latest turns as fit, and the indexes of the messages that it leaves out.
+
+    It builds a few prompts, and at worst a number that is logarithmic in the turns.
+    """
     best = build(messages)
     if len(best[1]) <= budget:
-        return best
+        return best, range(0)
     system = list(takewhile(_is_system, messages))
     starts = _turn_starts(messages, len(system))
     # Starting at turn `over` is too long, and starting at turn `under` fits.
@@ -47,7 +51,12 @@ def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], P
             under, best = turn, prompt
         else:
             over, over_count = turn, len(prompt[1])
-    return best
+    return best, range(len(system), starts[under])
+
+
+def without(items: Sequence[_Item], left_out: range) -> list[_Item]:
+    """What remains of messages, or of anything listed like them, once `fit` has left some out."""
+    return [*items[: left_out.start], *items[left_out.stop :]]
 
 
 def _turn_starts(messages: list[Message], first: int) -> list[int]:
@@ -79,7 +88,7 @@ def _is_system(message: Message) -> bool:
 
 def _is_result(message: Message) -> bool:
     content = message.get("content")
-    if message.get("role") in _RESULT_ROLES:
+    if message.get("role") in RESULT_ROLES:
         return True
     if isinstance(content, str):
         return content.startswith("<tool_response>")

@@ -38,4 +38,4 @@ def _tagged(message: Message, field: str) -> tuple[Message, str]:
         if isinstance(part, dict) and isinstance(part.get("text"), str):
             parts[index] = {**part, "text": join([part["text"], _TAG])}
             return {**message, field: parts}, part["text"]
-    raise ValueError(f"continue_final_message is set, but the last message has no text in {field!r} to continue")
+    raise ValueError(f"continue_final_message: the last message has no text in {field!r} to continue")

@@ -5,6 +5,7 @@ A control token counts only where all of its characters are trusted. The text is
 
 import copy
 import re
+import unicodedata
 from array import array
 from collections.abc import Collection
 from dataclasses import replace
@@ -19,29 +20,29 @@ from streamtok.spec import AddedToken, Unigram
 from streamtok.tables import Tables
 
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+_IN_PROSE = frozenset(" ▁.,'’-!?。，、！？")
 _MODEL_ALONE = Mode(normalize=False, pre_tokenize=False)
 
 
 class Guard:
-    """Guards the special tokens, and the added tokens that stand in a template's text and are not white space."""
+    """Guards the special tokens, the added tokens that are `named`, and those that are markup in a template's text."""
 
-    def __init__(self, tables: Tables, encoder: Encoder, template_text: str, special_tokens: Collection[str]) -> None:
+    def __init__(self, tables: Tables, encoder: Encoder, template_text: str, named: Collection[str]) -> None:
         self._tables, self._encoder = tables, encoder
         tokens = [
             token
             for token in tables.outline.added_tokens
-            if token.special
-            or token.content in special_tokens
-            or (token.content in template_text and not token.content.isspace())
+            if token.special or token.content in named or (token.content in template_text and _is_markup(token.content))
         ]
         self._control_ids = frozenset(token.id for token in tokens)
         normalized = [encoder.normalize(token.content) for token in tokens if token.normalized]
         self._has_normalized = bool(normalized)
-        self._find = Finder(dict.fromkeys([*(token.content for token in tokens), *filter(None, normalized)], 0)).find
+        self.find = Finder(dict.fromkeys([*(token.content for token in tokens), *filter(None, normalized)], 0)).find
+        """Finds the next control token in a text."""
         self._reachable = {token.id: token.content for token in tokens if self._is_reachable(token)}
 
-    def encode(self, rendered: str, mode: Mode) -> "array[int]":
-        """The ids of a marked text."""
+    def encode(self, rendered: str, mode: Mode, *, continues: bool = False) -> "array[int]":
+        """The ids of a marked text. One that `continues` another gets no space before it."""
         text, mask = _repair(str(rendered), mask_of(rendered) or bytes(len(rendered)))
 
         def veto(token: AddedToken, start: int, stop: int) -> bool:
@@ -52,11 +53,11 @@ class Guard:
             return found.isspace() or mask.find(0, stop - len(found.lstrip()), stop) >= 0
 
         if self._reachable:
-            return self._encode_and_respell(text, mode, veto)
-        suspect = touches_data(self._find, text, mask) or (
+            return self._encode_and_respell(text, mode, continues, veto)
+        suspect = touches_data(self.find, text, mask) or (
             self._has_normalized and self._encoder.normalize(text) != text
         )
-        return self._encoder.encode(text, mode, veto=veto if suspect else None)
+        return self._encoder.encode(text, mode, continues=continues, veto=veto if suspect else None)
 
     def _is_reachable(self, token: AddedToken) -> bool:
         """Whether the model makes this id of ordinary text, as a Unigram model does with the `</s>` that it holds.
@@ -72,11 +73,15 @@ class Guard:
     def _as_text(self, text: str) -> "array[int]":
         return self._encoder.encode(text, _MODEL_ALONE, continues=True, veto=lambda *_: True)
 
-    def _encode_and_respell(self, text: str, mode: Mode, veto: Veto) -> "array[int]":
+    def _encode_and_respell(self, text: str, mode: Mode, continues: bool, veto: Veto) -> "array[int]":
         """Where the model itself makes a control id, spell that token character by character."""
         shift, encoder = self._shifted
+
+        def shifted_veto(token: AddedToken, start: int, stop: int) -> bool:
+            return veto(replace(token, id=token.id - shift), start, stop)
+
         ids = array("I")
-        for token in encoder.encode(text, mode, veto=lambda t, *span: veto(replace(t, id=t.id - shift), *span)):
+        for token in encoder.encode(text, mode, continues=continues, veto=shifted_veto):
             if token in self._reachable:
                 for character in self._reachable[token]:
                     ids += self._as_text(character)
@@ -92,6 +97,12 @@ class Guard:
         added = tuple(replace(token, id=token.id + shift) for token in outline.added_tokens)
         tables.outline = replace(outline, added_tokens=added)
         return shift, Encoder(tables)
+
+
+def _is_markup(token: str) -> bool:
+    """Whether a token is more than white space, words, or a sentence's punctuation, which any template's prose has."""
+    others = [char for char in token.strip() if unicodedata.category(char)[0] not in "LMN"]
+    return not _IN_PROSE.issuperset(others) or len(others) == len(token.strip()) > 1
 
 
 def _repair(text: str, mask: bytes) -> tuple[str, bytes]:

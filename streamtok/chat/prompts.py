@@ -1,56 +1,61 @@
-"""Renders each conversation of a `ChatRequest` and encodes it, under the guard and within the token budget."""
+"""Runs a `ChatRequest`: renders each conversation and encodes it, under the guard and within the token budget."""
 
 from array import array
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
-from streamtok.chat import budget
-from streamtok.chat.continuing import render_open
-from streamtok.chat.guard import Guard
+from streamtok.chat import budget, mistakes
+from streamtok.chat.adapting import adapt
+from streamtok.chat.renderer import Renderer
 from streamtok.chat.request import ChatRequest, Message
-from streamtok.chat.template.sandbox import Template
-from streamtok.chat.trust import mark_messages, mark_variables
-from streamtok.encode.encoder import DEFAULT, Encoder, Mode
+from streamtok.chat.template.sandbox import CACHED_TEMPLATES
+from streamtok.encode.encoder import Encoder, Mode
 from streamtok.tables import Tables
 
-_CACHED_TEMPLATES = 32
 
-_compile = lru_cache(_CACHED_TEMPLATES)(Template)
+class Prompt(NamedTuple):
+    """What became of one conversation."""
+
+    text: str
+    ids: "array[int]"
+    left_out: range
+    """The indexes of the messages that the token budget had no room for."""
+    warnings: list[str]
 
 
 class Prompter:
     """Makes prompts with one set of tables, from any number of threads."""
 
     def __init__(self, tables: Tables, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self._guard = lru_cache(_CACHED_TEMPLATES)(partial(Guard, tables, encoder))
+        self._renderer = lru_cache(CACHED_TEMPLATES)(partial(Renderer, tables, encoder))
 
-    def texts(self, request: ChatRequest, mode: Mode = DEFAULT) -> list[str]:
-        """The text of each conversation."""
-        if request.token_budget is None:
-            return [str(_render(request, messages)) for messages in request.conversations]
-        return [str(self._fitted(request, mode, messages)[0]) for messages in request.conversations]
+    def renderer(self, request: ChatRequest) -> Renderer:
+        """The renderer for a request's template and tokens."""
+        special_tokens = tuple(request.special_tokens.items())
+        return self._renderer(
+            request.template, special_tokens, request.additional_special_tokens, request.chat_control_tokens
+        )
 
-    def ids(self, request: ChatRequest, mode: Mode = DEFAULT) -> list["array[int]"]:
-        """The ids of each conversation, neither truncated nor padded."""
-        return [self._fitted(request, mode, messages)[1] for messages in request.conversations]
+    def prompts(self, request: ChatRequest, mode: Mode, tokenize: bool) -> Iterator[Prompt]:
+        """The prompt of each conversation. Its ids are empty unless it is to `tokenize` or to keep a budget."""
+        renderer = self.renderer(request)
 
-    def _fitted(self, request: ChatRequest, mode: Mode, messages: list[Message]) -> budget.Prompt:
-        build = partial(self._build, request, mode)
-        return build(messages) if request.token_budget is None else budget.fit(messages, request.token_budget, build)
+        def build(messages: list[Message]) -> budget.Built:
+            text = renderer.render(request, messages)
+            needs_ids = tokenize or request.token_budget is not None
+            return text, renderer.encode(request, text, mode) if needs_ids else array("I")
 
-    def _build(self, request: ChatRequest, mode: Mode, messages: list[Message]) -> budget.Prompt:
-        text = _render(request, messages)
-        if not request.guarded:
-            return text, self._encoder.encode(str(text), mode)
-        guard = self._guard(_compile(request.template).text, frozenset(request.special_tokens))
-        return text, guard.encode(text, mode)
-
-
-def _render(request: ChatRequest, messages: list[Message]) -> str:
-    template, variables = _compile(request.template), mark_variables(request)
-
-    def render(messages: list[Message]) -> str:
-        return template.render({**variables, "messages": messages})
-
-    messages = mark_messages(messages)
-    return render(messages) if request.continued is None else render_open(messages, request.continued, render)
+        origins: Sequence[list[int]] = ()
+        warnings = [] if request.from_client else mistakes.mistyped_keywords(renderer.template, request.variables)
+        for messages in request.conversations:
+            if request.from_client:
+                messages, origins = adapt(renderer.template, messages)
+            limit = request.token_budget
+            (text, ids), left_out = (build(messages), range(0)) if limit is None else budget.fit(messages, limit, build)
+            if request.from_client:
+                kept = budget.without(messages, left_out), budget.without(origins, left_out)
+                missing = mistakes.missing_messages(text, kept[0], partial(renderer.render, request))
+                warnings = [mistakes.dropped_message(origin) for index in missing for origin in kept[1][index]]
+            yield Prompt(text, ids, left_out, warnings)
+            warnings = []

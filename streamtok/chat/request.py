@@ -1,15 +1,24 @@
-"""Checks a call of `apply_chat_template` and copies it to plain data, so no template sees the caller's objects."""
+"""Checks a call that takes messages, and copies it into a `ChatRequest`, which is plain data."""
 
-import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from streamtok.arguments import check_count
+from streamtok.chat.plain import fields_of, plain
 from streamtok.errors import ChatTemplateError
 from streamtok.spec import Config
 
-MAX_DEPTH = 100
+OPTIONS = frozenset(
+    {
+        *("messages", "tools", "documents", "add_generation_prompt", "continue_final_message", "chat_template"),
+        *("token_budget", "allow_control_tokens", "sanitize_control_tokens", "trusted_tokens", "tokenize"),
+        *("padding", "truncation", "max_length", "return_tensors", "return_dict", "tokenizer_kwargs"),
+    }
+)
+"""The parameters of `apply_chat_template`. Any other keyword is a variable of the template."""
+
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
+RESULT_ROLES = ("tool", "tool_results", "function", "ipython", "observation")
 CHATML = (
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
     "{% if message.content is string %}{{ message.content }}"
@@ -18,8 +27,6 @@ CHATML = (
     "{{ '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
-
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 Message = dict[str, Any]
 
@@ -31,27 +38,31 @@ class Untrusted(str):
 
 
 class ChatRequest(NamedTuple):
-    """All that decides the prompts of a call, in the types of JSON.
-
-    `continued` names the last message's open field, and `untrusted` the variables that were `Untrusted`.
-    """
+    """All that decides the prompts of a call, in the types of JSON."""
 
     template: str
     conversations: list[list[Message]]
     batched: bool
     variables: dict[str, Any]
-    untrusted: list[str]
-    special_tokens: list[str]
     continued: str | None
+    """The field of the last message that is left open."""
     token_budget: int | None
     guarded: bool
+    trusted_tokens: tuple[str, ...]
+    special_tokens: dict[str, str]
+    additional_special_tokens: tuple[str, ...]
+    chat_control_tokens: tuple[str, ...] | None
+    untrusted: frozenset[str] = frozenset()
+    """The variables that a client set."""
+    from_client: bool = False
+    """The messages are OpenAI's, and are still to be put in the form that the template reads."""
 
 
 def prepare(
     config: Config,
     messages: Any,
     *,
-    is_chatml: bool,
+    added_tokens: Collection[str],
     tools: Any = None,
     documents: Any = None,
     add_generation_prompt: bool = False,
@@ -59,12 +70,16 @@ def prepare(
     chat_template: str | None = None,
     token_budget: int | None = None,
     allow_control_tokens: bool = False,
+    sanitize_control_tokens: bool | None = None,
+    trusted_tokens: Iterable[str] = (),
     variables: Mapping[str, Any],
 ) -> ChatRequest:
-    """Check the arguments and copy them. `is_chatml` says that the vocabulary has ChatML's markers."""
+    """Check the arguments and copy them. `added_tokens` are the vocabulary's."""
     if continue_final_message and add_generation_prompt:
         raise ValueError("continue_final_message goes on with a message and add_generation_prompt opens one; pass one")
-    messages = _listed(messages, "messages")
+    if sanitize_control_tokens and allow_control_tokens:
+        raise ValueError("sanitize_control_tokens turns the guard on and allow_control_tokens turns it off; pass one")
+    messages = listed(messages, "messages")
     batched = bool(messages) and isinstance(messages[0], list | tuple)
     conversations = [_conversation(chat) for chat in (messages if batched else [messages])]
     given = {
@@ -73,7 +88,7 @@ def prepare(
         "documents": _records(documents, "documents", "dict, such as {'title': ..., 'text': ...}"),
         "add_generation_prompt": add_generation_prompt,
     }
-    template = _choose_template(config.chat_templates, chat_template, tools is not None, is_chatml)
+    template = _choose_template(config.chat_templates, chat_template, tools is not None, added_tokens)
     if template is CHATML and (tools or documents or any(m.get("tool_calls") for c in conversations for m in c)):
         raise ChatTemplateError(
             "this tokenizer has no chat template, and plain ChatML has no place for tools or documents; "
@@ -84,30 +99,44 @@ def prepare(
         template,
         conversations,
         batched,
-        {**config.special_tokens, **_plain(given, 0)},
-        [name for name, value in variables.items() if isinstance(value, Untrusted)],
-        [*config.special_tokens.values(), *config.additional_special_tokens],
+        plain(given),
         continued if continue_final_message else None,
         None if token_budget is None else check_count("token_budget", token_budget),
-        not allow_control_tokens,
+        not allow_control_tokens if sanitize_control_tokens is None else bool(sanitize_control_tokens),
+        _known_tokens(trusted_tokens, added_tokens) if trusted_tokens else (),
+        dict(config.special_tokens),
+        config.additional_special_tokens,
+        config.chat_control_tokens,
+        frozenset([name for name, value in variables.items() if isinstance(value, Untrusted)]),
     )
 
 
-def _choose_template(templates: Mapping[str, str], chosen: str | None, has_tools: bool, is_chatml: bool) -> str:
-    names = ", ".join(map(repr, sorted(templates))) or "none"
+def listed(items: Any, name: str) -> list[Any]:
+    """The items of an argument that must be a list or the like."""
+    if type(items) is not list and (isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable)):
+        raise TypeError(f"{name} must be a list, not {type(items).__name__}")
+    return list(items)
+
+
+def _choose_template(
+    templates: Mapping[str, str], chosen: str | None, has_tools: bool, added_tokens: Collection[str]
+) -> str:
+    def names() -> str:
+        return ", ".join(map(repr, sorted(templates))) or "none"
+
     if chosen is not None:
         if not isinstance(chosen, str):
             raise TypeError(f"chat_template must be a template or its name, not {type(chosen).__name__}")
-        if chosen not in templates and chosen.replace("-", "_").isidentifier():
-            raise ChatTemplateError(f"there is no chat template named {chosen!r}; this tokenizer has {names}")
+        if chosen not in templates and "{" not in chosen and chosen.replace("-", "_").isidentifier():
+            raise ChatTemplateError(f"there is no chat template named {chosen!r}; this tokenizer has {names()}")
         return templates.get(chosen, chosen)
     if has_tools and "tool_use" in templates:
         return templates["tool_use"]
     if "default" in templates:
         return templates["default"]
     if templates:
-        raise ChatTemplateError(f"no chat template is the default; pass one of {names} as chat_template=")
-    if not is_chatml:
+        raise ChatTemplateError(f"no chat template is the default; pass one of {names()} as chat_template=")
+    if "<|im_start|>" not in added_tokens or "<|im_end|>" not in added_tokens:
         raise ChatTemplateError(
             "this tokenizer has no chat template, as is usual for a base model; pass chat_template=, "
             "or load the model's instruction-tuned variant"
@@ -115,18 +144,22 @@ def _choose_template(templates: Mapping[str, str], chosen: str | None, has_tools
     return CHATML
 
 
-def _listed(items: Any, name: str) -> list[Any]:
-    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-        raise TypeError(f"{name} must be a list, not {type(items).__name__}")
-    return list(items)
+def _known_tokens(tokens: Any, added_tokens: Collection[str]) -> tuple[str, ...]:
+    tokens = listed(tokens, "trusted_tokens")
+    for token in tokens:
+        if not isinstance(token, str):
+            raise TypeError(f"trusted_tokens must hold strings, not {type(token).__name__}")
+        if token not in added_tokens:
+            raise ValueError(f"trusted_tokens holds {token!r}, which is not an added token of this vocabulary")
+    return tuple(plain(tokens))
 
 
 def _records(items: Any, name: str, expected: str) -> list[Any] | None:
     if items is None:
         return None
-    records = _listed(items, name)
+    records = listed(items, name)
     for index, record in enumerate(records):
-        if not isinstance(record, Mapping) and _fields(record) is None:
+        if fields_of(record) is None:
             raise TypeError(f"{name}[{index}] is a {type(record).__name__}, but must be a {expected}")
     return records
 
@@ -134,11 +167,11 @@ def _records(items: Any, name: str, expected: str) -> list[Any] | None:
 def _conversation(messages: Any) -> list[Message]:
     """As in `transformers`, a field that is `None` is left out, and reasoning goes by the names that templates read."""
     conversation = []
-    for given in _listed(messages, "a conversation"):
+    for given in listed(messages, "a conversation"):
         if type(given) is dict and len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
             conversation.append(given.copy())
             continue
-        fields = _plain(given, 0)
+        fields = plain(given)
         if not isinstance(fields, dict):
             raise TypeError(f"a message must be a dict with a role and content, not {type(given).__name__}")
         message = {key: value for key, value in fields.items() if value is not None}
@@ -148,34 +181,3 @@ def _conversation(messages: Any) -> list[Message]:
     if not conversation:
         raise ValueError("the conversation is empty; pass at least one message")
     return conversation
-
-
-def _plain(value: Any, depth: int) -> Any:
-    """A copy in plain types. Anything else, such as an image, becomes its type's name in angle brackets."""
-    if type(value) in _SCALARS:
-        return value
-    if depth > MAX_DEPTH:
-        raise ValueError(f"the chat's data is nested more than {MAX_DEPTH} deep, or holds itself")
-    depth += 1
-    if isinstance(value, dict | Mapping):
-        return {_plain(key, depth): _plain(item, depth) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item, depth) for item in value]
-    if isinstance(value, tuple):
-        return tuple([_plain(item, depth) for item in value])
-    for kind, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
-        if isinstance(value, kind):
-            return exact(value)  # type: ignore[arg-type]
-    if type(value).__module__ == "numpy" and type(value).__name__ != "ndarray" and hasattr(value, "item"):
-        return _plain(value.item(), depth)
-    fields = _fields(value)
-    return f"<{type(value).__name__}>" if fields is None else _plain(fields, depth)
-
-
-def _fields(value: Any) -> Any:
-    """The fields of a dataclass or a Pydantic model, or None."""
-    if isinstance(value, type):
-        return None
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value.model_dump() if callable(getattr(value, "model_dump", None)) else None

@@ -7,11 +7,13 @@ Each method takes the call from the tokenizer's pipeline and gives it to the sch
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, Literal, Self, SupportsIndex, Unpack, overload
+from typing import Any, Literal, Self, SupportsIndex, TypeVar, Unpack, overload
 
 import anyio
 
+from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
+from streamtok.chat_calls import BodyOptions, Conversations
 from streamtok.cpus import usable_cpus
 from streamtok.decode.options import Errors, TokenIds
 from streamtok.inputs import BatchEncoding
@@ -24,6 +26,8 @@ from streamtok.pool.scheduler import Scheduler
 from streamtok.pool.stats import PoolStats
 from streamtok.pool.supervisor import NotOpenError
 from streamtok.tokenizer import Tokenizer, pipeline_of
+
+_Message = TypeVar("_Message")
 
 _MOST_DEFAULT_WORKERS = 8  # One event loop cannot keep more of them busy.
 
@@ -189,6 +193,40 @@ class AsyncTokenizer:
         """As `Tokenizer.batch_decode`, in slices; it can be cancelled between any two."""
         return await self._decode(sequences, skip_special_tokens, errors, clean_up_tokenization_spaces)
 
+    @overload
+    async def apply_chat_template(
+        self, messages: Conversations, *, tokenize: Literal[False], **options: Any
+    ) -> list[str]: ...
+    @overload
+    async def apply_chat_template(
+        self, messages: Iterable[Any], *, tokenize: Literal[False], **options: Any
+    ) -> str: ...
+    @overload
+    async def apply_chat_template(
+        self, messages: Iterable[Any], *, tokenize: Literal[True] = ..., return_dict: Literal[True], **options: Any
+    ) -> BatchEncoding: ...
+    @overload
+    async def apply_chat_template(
+        self,
+        messages: Conversations,
+        *,
+        tokenize: Literal[True] = ...,
+        return_dict: Literal[False] = ...,
+        return_tensors: None = ...,
+        **options: Any,
+    ) -> list[list[int]]: ...
+    @overload
+    async def apply_chat_template(
+        self,
+        messages: Iterable[Any],
+        *,
+        tokenize: Literal[True] = ...,
+        return_dict: Literal[False] = ...,
+        return_tensors: None = ...,
+        **options: Any,
+    ) -> list[int]: ...
+    @overload
+    async def apply_chat_template(self, messages: Iterable[Any], **options: Any) -> Any: ...
     async def apply_chat_template(
         self,
         messages: Iterable[Any],
@@ -201,6 +239,8 @@ class AsyncTokenizer:
         chat_template: str | None = None,
         token_budget: int | None = None,
         allow_control_tokens: bool = False,
+        sanitize_control_tokens: bool | None = None,
+        trusted_tokens: Iterable[str] = (),
         padding: bool | str | None = None,
         truncation: bool | str | None = None,
         max_length: int | None = None,
@@ -211,7 +251,8 @@ class AsyncTokenizer:
     ) -> Any:
         """As `Tokenizer.apply_chat_template`. A long chat is rendered in a worker; cancelling stops it."""
         options = {"padding": padding, "truncation": truncation, "max_length": max_length}
-        steps = self._pipeline().apply_chat_template(
+        steps = chat_calls.apply_chat_template(
+            self._pipeline(),
             messages,
             tokenize,
             return_dict,
@@ -223,9 +264,49 @@ class AsyncTokenizer:
             chat_template=chat_template,
             token_budget=token_budget,
             allow_control_tokens=allow_control_tokens,
+            sanitize_control_tokens=sanitize_control_tokens,
+            trusted_tokens=trusted_tokens,
             variables=variables,
         )
         return await self._scheduler.call(steps)
+
+    @overload
+    async def encode_chat_request(
+        self, body: object, *, tokenize: Literal[True] = ..., **options: Unpack[BodyOptions]
+    ) -> list[int]: ...
+    @overload
+    async def encode_chat_request(
+        self, body: object, *, tokenize: Literal[False], **options: Unpack[BodyOptions]
+    ) -> str: ...
+    @overload
+    async def encode_chat_request(
+        self, body: object, *, tokenize: bool, **options: Unpack[BodyOptions]
+    ) -> list[int] | str: ...
+    async def encode_chat_request(
+        self,
+        body: object,
+        *,
+        token_budget: int | None = None,
+        tokenize: bool = True,
+        chat_template: str | None = None,
+        trusted_tokens: Iterable[str] = (),
+        allow_control_tokens: bool = False,
+    ) -> Any:
+        """As `Tokenizer.encode_chat_request`. A long chat is rendered in a worker, and its warnings are given here."""
+        steps = chat_calls.encode_chat_request(
+            self._pipeline(),
+            body,
+            tokenize,
+            token_budget=token_budget,
+            chat_template=chat_template,
+            trusted_tokens=trusted_tokens,
+            allow_control_tokens=allow_control_tokens,
+        )
+        return await self._scheduler.call(steps)
+
+    async def fit_messages(self, messages: Iterable[_Message], token_budget: int, **options: Any) -> list[_Message]:
+        """As `Tokenizer.fit_messages`."""
+        return await self._scheduler.call(chat_calls.fit_messages(self._pipeline(), messages, token_budget, options))
 
     def _pipeline(self) -> Pipeline:
         self._scheduler.check_open()

@@ -10,11 +10,12 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
+from streamtok.chat_calls import PromptRequest
 from streamtok.encode.encoder import Encoder
 from streamtok.errors import InputTooLongError
 from streamtok.inputs.options import Plan
 from streamtok.inputs.samples import Encoded, Sample, Text, texts_of
-from streamtok.pipeline import CountRequest, EncodeRequest, PromptRequest, Request, SpanRequest
+from streamtok.pipeline import CountRequest, EncodeRequest, Request, SpanRequest
 from streamtok.pool.pacing import paced
 from streamtok.pool.protocol import Excerpt
 from streamtok.pool.queues import JOB_SIZE

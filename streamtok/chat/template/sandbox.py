@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import cached_property, lru_cache
 from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
 
-from jinja2 import TemplateSyntaxError, nodes
+from jinja2 import TemplateSyntaxError, meta, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
@@ -18,9 +19,11 @@ from streamtok.chat.template._marked import Marked, check_size, join
 from streamtok.chat.template.allowance import Allowance
 from streamtok.chat.template.compiler import DICT_ATTRIBUTES, NO_UNDERSCORES, Compiler
 from streamtok.chat.template.filters import FILTERS, check_widths, percent
+from streamtok.chat.template.inspection import loops_over_parts
 from streamtok.chat.template.tracking import ITEM_SIZE, call_method, derive
 from streamtok.errors import ChatTemplateError
 
+CACHED_TEMPLATES = 32
 MAX_SOURCE_CHARS = 2**20
 MAX_INTEGER_BITS = 2**14
 
@@ -174,8 +177,23 @@ class Template:
             raise ChatTemplateError(f"line {error.lineno} of the chat template is not valid: {error.message}") from None
         except (RecursionError, SyntaxError, ValueError, MemoryError) as error:
             raise ChatTemplateError(f"the chat template cannot be compiled: {error}") from None
+        self._source = source
         self.text = "\0".join([source, *literals])
         """The source, and its literals with their escapes undone."""
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The names that the template may read from its caller."""
+        return frozenset(meta.find_undeclared_variables(_SANDBOX.parse(self._source)))
+
+    @cached_property
+    def loops_over_parts(self) -> bool:
+        """Whether the template loops over the parts of a message's content."""
+        return loops_over_parts(_SANDBOX.parse(self._source))
+
+    def quotes(self, word: str) -> bool:
+        """Whether the source holds this word in quotes."""
+        return f"'{word}'" in self._source or f'"{word}"' in self._source
 
     def render(self, variables: Mapping[str, Any]) -> str:
         """The text, with its marks."""
@@ -196,3 +214,7 @@ class Template:
                 where = f" at line {self._template.get_corresponding_lineno(trace.tb_lineno)}"
             trace = trace.tb_next
         return where
+
+
+compile_template = lru_cache(CACHED_TEMPLATES)(Template)
+"""The template of a source, compiled once."""

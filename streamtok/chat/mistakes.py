@@ -1,0 +1,88 @@
+"""Finds what a template would ignore in silence: the text of a message, or a keyword that was meant as an option."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+
+from streamtok.chat.probes import PROBE
+from streamtok.chat.request import OPTIONS, Message
+from streamtok.chat.template._marked import mask_of
+from streamtok.chat.template.sandbox import Template
+from streamtok.errors import ChatTemplateError
+
+_DATA_RUN = re.compile(b"\0+")
+_NUMBERED_PROBE = re.compile(rf"{PROBE}(\d{{9}})")
+_LIKE_AN_OPTION = 0.75
+_LIKE_A_VARIABLE = 0.9  # Callers pass other models' variables on purpose, and `bos_token` is much like `eos_token`.
+
+
+def mistyped_keywords(template: Template, keywords: Iterable[str]) -> list[str]:
+    """A warning for each keyword that the template never reads, and that nearly spells a name that counts."""
+    return [warning for name in keywords if name not in OPTIONS and (warning := _mistyped(template, name))]
+
+
+def dropped_message(index: int) -> str:
+    """The warning for a message. It holds nothing of the client's, as Python keeps each text that it warned with."""
+    return f"messages.{index}: the chat template drops the text of this message, so the model will not see it"
+
+
+def missing_messages(text: str, messages: list[Message], render: Callable[[list[Message]], str]) -> list[int]:
+    """The indexes of the messages that have text, none of which is in `text`, which `render` made of them.
+
+    Most texts stand whole between the template's own characters. Only for the rest does it render again, with probes.
+    """
+    runs = Counter([text[run.start() : run.end()].strip() for run in _DATA_RUN.finditer(mask_of(text) or b"")])
+    doubtful = []
+    for index, message in enumerate(messages):
+        if said := next(filter(None, map(str.strip, _texts(message))), None):
+            runs[said] -= 1
+            if runs[said] < 0:
+                doubtful.append(index)
+    if not doubtful:
+        return []
+    # A message can be taken for another with the same text, so all are probed.
+    probed = {index: _probed(message, index) for index, message in enumerate(messages) if _has_text(message)}
+    try:
+        found = _NUMBERED_PROBE.findall(render([probed.get(index, message) for index, message in enumerate(messages)]))
+    except ChatTemplateError:  # The template parses the text, so it does read it.
+        return []
+    return sorted(probed.keys() - map(int, found))
+
+
+@lru_cache(1024)
+def _mistyped(template: Template, name: str) -> str | None:
+    if name in template.variables:
+        return None
+    for kind, names, cutoff in (
+        ("option", OPTIONS, _LIKE_AN_OPTION),
+        ("variable", template.variables, _LIKE_A_VARIABLE),
+    ):
+        for meant in difflib.get_close_matches(name, sorted(names), 1, cutoff):
+            return f"{name!r} is no option, and the chat template never reads it; did you mean the {kind} {meant!r}?"
+    return None
+
+
+def _texts(message: Message) -> Iterator[str]:
+    content = message.get("content")
+    for part in content if isinstance(content, list | tuple) else [content]:
+        if isinstance(text := part.get("text") if isinstance(part, dict) else part, str):
+            yield text
+
+
+def _has_text(message: Message) -> bool:
+    return any(map(str.strip, _texts(message)))
+
+
+def _probed(message: Message, index: int) -> Message:
+    """The message with its number on both sides of each text, since a template may keep only one end."""
+    probe = f"{PROBE}{index:09}"
+
+    def tagged(part: object) -> object:
+        if isinstance(part, dict) and "text" in part:
+            return {**part, "text": tagged(part["text"])}
+        return f"{probe}{part}{probe}" if isinstance(part, str) and part.strip() else part
+
+    content = message["content"]
+    return {**message, "content": [*map(tagged, content)] if isinstance(content, list | tuple) else tagged(content)}
