@@ -7,7 +7,7 @@ Pickles store these classes by name and field. Add fields with defaults; never r
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar, dataclass_transform
 
 MAX_TOKEN_ID = 2**21 - 2
@@ -340,7 +340,13 @@ class Config(Part):
 
 @_frozen
 class Spec(Part):
-    """A whole tokenizer. `decoders=None` joins tokens with spaces. Each load of its files repeats the `warnings`."""
+    """A whole tokenizer. `decoders=None` joins tokens with spaces. Each load of its files repeats the `warnings`.
+
+    `version_2_rules` follows `tokenizers` 1.0 where it differs from 0.23. The search for added tokens goes on within
+    a `single_word` match that is refused, and after the spaces that `rstrip` took; text is first by its place,
+    whatever a normalizer dropped before it; and in decoding, a token is special by its flag, and an added one is never
+    read as a byte-level spelling.
+    """
 
     model: Model
     added_tokens: tuple[AddedToken, ...] = ()
@@ -350,3 +356,8 @@ class Spec(Part):
     decoders: tuple[Decoder, ...] | None = None
     config: Config = field(default_factory=Config)
     warnings: tuple[str, ...] = ()
+    version_2_rules: bool = False
+
+    def with_warning(self, warning: str) -> "Spec":
+        """The same spec with one more warning, which reads as a sentence after the name of its file."""
+        return replace(self, warnings=(*self.warnings, warning))

@@ -8,7 +8,7 @@ from streamtok.decode._table import Edge, Row
 from streamtok.decode.chains import TokenRules
 from streamtok.errors import LoadError
 from streamtok.spec import MAX_TOKEN_ID, ByteLevelDecoder, Spec
-from streamtok.spelling import unspell
+from streamtok.spelling import spell, unspell
 
 _BLOCK = 512
 
@@ -46,12 +46,15 @@ def _tokens_by_id(spec: Spec, normalize: Callable[[str], str]) -> tuple[list[str
     tokens = [""] * size
     for token, token_id in vocab.items():
         tokens[token_id] = token
+    is_verbatim = spec.version_2_rules and spec.decoders == (ByteLevelDecoder(),)
     for token_id, token in added.items():
-        tokens[token_id] = token
+        tokens[token_id] = (tokens[token_id] or spell(token.encode())) if is_verbatim else token
 
     flags: dict[int, int] = {}
     if not all(tokens):
         flags = dict.fromkeys(set(range(size)).difference(ids), Row.MISSING)
+    if spec.version_2_rules:
+        return tokens, flags | {token.id: Row.SPECIAL for token in spec.added_tokens if token.special}
     # As in tokenizers, it is the spelling that makes an id special.
     special = {token.content for token in spec.added_tokens if token.special}
     for token_id in (*added, *(vocab[token] for token in special if token in vocab)):

@@ -28,7 +28,7 @@ class Draft:
         self.added = {token.id: token for token in spec.added_tokens}
         self.added_ids = {token.content: token.id for token in spec.added_tokens}
         self.normalize: Callable[[str], str] = encoder.normalize
-        self._pre_tokenize = encoder.pre_tokenize
+        self._encoder = encoder
         # Where text is not split into words, `ignore_merges` finds a token only if it is the whole text.
         splits_words = len(encoder.pre_tokenize(encoder.normalize("a b"))) > 1
         self.looks_up_words = isinstance(spec.model, BPE) and spec.model.ignore_merges and splits_words
@@ -55,10 +55,7 @@ class Draft:
 
     def is_one_piece(self, spelling: str) -> bool:
         """Whether a token's text gets through the normalizer and the splitter unchanged and unsplit."""
-        stem = self.notation.stem(spelling)
-        text = as_text(self.notation.to_bytes(stem))
-        pieces = self._pre_tokenize(self.normalize(text)) if text else []
-        return len(pieces) == 1 and pieces[0][0].endswith(stem)  # Some pipelines put a space first.
+        return self.notation.is_one_piece(spelling, self._encoder)
 
     def check_room(self, count: int) -> None:
         """Refuse an edit that may need more new ids than are left."""

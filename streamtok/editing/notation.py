@@ -7,8 +7,9 @@ A mark of a token's place in its word, such as `##` or `</w>`, counts as part of
 
 from collections.abc import Container
 
-from streamtok.spec import BPE, ByteLevel, Metaspace, Replace, Spec, WordPiece
-from streamtok.spelling import byte_token, spell, unspell
+from streamtok.encode.encoder import Encoder
+from streamtok.spec import BPE, ByteLevel, Spec, WordPiece
+from streamtok.spelling import byte_token, space_marker, spell, unspell
 
 
 def as_text(data: bytes) -> str | None:
@@ -24,7 +25,7 @@ class Notation:
 
     def __init__(self, spec: Spec, model: BPE | WordPiece) -> None:
         self.byte_level = any(isinstance(part, ByteLevel) for part in spec.splitters)
-        self._space = _space_of(spec)
+        self._space = space_marker(spec)
         self._prefix = model.continuing_subword_prefix
         self._suffix = model.end_of_word_suffix if isinstance(model, BPE) else ""
         falls_back = isinstance(model, BPE) and model.byte_fallback
@@ -75,6 +76,13 @@ class Notation:
         """Whether a token can be the right side of a merge."""
         return spelling.startswith(self._prefix)
 
+    def is_one_piece(self, spelling: str, encoder: Encoder) -> bool:
+        """Whether a token's text gets through the normalizer and the splitter unchanged and unsplit."""
+        stem = self.stem(spelling)
+        text = as_text(self.to_bytes(stem))
+        pieces = encoder.pre_tokenize(encoder.normalize(text)) if text else []
+        return len(pieces) == 1 and pieces[0][0].endswith(stem)  # Some pipelines put a space first.
+
     def is_base(self, spelling: str, vocab: Container[str]) -> bool:
         """Whether a token is of the base alphabet: one byte, or one character that its bytes cannot stand in for."""
         if spelling in self.fallbacks:
@@ -83,11 +91,3 @@ class Notation:
             return False
         data = self.to_bytes(spelling)
         return len(data) == 1 or not self.fallbacks or any(byte_token(byte) not in vocab for byte in data)
-
-
-def _space_of(spec: Spec) -> str:
-    for part in (*spec.normalizers, *spec.splitters):
-        match part:
-            case Metaspace(replacement=space) | Replace(pattern=" ", content=space) if len(space) == 1:
-                return space
-    return " "

@@ -13,7 +13,8 @@ Veto = Callable[[AddedToken, int, int], bool]
 class AddedTokens:
     """Some added tokens, by the text that each is matched as."""
 
-    def __init__(self, tokens: Mapping[str, AddedToken]) -> None:
+    def __init__(self, tokens: Mapping[str, AddedToken], version_2_rules: bool = False) -> None:
+        self._version_2_rules = version_2_rules
         self._tokens = list(tokens.values())
         self.find = Finder({text: index for index, text in enumerate(tokens)}).find
         self.longest = max(map(len, tokens), default=0)
@@ -23,9 +24,14 @@ class AddedTokens:
         self, text: str, split_special_tokens: bool, veto: Veto | None = None
     ) -> Iterator[tuple[int, int, int | None]]:
         """The text as `(start, stop, id)`, where the stretches between tokens have no id. None is empty."""
-        done = 0
-        for start, stop, token in self._matches(text, veto):
-            if (split_special_tokens and token.special) or (token.single_word and _is_in_word(text, start, stop)):
+        done = at = 0
+        while match := self._next_match(text, at, veto):
+            start, stop, token = match
+            at = stop
+            if split_special_tokens and token.special:
+                continue
+            if token.single_word and _is_in_word(text, start, stop):
+                at = start + 1 if self._version_2_rules else stop
                 continue
             if token.lstrip:
                 while start > done and unicode.has(text[start - 1], unicode.SPACE):
@@ -40,12 +46,12 @@ class AddedTokens:
             if stop > start:
                 yield start, stop, token.id
             done = stop
+            at = stop if self._version_2_rules else at
         if done < len(text):
             yield done, len(text), None
 
-    def _matches(self, text: str, veto: Veto | None) -> Iterator[tuple[int, int, AddedToken]]:
+    def _next_match(self, text: str, at: int, veto: Veto | None) -> tuple[int, int, AddedToken] | None:
         """A match that is vetoed hides nothing: neither a shorter token at its start, nor one that starts within it."""
-        at = 0
         while match := self.find(text, at):
             start, stop, index = match
             while veto and veto(self._tokens[index], start, stop):
@@ -55,8 +61,8 @@ class AddedTokens:
                     break
                 stop, index = start + shorter[1], shorter[2]
             else:
-                yield start, stop, self._tokens[index]
-                at = stop
+                return start, stop, self._tokens[index]
+        return None
 
     def cut(self, before: str, after: str) -> tuple[str, str] | None:
         """The windows on both sides of a position, up to the nearest tokens; None if a token might reach it."""

@@ -58,9 +58,13 @@ class Encoder:
 
         normalizer = Normalizer(spec.normalizers)
         self._normalizers = {True: normalizer, False: Normalizer(())}
-        self._raw_tokens = AddedTokens({token.content: token for token in spec.added_tokens if not token.normalized})
+        self._version_2_rules = rules = spec.version_2_rules
+        raw = {token.content: token for token in spec.added_tokens if not token.normalized}
+        # Of the tokens that have one normalized form, the last in this order is matched.
+        normalized = [token for token in spec.added_tokens[:: -1 if rules else 1] if token.normalized]
+        self._raw_tokens = AddedTokens(raw, rules)
         self._normalized_tokens = {
-            key: AddedTokens({step.apply(token.content): token for token in spec.added_tokens if token.normalized})
+            key: AddedTokens({step.apply(token.content): token for token in normalized}, rules)
             for key, step in self._normalizers.items()
         }
         steps = steps_of(spec.splitters)
@@ -72,7 +76,8 @@ class Encoder:
         }
         # Whether a piece is the first depends on its offsets, once something may have dropped what stood before it.
         splitter = self._splitters[True]
-        self._needs_origins = splitter.divides_before_first or (splitter.prefixes_first and bool(spec.normalizers))
+        may_drop_start = bool(spec.normalizers) and not rules
+        self._needs_origins = splitter.divides_before_first or (splitter.prefixes_first and may_drop_start)
         self.context = self._raw_tokens.longest + 2 * self._normalized_tokens[True].longest + _CUT_MARGIN
 
         self._find_raw = self._raw_tokens.find
@@ -148,7 +153,7 @@ class Encoder:
     def pre_tokenize(self, text: str) -> list[tuple[str, tuple[int, int]]]:
         """The pieces that the splitters alone make of the text, with their offsets."""
         text, restore = repair_traced(text)
-        pieces = self._splitters[True].trace(Traced(text, range(len(text))), False, False, whole=True) if text else []
+        pieces = self._splitters[True].trace(Traced(text, range(len(text))), None, False, whole=True) if text else []
         offsets = restore([piece.offsets(0, len(piece.text)) for piece in pieces])
         return [(piece.text, span) for piece, span in zip(pieces, offsets, strict=True)]
 
@@ -183,8 +188,9 @@ class Encoder:
                 if token is not None:
                     yield stretch, token
                 else:
-                    after_cut = continues and not start and not inner_start
-                    yield from ((piece, None) for piece in splitter.trace(stretch, continues, after_cut))
+                    opens = not start and not inner_start
+                    is_first = (opens and not continues) if self._version_2_rules else False if continues else None
+                    yield from ((piece, None) for piece in splitter.trace(stretch, is_first, continues and opens))
 
     @cached_property
     def _tokens(self) -> Mapping[int, str]:

@@ -10,7 +10,7 @@ from streamtok.formats.fields import Fields, object_of
 from streamtok.formats.gguf.reader import read_gguf
 from streamtok.formats.ranks import read_ranks
 from streamtok.formats.sentencepiece import read_sentencepiece
-from streamtok.formats.settings.apply import with_settings, with_switches
+from streamtok.formats.settings.apply import with_options_alone, with_settings, with_switches
 from streamtok.formats.settings.options import BERT, Options
 from streamtok.formats.settings.read import Settings, read_settings
 from streamtok.formats.sources import GGUF_MAGIC, File, Source, blame
@@ -35,7 +35,10 @@ def read_spec(source: Source, options: Options) -> Spec:
         spec, is_complete = _read(container, source, settings, options)
         _check_options_apply(options, container, spec)
         spec = with_settings(spec, settings, believe_ids=not is_complete)
-        spec = with_switches(spec, {} if is_complete else settings.switches(), options)
+        if is_complete:
+            spec = with_options_alone(spec, settings, options)
+        else:
+            spec = with_switches(spec, settings.switches(), options)
         check_sought_tokens(spec)
         check_added_tokens(spec)
     return spec

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from streamtok.errors import LoadError
 
+EXTENSION = "streamtok"  # Our key in the files that we save, for what their standard keys cannot say.
+MAX_COUNT = 2**31
 MAX_NESTING = 32
 MAX_KEPT_NESTING = 100
 
@@ -82,7 +84,7 @@ class Fields:
     def optional(self, key: str, kind: type[_T]) -> _T | None:
         """A field of this type, or None."""
         value = self.values.get(key)
-        is_out_of_range = isinstance(value, int) and not 0 <= value <= 2**31
+        is_out_of_range = isinstance(value, int) and not 0 <= value <= MAX_COUNT
         if value is not None and (type(value) is not kind or is_out_of_range):
             raise self.error(key, f"must be {_KINDS[kind]}, not {reprlib.repr(value)}")
         return value

@@ -9,6 +9,7 @@ from typing import Any
 
 import streamtok
 from streamtok import Tokenizer
+from streamtok.patterns.known import GPT2
 from streamtok.spelling import unspell
 from tests.support import corpus_sample, generated_texts
 
@@ -43,6 +44,15 @@ def assert_same_ids(tok: Tokenizer, oracle: Callable[[str], list[int]], *more: s
 
 def builtin_document() -> dict[str, Any]:
     return json.loads((BUILTIN / "tokenizer.json").read_bytes())
+
+
+def version_2_document() -> dict[str, Any]:
+    """The built-in tokenizer as `tokenizers` 1.0 saves it."""
+    document = builtin_document()
+    document["model"]["byte_level"] = True
+    split = {"type": "Split", "pattern": {"Regex": {"pattern": GPT2, "syntax": "fancy_regex"}}, "behavior": "Isolated"}
+    added = [token | {"control": False} for token in document["added_tokens"]]
+    return document | {"version": "2.0", "pre_tokenizer": split, "post_processor": None, "added_tokens": added}
 
 
 def builtin_ranks() -> dict[bytes, int]:

@@ -43,8 +43,11 @@ class Splitter:
                 place = Place.LATER
         return pieces
 
-    def trace(self, text: Traced, continues: bool, after_cut: bool, *, whole: bool = False) -> list[Traced]:
-        """The same pieces with their origins or, if `whole`, the pieces after every step of the spec."""
+    def trace(self, text: Traced, is_first: bool | None, after_cut: bool, *, whole: bool = False) -> list[Traced]:
+        """The same pieces with their origins or, if `whole`, the pieces after every step of the spec.
+
+        `is_first` says whether the text opens the input; if it is None, each piece's offsets decide.
+        """
         pieces = [text]
         for step in self._all_steps if whole else self.leading:
             pieces = [
@@ -52,7 +55,7 @@ class Splitter:
                 for piece in pieces
                 for part in (
                     [piece]
-                    if isinstance(step, Prefix) and not _takes_prefix(step, _place(piece, continues, after_cut))
+                    if isinstance(step, Prefix) and not _takes_prefix(step, _place(piece, is_first, after_cut))
                     else step.trace(piece)
                 )
             ]
@@ -84,7 +87,7 @@ def _takes_prefix(step: Prefix, place: Place) -> bool:
     return place is Place.FIRST or (place is Place.LATER and not step.first_only)
 
 
-def _place(piece: Traced, continues: bool, after_cut: bool) -> Place:
+def _place(piece: Traced, is_first: bool | None, after_cut: bool) -> Place:
     if after_cut:
         return Place.AFTER_CUT
-    return Place.FIRST if not continues and piece.offsets(0, 1)[0] == 0 else Place.LATER
+    return Place.FIRST if is_first or (is_first is None and piece.offsets(0, 1)[0] == 0) else Place.LATER

@@ -11,6 +11,7 @@ from typing import Any
 
 from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
+from streamtok.formats.settings.mistral import with_mistral_pattern
 from streamtok.formats.settings.options import ROLES
 from streamtok.formats.settings.read import Settings
 from streamtok.framings import bert_framing, bos_eos_framing
@@ -41,7 +42,7 @@ _USUAL_NAMES = {
 }
 _CONFIG_FIELDS = (
     *("model_max_length", "model_input_names", "split_special_tokens", "padding_side", "truncation_side"),
-    *("chat_control_tokens", "response_template"),
+    *("chat_control_tokens", "response_template", "truncation_length"),
 )
 _BERT_NORMALIZER_FIELDS = {
     "do_lower_case": "lowercase",
@@ -75,6 +76,37 @@ def with_settings(spec: Spec, settings: Settings, *, believe_ids: bool) -> Spec:
     return _with_stop_ids(replace(spec, added_tokens=added, config=config), settings.stop_token_ids)
 
 
+def with_options_alone(spec: Spec, settings: Settings, options: Mapping[str, Any]) -> Spec:
+    """The spec of a `tokenizer.json` with the options. Its pipeline wins over the switches of the config.
+
+    A model's own class in `transformers` lets the config win, so there is a warning if that would change the ids.
+    """
+    spec = with_switches(with_mistral_pattern(spec, settings), {}, options)
+    if not settings.family:
+        return spec
+    names = _BERT_NORMALIZER_FIELDS if isinstance(spec.model, WordPiece) else ("add_prefix_space",)
+    for name in names:
+        if name in settings.values and name not in options and _would_change(spec, name, settings.values[name]):
+            value = settings.values[name]
+            spec = spec.with_warning(
+                f"contradicts {name}={value} in tokenizer_config.json, and is followed; AutoTokenizer may follow the "
+                f"config, as streamtok does if you pass {name}={value}. Pass {name}={not value} to end this warning"
+            )
+    return spec
+
+
+def _would_change(spec: Spec, name: str, value: bool) -> bool:
+    if name == "add_prefix_space":
+        return any(isinstance(part, ByteLevel) for part in spec.splitters[:1]) and (
+            _with_prefix_space(spec, value).splitters != spec.splitters
+        )
+    bert = next((part for part in spec.normalizers if isinstance(part, BertNormalizer)), None)
+    if bert is None:
+        return False
+    present = getattr(bert, _BERT_NORMALIZER_FIELDS[name])
+    return bool(value != (bert.lowercase if present is None else present))
+
+
 def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, Any]) -> Spec:
     """The spec with the switches that change its pipeline: those that its files state, and over them the options."""
     switches = {**stated, **options}
@@ -91,8 +123,10 @@ def _with_stop_ids(spec: Spec, stated: Iterable[int]) -> Spec:
     ids = {*spec.config.stop_token_ids, *stated}
     unknown = ids.difference((token.id for token in spec.added_tokens), spec.model.vocab.values())
     if unknown:
-        warning = f"generation is said to end at ids that no token has, {reprlib.repr(sorted(unknown))}"
-        spec = replace(spec, warnings=(*spec.warnings, f"{warning}; stop_token_ids leaves them out"))
+        spec = spec.with_warning(
+            f"has no token for the ids {reprlib.repr(sorted(unknown))}, at which generation is said to end; "
+            "stop_token_ids leaves them out"
+        )
     return replace(spec, config=replace(spec.config, stop_token_ids=tuple(sorted(ids - unknown))))
 
 

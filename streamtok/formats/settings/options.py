@@ -21,6 +21,10 @@ _NONE = type(None)
 _TYPES: Mapping[str, tuple[type, ...]] = {
     **dict.fromkeys(ROLES, (str, _NONE)),
     "additional_special_tokens": (list, tuple),
+    "extra_special_tokens": (list, tuple, dict),
+    "model_specific_special_tokens": (dict,),
+    "chat_control_tokens": (list, tuple),
+    "fix_mistral_regex": (bool,),
     "chat_template": (str, dict),
     "model_max_length": (int, _NONE),
     "model_input_names": (list, tuple),

@@ -4,21 +4,21 @@
 Templates in files of their own replace those in the config. Keys that we do not own are kept, to be saved again.
 """
 
+import re
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
-from streamtok.formats.fields import Fields, kept_as_json, object_of, text_of
+from streamtok.formats.fields import EXTENSION, Fields, kept_as_json, object_of, text_of
 from streamtok.formats.settings.options import ROLES, Options
 from streamtok.formats.sources import File, blame
 from streamtok.spec import AddedToken
 
-# The key in `tokenizer_config.json` for what a saved tokenizer cannot say in the standard ones.
-EXTENSION = "streamtok"
-
 _NO_LIMIT = 2**31
+_VERSIONED_FILE = re.compile(r"tokenizer\.[0-5](\.[0-9]+)*\.json")
 _SWITCHES = (
     "split_special_tokens",
     "add_bos_token",
@@ -45,6 +45,8 @@ class Settings:
 
     family: str = ""
     class_name: str = ""
+    model_type: str = ""
+    tekken_pattern: str = ""
     roles: dict[str, AddedToken | None] = field(default_factory=dict)
     additional: list[AddedToken] = field(default_factory=list)
     added: list[AddedToken] = field(default_factory=list)
@@ -76,11 +78,16 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     if file := companions.get("config.json"):
         with blame(file.name):
             model = object_of(file.data)
-            settings.family = _family(model) or _plain(model.get("model_type", str, ""))
+            settings.model_type = model.get("model_type", str, "")
+            settings.family = _family(model) or _plain(settings.model_type)
+    if file := companions.get("tekken.json"):
+        with blame(file.name):
+            settings.tekken_pattern = object_of(file.data).get("pattern", str)
     if file := companions.get("tokenizer_config.json"):
         with blame(file.name):
             config = object_of(file.data)
-            _take_config(settings, config)
+            _check_file_is_the_one(config)
+            _take_config(settings, _without_shadowed_roles(config))
             _take_others(settings, config)
             is_legacy = "added_tokens_decoder" not in config
     if file := companions.get("generation_config.json"):
@@ -89,7 +96,7 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
             settings.stop_token_ids += [each for each in stated if each not in settings.former_stop_token_ids]
     if is_legacy and (file := companions.get("special_tokens_map.json")):
         with blame(file.name):
-            _take_special_tokens(settings, object_of(file.data))
+            _take_special_tokens_map(settings, object_of(file.data))
     if is_legacy and (file := companions.get("added_tokens.json")):
         with blame(file.name):
             ids = object_of(file.data)
@@ -103,6 +110,26 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     return settings
 
 
+def _check_file_is_the_one(config: Fields) -> None:
+    versioned = [name for name in config.list_of("fast_tokenizer_files", str) if _VERSIONED_FILE.search(name)]
+    if versioned:
+        raise config.error(
+            "fast_tokenizer_files",
+            f"has transformers read {reprlib.repr(versioned[-1])} in place of tokenizer.json; rename the file that you "
+            "want to tokenizer.json, and remove the key",
+        )
+
+
+def _without_shadowed_roles(config: Fields) -> Fields:
+    """`transformers` reads `model_specific_special_tokens` only if no other key names a role of the model's own."""
+    values = config.values
+    own_roles = (key for key, value in values.items() if key.endswith("_token") and isinstance(value, str))
+    extra = values.get("extra_special_tokens")
+    if any(role not in ROLES for role in own_roles) or (extra and isinstance(extra, dict)):
+        return Fields({**values, "model_specific_special_tokens": None})
+    return config
+
+
 def _take_config(settings: Settings, config: Fields) -> None:
     if family := _family(config):
         settings.family, settings.class_name = family, config.get("tokenizer_class", str)
@@ -111,6 +138,8 @@ def _take_config(settings: Settings, config: Fields) -> None:
         settings.extension = config.child(EXTENSION)
         settings.stop_token_ids += settings.extension.list_of("stop_token_ids", int)
         settings.former_stop_token_ids += settings.extension.list_of("former_stop_token_ids", int)
+        if length := settings.extension.get("truncation_length", int, 0):
+            settings.values["truncation_length"] = length
     _take_special_tokens(settings, config)
     decoder = config.child("added_tokens_decoder")
     for key in decoder.values:
@@ -156,11 +185,22 @@ def _take_special_tokens(settings: Settings, config: Fields) -> None:
         is_token = isinstance(value, str) or (isinstance(value, dict) and "content" in value)
         if key in ROLES or (key.endswith("_token") and is_token):
             settings.roles[key] = None if value in (None, "") else _special_token(value, key)
-    for key in ("additional_special_tokens", "extra_special_tokens"):
+    config.optional("model_specific_special_tokens", dict)
+    for key in ("additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"):
         if isinstance(named := config.values.get(key), dict):
             settings.roles |= {role: _special_token(value, f"{key}.{role}") for role, value in named.items()}
         elif listed := config.get(key, list, []):
             settings.additional = [_special_token(value, f"{key}[{i}]") for i, value in enumerate(listed)]
+
+
+def _take_special_tokens_map(settings: Settings, tokens: Fields) -> None:
+    """Its roles replace the config's. Its list is added to the config's if it has the newer name, or else yields."""
+    of_config = settings.additional
+    _take_special_tokens(settings, tokens)
+    if of_config and settings.additional is not of_config:
+        known = {token.content for token in of_config}
+        more = settings.additional if "extra_special_tokens" in tokens else []
+        settings.additional = of_config + [token for token in more if token.content not in known]
 
 
 def _special_token(value: object, place: str) -> AddedToken:

@@ -1,6 +1,11 @@
-"""Reads `tokenizer.json` as `tokenizers` does. Sequences are flattened, and a part that we lack is refused by name."""
+"""Reads `tokenizer.json` as `tokenizers` does: version 1.0 as its release 0.23, and version 2.0 as its release 1.0.
+
+Sequences are flattened, and a part that we lack is refused by name. In a file that we saved, the model may have a key
+of ours, with what the standard ones cannot say.
+"""
 
 import base64
+import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
@@ -8,8 +13,11 @@ from typing import Any, TypeVar, get_args
 from streamtok import spec
 from streamtok.formats.added_tokens import read_added_token, size_of, with_added
 from streamtok.formats.checks import checked_merges, checked_scores, checked_vocab, numbered
-from streamtok.formats.fields import Fields
+from streamtok.formats.fields import EXTENSION, MAX_COUNT, Fields
+from streamtok.formats.tokenizer_json.contradictions import reconciled
+from streamtok.formats.tokenizer_json.version2 import with_version_2_parts
 from streamtok.framings import bert_framing, roberta_framing
+from streamtok.patterns.tiktoken import translated
 
 _Part = TypeVar("_Part")
 _SIDES = ("Left", "Right")
@@ -17,9 +25,17 @@ _SIDES = ("Left", "Right")
 
 def read_tokenizer_json(root: Fields) -> spec.Spec:
     """The spec of a `tokenizer.json`."""
+    version = root.values.get("version")
+    if version not in (None, "1.0", "2.0"):
+        raise root.error("version", f'is {reprlib.repr(version)}, and this streamtok reads only "1.0" and "2.0"')
     if "model" not in root:
         raise root.error("model", "is missing")
-    return read_pipeline(root, _model(root.child("model")))
+    whole = read_pipeline(root, _model(root.child("model")))
+    if version == "2.0":
+        whole = with_version_2_parts(whole, root)
+    elif "piece_normalizer" in root:
+        raise root.error("piece_normalizer", 'is a part of version "2.0", which the file does not state')
+    return reconciled(whole)
 
 
 def read_pipeline(root: Fields, model: spec.Model) -> spec.Spec:
@@ -28,8 +44,9 @@ def read_pipeline(root: Fields, model: spec.Model) -> spec.Spec:
     padding = root.child("padding")
     pad_token = padding.optional("pad_token", str)
     has_pad = pad_token in model.vocab or any(token.content == pad_token for token in added)
+    ours = root.child("model").child(EXTENSION)
     return spec.Spec(
-        model,
+        _as_it_was_saved(model, ours),
         added,
         normalizers=_parts(root, "normalizer", "normalizers", _normalizer),
         splitters=_parts(root, "pre_tokenizer", "pretokenizers", _splitter),
@@ -40,6 +57,7 @@ def read_pipeline(root: Fields, model: spec.Model) -> spec.Spec:
             padding_side=padding.choice("direction", _SIDES, "Right").lower(),
             truncation_side=root.child("truncation").choice("direction", _SIDES, "Right").lower(),
         ),
+        version_2_rules=ours.get("version_2_rules", bool, False),
     )
 
 
@@ -59,6 +77,18 @@ def read_bpe(model: Fields, vocab: Mapping[str, int], merges: Sequence[Sequence[
     )
 
 
+def _as_it_was_saved(model: spec.Model, ours: Fields) -> spec.Model:
+    """The model without the tokens that it lists only to keep other libraries from renumbering the added ones."""
+    if listed := set(ours.list_of("only_listed", str)):
+        vocab = checked_vocab({token: i for token, i in model.vocab.items() if token not in listed}, "model.vocab")
+        model = replace(model, vocab=vocab)
+        if isinstance(model, spec.Unigram):
+            model = replace(model, scores=model.scores[: max(vocab.values()) + 1])
+    if isinstance(model, spec.Unigram):
+        return replace(model, as_sentencepiece=ours.get("as_sentencepiece", bool, False))
+    return model
+
+
 def _model(model: Fields) -> spec.Model:
     match model.optional("type", str) or _type_of_old(model):
         case "BPE":
@@ -69,7 +99,7 @@ def _model(model: Fields) -> spec.Model:
                 checked_vocab(model.get("vocab", dict), "model.vocab"),
                 model.get("unk_token", str),
                 model.get("continuing_subword_prefix", str),
-                model.get("max_input_chars_per_word", int),
+                model.get("max_input_chars_per_word", int, MAX_COUNT),
             )
         case "Unigram":
             return _unigram(model)
@@ -147,7 +177,7 @@ def _normalizer(part: Fields) -> spec.Normalizer | None:
 def _splitter(part: Fields) -> spec.Splitter:
     match part.get("type", str):
         case "Split":
-            behavior = part.choice("behavior", get_args(spec.Behavior))
+            behavior = part.choice("behavior", get_args(spec.Behavior), "Isolated")
             return spec.Split(_pattern(part), behavior, part.get("invert", bool, False))
         case "CharDelimiterSplit":
             return spec.Split(part.character("delimiter"), "Removed")
@@ -155,6 +185,8 @@ def _splitter(part: Fields) -> spec.Splitter:
             return spec.ByteLevel(part.get("add_prefix_space", bool), part.get("use_regex", bool, True))
         case "Metaspace":
             return _metaspace(part)
+        case "FixedLength" if length := part.get("length", int, 5):
+            return spec.Split(spec.Regex(rf"[\s\S]{{1,{length}}}"))
         case "BertPreTokenizer":
             return spec.BertSplit()
         case "Whitespace":
@@ -162,7 +194,7 @@ def _splitter(part: Fields) -> spec.Splitter:
         case "WhitespaceSplit":
             return spec.WhitespaceSplit()
         case "Digits":
-            return spec.Digits(part.get("individual_digits", bool))
+            return spec.Digits(part.get("individual_digits", bool, False))
         case "Punctuation":
             return spec.Punctuation(part.choice("behavior", get_args(spec.Behavior), "Isolated"))
     raise part.unsupported()
@@ -191,7 +223,13 @@ def _decoder(part: Fields) -> spec.Decoder:
 
 def _pattern(part: Fields) -> str | spec.Regex:
     pattern = part.child("pattern")
-    return spec.Regex(pattern.get("Regex", str)) if "Regex" in pattern else pattern.get("String", str)
+    if "Regex" not in pattern:
+        return pattern.get("String", str)
+    if isinstance(pattern.values["Regex"], str):
+        return spec.Regex(pattern.get("Regex", str))
+    regex = pattern.child("Regex")
+    source, syntax = regex.get("pattern", str), regex.choice("syntax", ("oniguruma", "fancy_regex"))
+    return spec.Regex(translated(source, oniguruma_mode=syntax == "oniguruma"))
 
 
 def _metaspace(part: Fields) -> spec.Metaspace:
@@ -237,7 +275,11 @@ def _id_in_pair(part: Fields, key: str) -> int:
 def _template(part: Fields, key: str, texts: list[str]) -> tuple[spec.Slot, ...]:
     slots = []
     for piece in part.children(key):
-        if "Sequence" in piece:
+        if "seq" in piece:
+            slots.append(spec.Slot(piece.choice("seq", texts), piece.get("type_id", int, 0)))
+        elif "ids" in piece:
+            slots += [spec.Slot(i, piece.get("type_id", int, 0)) for i in piece.list_of("ids", int)]
+        elif "Sequence" in piece:
             text = piece.child("Sequence")
             slots.append(spec.Slot(text.choice("id", texts), text.get("type_id", int)))
         else:

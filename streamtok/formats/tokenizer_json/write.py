@@ -1,13 +1,17 @@
-"""Writes a spec as `tokenizer.json`, in such a way that `tokenizers` gives the same ids from it."""
+"""Writes a spec as version 1.0 of `tokenizer.json`, from which every release of `tokenizers` gives the same ids.
+
+What that version cannot say goes under a key of ours in the model, where other libraries pass over it.
+"""
 
 import base64
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict
 from operator import itemgetter
 from typing import Any
 
 from streamtok import spec
-from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
+from streamtok.formats.fields import EXTENSION, MAX_COUNT
+from streamtok.formats.tokenizer_json.numbering import vocab_that_keeps_ids
 
 Json = dict[str, Any]
 
@@ -21,10 +25,10 @@ _TYPE_NAMES: Mapping[type, str] = {
 _FIELD_NAMES = {"left": "strip_left", "right": "strip_right", "text": "prepend", "individual": "individual_digits"}
 
 
-def tokenizer_document(whole: spec.Spec) -> Json:
+def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Json:
     """The content of `tokenizer.json`, for a spec whose merges, if it has any, are listed."""
     model = whole.model
-    vocab = _vocab_that_keeps_ids(whole)
+    vocab = vocab_that_keeps_ids(whole, reachable)
     names = {token_id: token for token, token_id in vocab.items()} | {t.id: t.content for t in whole.added_tokens}
     fields = {"type": type(model).__name__, **vars(model), "vocab": dict(sorted(vocab.items(), key=itemgetter(1)))}
     if isinstance(model, spec.BPE):
@@ -34,9 +38,18 @@ def tokenizer_document(whole: spec.Spec) -> Json:
     elif isinstance(model, spec.Unigram):
         del fields["scores"], fields["as_sentencepiece"]
         fields["vocab"] = _scored(vocab, model.scores)
+    else:
+        fields["max_input_chars_per_word"] = min(model.max_input_chars_per_word, MAX_COUNT)
+    ours = {
+        "only_listed": [token for token in vocab if token not in model.vocab],
+        "as_sentencepiece": isinstance(model, spec.Unigram) and model.as_sentencepiece,
+        "version_2_rules": whole.version_2_rules,
+    }
+    if any(ours.values()):
+        fields[EXTENSION] = {key: value for key, value in ours.items() if value}
     return {
         "version": "1.0",
-        "truncation": None,
+        "truncation": _truncation(whole.config),
         "padding": None,
         "added_tokens": [asdict(token) for token in whole.added_tokens],
         "normalizer": _sequence("normalizers", whole.normalizers, _part),
@@ -47,12 +60,16 @@ def tokenizer_document(whole: spec.Spec) -> Json:
     }
 
 
-def _vocab_that_keeps_ids(whole: spec.Spec) -> Mapping[str, int]:
-    """Where `tokenizers` would renumber the added tokens, they go into the model's own vocabulary."""
-    unnumbered = (replace(token, id=UNNUMBERED) for token in whole.added_tokens)
-    if set(with_added(whole.model, (), unnumbered, first_id=size_of(whole.model))) == set(whole.added_tokens):
-        return whole.model.vocab
-    return {**whole.model.vocab, **{token.content: token.id for token in whole.added_tokens}}
+def _truncation(config: spec.Config) -> Json | None:
+    if not truncates_to_limit(config):
+        return None
+    direction = config.truncation_side.title()
+    return {"direction": direction, "max_length": config.truncation_length, "strategy": "LongestFirst", "stride": 0}
+
+
+def truncates_to_limit(config: spec.Config) -> bool:
+    """Whether calls truncate to the model's limit unasked. That is saved; any other length is the caller's own."""
+    return config.truncation_length is not None and config.truncation_length == config.model_max_length <= MAX_COUNT
 
 
 def _scored(vocab: Mapping[str, int], scores: Sequence[float]) -> list[tuple[str, float]]:
