@@ -57,5 +57,6 @@ def test_few_prompts_are_built(power, most, kept):
         built.append(len(messages))
         return "x" * len(messages), range(len(messages) ** power)
 
-    assert len(fit([user("a")] * 2048, kept**power, build)[0]) == kept
+    (text, _), left_out = fit([user("a")] * 2048, kept**power, build)
+    assert (len(text), left_out) == (kept, range(2048 - kept))
     assert len(built) <= most
