@@ -88,7 +88,7 @@ def prepare(
         "documents": _records(documents, "documents", "dict, such as {'title': ..., 'text': ...}"),
         "add_generation_prompt": add_generation_prompt,
     }
-    template = _choose_template(config.chat_templates, chat_template, tools is not None, added_tokens)
+    template = choose_template(config.chat_templates, chat_template, tools is not None, added_tokens)
     if template is CHATML and (tools or documents or any(m.get("tool_calls") for c in conversations for m in c)):
         raise ChatTemplateError(
             "this tokenizer has no chat template, and plain ChatML has no place for tools or documents; "
@@ -118,9 +118,11 @@ def listed(items: Any, name: str) -> list[Any]:
     return list(items)
 
 
-def _choose_template(
+def choose_template(
     templates: Mapping[str, str], chosen: str | None, has_tools: bool, added_tokens: Collection[str]
 ) -> str:
+    """The source of the template that a call uses."""
+
     def names() -> str:
         return ", ".join(map(repr, sorted(templates))) or "none"
 
