@@ -20,7 +20,7 @@ cdef class Mould:
 
 @cython.final
 cdef class CompiledState:
-    cdef object name, gives, otherwise
+    cdef object name, gives
     cdef bint stops, verbatim
     cdef tuple exits
     cdef Matcher markers

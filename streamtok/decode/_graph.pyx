@@ -2,7 +2,6 @@
 
 cimport cython
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.stdint cimport uint64_t
 
 from streamtok.decode._machine cimport TOKEN_SHIFT, filter_bit
 from streamtok.decode._matcher cimport Matcher
@@ -62,7 +61,7 @@ cdef class CompiledState:
     """A `State` whose markers have been cut into parts: text, and the ids of added tokens, which `tokens` spells."""
 
     def __cinit__(self, name, state, dict tokens not None):
-        self.name, self.gives, self.otherwise = name, state.gives, state.otherwise
+        self.name, self.gives = name, state.gives
         self.stops, self.verbatim, self.exits, self.tokens = state.stops, state.verbatim, tuple(state.exits), tokens
         for token_id in tokens:
             self.token_filter |= filter_bit(token_id)

@@ -18,13 +18,13 @@ cdef struct Progress:
     uint8_t screening  # stop strings count here
     uint8_t verbatim  # hidden characters are shown here
     uint8_t include_stop
+    int32_t stop_node
     int64_t count
     int64_t max_tokens
     uint64_t stop_id_filter
     int64_t min_tokens
     int64_t delivered, released, screened, end
     int64_t stops_after  # the position at which the first `min_tokens` tokens end
-    int32_t stop_node
 
 
 @cython.final
@@ -64,6 +64,7 @@ cdef class Machine:
     cdef int close(self, str reason) except -1
     cdef int read(self, int64_t token_id) except -1
     cdef int count_id(self, int64_t token_id, Py_ssize_t length) except -1
+    cdef int append(self, str text, uint64_t flags) except -1
     cdef int write(self, str text, uint64_t flags) except -1
     cdef int sift(self, bint final) except -1
     cdef void screen(self, int64_t position, bint final) noexcept

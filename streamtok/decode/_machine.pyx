@@ -17,7 +17,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memmove
 
 from streamtok.decode._matcher cimport next_node
-from streamtok.decode._table cimport REPLACE, STRICT, Span, Table, row_bytes, to_text
+from streamtok.decode._table cimport STRICT, Table
 from streamtok.decode._text cimport assemble, close_text, drop_pending, known_text, open_text
 
 
@@ -67,7 +67,7 @@ cdef class Machine:
         return self.__copy__()
 
     cdef int open(self, Table table, options) except -1:
-        open_text(&self.at.text, table, options.prompt_ids, options.skip_special_tokens, options.errors)
+        open_text(&self.at.text, table, options)
         self.table, self.stops, self.at.screening = table, options.stops, True
         self.at.include_stop = <bint>options.include_stop
         self.at.min_tokens = min(options.min_tokens, INT64_MAX)
@@ -142,21 +142,18 @@ cdef class Machine:
         return 0
 
     cdef int read(self, int64_t token_id) except -1:
-        cdef Span span
         cdef str text
         if not is_hidden(self, token_id):
             known = known_text(&self.at.text, self.table, token_id)
             text = <str>known if known != NULL else assemble(&self.at.text, self.table, token_id)
             self.count_id(token_id, len(text) + (self.at.text.pending_size > 0))
             return self.write(text, 0)
-        span = row_bytes(self.table, token_id)
-        text = to_text(span.data, span.size, REPLACE)
+        text = self.table.token_bytes(token_id).decode(errors="replace")
         self.count_id(token_id, len(text))
         self.write(text, HIDDEN)
         if self.finish_reason is not None:  # An unfinished character came before the stop, so it is kept.
-            text = drop_pending(&self.at.text)
             self.at.end = self.at.released
-            self.write(text, 0)
+            self.append(drop_pending(&self.at.text), 0)
             self.release(self.at.end)
         return 0
 
@@ -164,7 +161,7 @@ cdef class Machine:
         """Learn that an id's text is complete after `length` more characters. A plain stream has no use for that."""
         return 0
 
-    cdef int write(self, str text, uint64_t flags) except -1:
+    cdef int append(self, str text, uint64_t flags) except -1:
         cdef Py_ssize_t i, length = len(text)
         if length == 0:
             return 0
@@ -177,7 +174,11 @@ cdef class Machine:
         self.at.end += length
         if self.at.count <= self.at.min_tokens:
             self.at.stops_after = self.at.end
-        return self.sift(False)
+        return 0
+
+    cdef int write(self, str text, uint64_t flags) except -1:
+        self.append(text, flags)
+        return self.sift(False) if text else 0
 
     cdef int sift(self, bint final) except -1:
         """Pass on the new text. If it is `final`, none follows, and so none is held back."""

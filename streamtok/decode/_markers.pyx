@@ -4,14 +4,14 @@ An id is given with the text that completes it, so an id that has no text of its
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
 from streamtok.decode._graph cimport CompiledState, Mould
 from streamtok.decode._ids cimport Ids, read_id
 from streamtok.decode._machine cimport (
-    CHARACTER, HIDDEN, TOKEN_SHIFT, Machine, Tape, accept, cell_at, filter_bit, is_hidden, is_shown, preview,
+    HIDDEN, TOKEN_SHIFT, Machine, Tape, accept, cell_at, filter_bit, is_hidden, is_shown, preview,
 )
-from streamtok.decode._matcher cimport Node, is_clear, next_node
+from streamtok.decode._matcher cimport is_clear, next_node
 from streamtok.decode._table cimport Table
 from streamtok.decode._text cimport TextState, assemble, drop_pending
 
@@ -57,10 +57,7 @@ cdef class MarkerStream(Machine):
     def push_many(self, ids, /):
         """Take a list, array or CPU tensor of ids, and return the deltas that have become final."""
         step = (<list>ids)[0] if type(ids) is list and len(<list>ids) == 1 else ids
-        if type(step) is int:
-            return self.take(step)
-        cdef Ids many = Ids(ids)
-        return self.run(many.values, many.size, False)
+        return self.take(step) if type(step) is int else self._push_list(Ids(ids).tolist())
 
     def finish(self):
         """End the stream, and return what was held back and the last delta; nothing if it had ended already."""
@@ -70,7 +67,8 @@ cdef class MarkerStream(Machine):
         cdef MarkerStream twin = (<MarkerStream>MarkerStream.__new__(type(self))).fork_from(self)
         if self.ids is not None:
             twin.ids = self.ids.copy(self.walk.given, self.walk.taken)
-        vars(twin).update(vars(self))
+        if hasattr(self, "__dict__"):
+            vars(twin).update(vars(self))
         return twin
 
     @property
@@ -81,14 +79,38 @@ cdef class MarkerStream(Machine):
     def _segment(self):
         return self.walk.segment
 
-    def _revise(self, events, rest):
-        """The deltas for a call's events. `rest` is None, or at the end the ids that no event has carried."""
+    def _push_list(self, ids):
+        cdef Ids many = Ids(ids)
+        return self.run(many.values, many.size, False)
+
+    def _revise(self, events):
+        """The deltas for the events of a call."""
         return events
 
-    def _jump(self, name):
-        """Go on in another state, in which the text that is held will be read again."""
+    def _rest(self):
+        """Take the ids that no event has carried."""
+        self.walk.completed = self.walk.taken
+        return self.give_ids()
+
+    def _reread(self, name, parts, Py_ssize_t skip):
+        """Enter a state, read `parts` in front of the text that is held, and return the new events.
+
+        A part is text or the id of an added token. The first `skip` characters are not searched for markers. If the
+        stream has ended, it stays so for the same reason, unless a stop turns up in the parts.
+        """
         self.enter(name)
+        ending, matched_stop = self.finish_reason, self.matched_stop
+        self.insert(parts, ending is None)
+        self.walk.scanned += min(max(skip, 0), self.at.end - self.at.released)
+        self.finish_reason = None
+        events = self.events = []
+        self.sift(ending is not None)
+        self.flush()
+        if self.finish_reason is None:
+            self.finish_reason, self.matched_stop = ending, matched_stop
+        self.events, self.unrevised = None, False
         self.settle()
+        return events
 
     cdef inline take(self, token):
         cdef int64_t token_id = read_id(token)
@@ -102,7 +124,7 @@ cdef class MarkerStream(Machine):
         ):
             return self.run(&token_id, 1, False)
         accept(self, &after)
-        return self.revised([self.event(text, [token if type(token) is int else token_id])], None)
+        return self.revised([self.event(text, [token if type(token) is int else token_id])], False)
 
     cdef run(self, const int64_t *ids, Py_ssize_t size, bint last):
         if self.state is None:
@@ -118,15 +140,14 @@ cdef class MarkerStream(Machine):
         trial.flush()
         self.adopt(trial)
         self.events = None
-        rest = None if self.finish_reason is None else self.give_ids(self.walk.taken)
         self.settle()
-        return self.revised(events, rest)
+        return self.revised(events, self.finish_reason is not None)
 
-    cdef inline revised(self, list events, rest):
-        if not (self.unrevised or self._watching or rest is not None):
+    cdef inline revised(self, list events, bint ended):
+        if not (self.unrevised or self._watching or ended):
             return events
         self.unrevised = False
-        return self._revise(events, rest)
+        return self._revise(events)
 
     cdef inline event(self, str text, list ids):
         if type(self.state.gives) is Mould:
@@ -137,13 +158,13 @@ cdef class MarkerStream(Machine):
     cdef int flush(self) except -1:
         cdef str text = self.deliver()
         if text:
-            self.events.append(self.event(text, self.give_ids(self.walk.completed)))
+            self.events.append(self.event(text, self.give_ids()))
         return 0
 
-    cdef list give_ids(self, int64_t end):
+    cdef list give_ids(self):
         cdef int64_t start = self.walk.given
-        self.walk.given = end
-        return [<int64_t>cell_at(self.ids, here)[1] for here in range(start, end, 2)]
+        self.walk.given = self.walk.completed
+        return [<int64_t>cell_at(self.ids, here)[1] for here in range(start, self.walk.completed, 2)]
 
     cdef Machine blank(self):
         return MarkerStream.__new__(MarkerStream)
@@ -157,7 +178,7 @@ cdef class MarkerStream(Machine):
     cdef void settle(self) noexcept:
         Machine.settle(self)
         self.ids.forget(self.walk.given, self.walk.taken)
-        if self.walk.given < self.walk.taken or self.state.otherwise is not None or self.at.max_tokens == 0:
+        if self.walk.given < self.walk.taken or self.at.max_tokens == 0:
             self.at.idle = False
 
     cdef int read(self, int64_t token_id) except -1:
@@ -170,8 +191,36 @@ cdef class MarkerStream(Machine):
         before = broken + before if found else broken
         self.count_id(token_id, len(before) + len(spelling))
         self.write(before, 0)
-        self.write(spelling, <uint64_t>(token_id + 1) << TOKEN_SHIFT | (HIDDEN if is_hidden(self, token_id) else 0))
+        self.write(spelling, self.token_flags(token_id))
         return self.write(after, 0)
+
+    cdef inline uint64_t token_flags(self, int64_t token_id) noexcept:
+        return <uint64_t>(token_id + 1) << TOKEN_SHIFT | (HIDDEN if is_hidden(self, token_id) else 0)
+
+    cdef int insert(self, parts, bint keep_held) except -1:
+        cdef int64_t here, start = self.at.released, end = self.at.end if keep_held else start
+        cdef Tape held = self.tape.copy(start, end) if end > start else None
+        self.at.end = start
+        for part in parts:
+            if isinstance(part, str):
+                self.append(part, 0)
+            elif part in self.state.tokens:
+                self.append(self.state.tokens[part], self.token_flags(part))
+            else:
+                self.append(self.table.token_bytes(part).decode(errors="replace"), self.token_flags(part) & HIDDEN)
+        cdef int64_t shift = self.at.end - start
+        for here in range(start, end):
+            self.tape.reserve(here + shift + 1)
+            cell_at(self.tape, here + shift)[0] = cell_at(held, here)[0]
+        self.at.end = end + shift
+        for here in range(self.walk.completed, self.walk.taken, 2):
+            if <int64_t>cell_at(self.ids, here)[0] > start:
+                cell_at(self.ids, here)[0] += shift
+        if self.at.count <= self.at.min_tokens:
+            self.at.stops_after = self.at.end
+        elif start < self.at.stops_after < INT64_MAX:
+            self.at.stops_after += shift
+        return 0
 
     cdef int count_id(self, int64_t token_id, Py_ssize_t length) except -1:
         self.ids.reserve(self.walk.taken + 2)
@@ -192,54 +241,35 @@ cdef class MarkerStream(Machine):
 
     cdef int sift(self, bint final) except -1:
         """Search the new text for markers, and screen what is not part of one."""
-        cdef Node node
-        cdef bint at_start
-        while self.finish_reason is None:
-            node = self.state.markers.nodes[self.walk.node]
-            at_start = self.state.otherwise is not None
-            if node.match >= 0 and self.cross(node.match):
-                continue
-            if at_start and self.walk.scanned - node.partial > self.at.screened:
-                self.enter(self.state.otherwise)
-            elif self.walk.scanned < self.at.end:
-                self.walk.node = next_node(self.state.markers, self.walk.node, self.symbol(self.walk.scanned))
-                self.walk.scanned += 1
-            elif at_start and final:
-                self.enter(self.state.otherwise)
-            else:
-                self.screen(self.at.end if final else self.at.end - node.partial, final)
-                break
+        cdef uint64_t symbol
+        while self.finish_reason is None and self.walk.scanned < self.at.end:
+            symbol = cell_at(self.tape, self.walk.scanned)[0] & ~<uint64_t>HIDDEN
+            self.walk.node = next_node(self.state.markers, self.walk.node, symbol)
+            self.walk.scanned += 1
+            if self.state.markers.nodes[self.walk.node].match >= 0:
+                self.cross(self.state.markers.nodes[self.walk.node].match)
+        self.screen(self.at.end if final else self.at.end - self.state.markers.nodes[self.walk.node].partial, final)
         return 0
 
-    cdef inline uint64_t symbol(self, int64_t position) except? 0:
-        cdef uint64_t cell = cell_at(self.tape, position)[0]
-        if cell >> TOKEN_SHIFT and (cell >> TOKEN_SHIFT) - 1 in self.state.tokens:
-            return cell & ~<uint64_t>HIDDEN
-        return cell & CHARACTER
-
-    cdef bint cross(self, int32_t index) except -1:
-        """Leave the state by the marker that has just been matched. False if it does not count where it stands."""
+    cdef int cross(self, int32_t index) except -1:
+        """Leave the state by the marker that has just been matched."""
         cdef str marker = self.state.markers.strings[index]
-        cdef int64_t end = self.walk.scanned, start = end - len(marker)
         parts, target, note = self.state.exits[index]
-        if target is None and end <= self.at.stops_after:
-            return False
-        if self.state.otherwise is not None and start > self.at.screened:
-            return False
-        self.screen(start, True)
+        if target is None and self.walk.scanned <= self.at.stops_after:
+            return 0
+        self.screen(self.walk.scanned - len(marker), True)
         if self.finish_reason is not None:
-            return True
+            return 0
         self.flush()
-        self.at.delivered = self.at.released = end
+        self.at.delivered = self.at.released = self.walk.scanned
         self.walk.segment += 1
         if note is not None:
             self.events.append((note, marker, []))
             self.unrevised = True
-        if target is None:
-            self.finish_reason, self.matched_stop = "stop", parts[0] if len(parts) == 1 else marker
-        else:
-            self.enter(target)
-        return True
+        if target is not None:
+            return self.enter(target)
+        self.finish_reason, self.matched_stop = "stop", parts[0] if len(parts) == 1 else marker
+        return 0
 
     cdef int enter(self, name) except -1:
         self.state = <CompiledState?>self.states[name]

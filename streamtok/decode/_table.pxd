@@ -35,11 +35,12 @@ cdef class Table:
     cdef Edge edge
     cdef PyObject **texts
 
-    cdef Py_ssize_t select_rows(self, Ids ids, bint skip_special, Errors errors) except -1
-    cdef bytes concatenate(self, Ids ids, bint skip_special, Errors errors)
+    cdef Py_ssize_t select_rows(self, Ids ids, bint skip_special, Errors unknown) except -1
+    cdef bytes concatenate(self, Ids ids, bint skip_special, Errors unknown)
 
 
 cdef Errors read_errors(name) except *
+cdef Errors read_unknown_ids(name, Errors errors) except *
 cdef str to_text(const uint8_t *data, Py_ssize_t size, Errors errors)
 cdef int refuse_id(int64_t token_id) except -1
 

@@ -38,6 +38,15 @@ cdef Errors read_errors(name) except *:
     raise ValueError(f"errors must be 'replace', 'ignore' or 'strict', not {name!r}")
 
 
+cdef Errors read_unknown_ids(name, Errors errors) except *:
+    """What becomes of ids that are not in the vocabulary."""
+    if name is None:
+        return errors
+    if name == "skip":
+        return IGNORE
+    raise ValueError(f"unknown_ids must be 'skip', or None to follow errors, not {name!r}")
+
+
 cdef str to_text(const uint8_t *data, Py_ssize_t size, Errors errors):
     if errors == REPLACE:
         return PyUnicode_DecodeUTF8(<const char *>data, size, "replace")
@@ -86,21 +95,27 @@ cdef class Table:
         cdef Span span = row_bytes(self, row)
         return span.data[:span.size]
 
-    def is_special(self, token_id):
-        """Whether `skip_special_tokens` skips this id."""
-        return flags_of(self, read_id(token_id)) == SPECIAL
+    def vocab_bytes(self, Py_ssize_t size):
+        """`token_bytes` for each id below `size`, with no bytes for an id that is not in the vocabulary."""
+        cdef list tokens = [b""] * size
+        cdef Span span
+        for row in range(min(size, self.size)):
+            span = row_bytes(self, row)
+            if not flags_of(self, row) & MISSING:
+                tokens[row] = span.data[:span.size]
+        return tokens
 
-    def decode_bytes(self, ids, bint skip_special, errors):
+    def decode_bytes(self, ids, bint skip_special, errors, unknown_ids=None):
         """The bytes of a whole text."""
-        return self.concatenate(Ids(ids), skip_special, read_errors(errors))[:-PADDING]
+        return self.concatenate(Ids(ids), skip_special, read_unknown_ids(unknown_ids, read_errors(errors)))[:-PADDING]
 
-    def decode(self, ids, bint skip_special, errors):
+    def decode(self, ids, bint skip_special, errors, unknown_ids=None):
         """A whole text."""
         cdef Errors handling = read_errors(errors)
-        cdef bytes padded = self.concatenate(Ids(ids), skip_special, handling)
+        cdef bytes padded = self.concatenate(Ids(ids), skip_special, read_unknown_ids(unknown_ids, handling))
         return to_text(padded, len(padded) - PADDING, handling)
 
-    cdef Py_ssize_t select_rows(self, Ids ids, bint skip_special, Errors errors) except -1:
+    cdef Py_ssize_t select_rows(self, Ids ids, bint skip_special, Errors unknown) except -1:
         """Overwrite the ids with the rows to copy, and return the number of bytes in them."""
         cdef int64_t *rows = ids.values
         cdef int64_t row
@@ -110,9 +125,9 @@ cdef class Table:
             row = rows[i]
             flags = flags_of(self, row)
             if flags & unusual:
-                if flags == SPECIAL or errors == IGNORE:
+                if flags == SPECIAL or unknown == IGNORE:
                     continue
-                if errors == STRICT:
+                if unknown == STRICT:
                     refuse_id(row)
                 row = REPLACEMENT_ROW
             rows[count] = row
@@ -128,9 +143,9 @@ cdef class Table:
             rows[i] += self.size
         return total
 
-    cdef bytes concatenate(self, Ids ids, bint skip_special, Errors errors):
+    cdef bytes concatenate(self, Ids ids, bint skip_special, Errors unknown):
         """The bytes of the ids, and then `PADDING` bytes of no meaning."""
-        cdef bytes padded = PyBytes_FromStringAndSize(NULL, self.select_rows(ids, skip_special, errors) + PADDING)
+        cdef bytes padded = PyBytes_FromStringAndSize(NULL, self.select_rows(ids, skip_special, unknown) + PADDING)
         cdef char *out = PyBytes_AS_STRING(padded)
         cdef const int64_t *rows = ids.values
         cdef Py_ssize_t i

@@ -8,13 +8,14 @@ cdef struct TextState:
     uint8_t pending[3]  # the start of a character
     uint8_t pending_size
     uint8_t errors
+    uint8_t unknown  # like `errors`, for ids that are not in the vocabulary
     uint8_t skip_special
     uint8_t started  # the first token is past
     uint8_t steady  # started, with nothing pending or unsettled: a token's text is its own
     int32_t unsettled  # the token whose ending depends on whether another follows, or -1
 
 
-cdef int open_text(TextState *state, Table table, prompt_ids, bint skip_special, errors) except -1
+cdef int open_text(TextState *state, Table table, options) except -1
 cdef str assemble(TextState *state, Table table, int64_t token_id)
 cdef str drop_pending(TextState *state)
 cdef str close_text(TextState *state, Table table)

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from streamtok.decode._ids cimport read_id
 from streamtok.decode._table cimport (
     FIRST_BYTE, FIRST_TOKEN, IGNORE, LAST_TOKEN, MISSING, SPECIAL, STRICT,
-    Errors, Span, Table, flags_of, read_errors, refuse_id, row_bytes, to_text,
+    Errors, Span, Table, flags_of, read_errors, read_unknown_ids, refuse_id, row_bytes, to_text,
 )
 
 
@@ -40,7 +40,7 @@ cdef inline void keep_pending(TextState *state, const uint8_t *end, Py_ssize_t c
 
 
 cdef inline bint is_silent(TextState *state, uint32_t flags) noexcept:
-    return state.skip_special if flags == SPECIAL else flags & MISSING and state.errors == IGNORE
+    return state.skip_special if flags == SPECIAL else flags & MISSING and state.unknown == IGNORE
 
 
 cdef Py_ssize_t settled_size(Table table, int64_t token_id) noexcept:
@@ -77,9 +77,12 @@ cdef str append(TextState *state, const uint8_t *data, Py_ssize_t size):
     return text
 
 
-cdef int open_text(TextState *state, Table table, prompt_ids, bint skip_special, errors) except -1:
+cdef int open_text(TextState *state, Table table, options) except -1:
     """Take the state that decoding the prompt would leave, from as few of its last ids as decide it."""
-    state.errors, state.skip_special, state.unsettled = read_errors(errors), skip_special, -1
+    prompt_ids = options.prompt_ids
+    state.errors = read_errors(options.errors)
+    state.unknown = read_unknown_ids(options.unknown_ids, <Errors>state.errors)
+    state.skip_special, state.unsettled = <bint>options.skip_special_tokens, -1
     state.started = table.edge != FIRST_TOKEN and table.edge != FIRST_BYTE
     cdef bytes tail = b""
     cdef bint is_last = True
@@ -110,7 +113,7 @@ cdef str assemble(TextState *state, Table table, int64_t token_id):
     if is_silent(state, flags):
         return ""
     if flags & MISSING:
-        if state.errors == STRICT:
+        if state.unknown == STRICT:
             refuse_id(token_id)
         token_id = -1
     cdef Span span = row_bytes(table, token_id)

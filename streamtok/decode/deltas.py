@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
-from streamtok.decode._graph import Mould
 from streamtok.decode._markers import MarkerStream
-from streamtok.decode.channels import CONTENT, Channels
+from streamtok.decode.channels import CONTENT, check_channels
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.options import FinishReason, Options
 
@@ -35,16 +33,12 @@ class DeltaDecoder(MarkerStream[Delta]):
     def __init__(
         self, decoder: Decoder, options: Options, channels: Mapping[str, tuple[str, str]], start_channel: str | None
     ) -> None:
-        checked = Channels(decoder, channels, _mould)
-        super().__init__(decoder.table, options, checked.graph, checked.first(options.prompt_ids, start_channel))
+        checked = check_channels(decoder, channels, Delta)
+        start = checked.first(decoder, options.prompt_ids, start_channel)
+        super().__init__(decoder.table, options, checked.graph, start)
 
-    def _revise(self, events: list[Delta], rest: list[int] | None) -> list[Delta]:
+    def _revise(self, events: list[Delta]) -> list[Delta]:
         deltas = events or [Delta("", [], self._state, self._segment)]
-        deltas[-1].token_ids += rest or ()
+        deltas[-1].token_ids += self._rest()
         deltas[-1].finish_reason, deltas[-1].matched_stop = self.finish_reason, self.matched_stop
         return deltas
-
-
-@lru_cache(maxsize=64)
-def _mould(channel: str) -> Mould:
-    return Mould(Delta, "text", channel=channel)

@@ -25,7 +25,6 @@ class State(NamedTuple):
     gives: object  # the `Mould` for its deltas, or a label for its events
     exits: Sequence[Exit] = ()
     stops: bool = False  # stop strings count here
-    otherwise: str | None = None  # if set, an exit must come at once, and any other text is read in this state
     verbatim: bool = False  # special tokens are never skipped here
 
 
@@ -38,18 +37,10 @@ class Graph(NamedTuple):
 
 def compile_graph(decoder: Decoder, states: Mapping[str, State]) -> Graph:
     """Build the search for each state's markers."""
-    parts = {exit.marker: _parts(decoder, exit.marker) for state in states.values() for exit in state.exits}
-    spellings = {part: decoder.spelling(part) for marker in parts.values() for part in marker if isinstance(part, int)}
-    compiled = {}
+    compiled, token_ids = {}, set[int]()
     for name, state in states.items():
-        exits = [exit._replace(marker=parts[exit.marker]) for exit in state.exits]
-        own = {part: spellings[part] for exit in exits for part in exit.marker if isinstance(part, int)}
-        # Text that is read again may come to any state, so every token in it must keep its id.
-        compiled[name] = CompiledState(name, state._replace(exits=exits), spellings if state.otherwise else own)
-    return Graph(compiled, frozenset(spellings))
-
-
-def _parts(decoder: Decoder, marker: str | tuple[str | int, ...]) -> tuple[str | int, ...]:
-    if not isinstance(marker, str):
-        return marker
-    return (decoder.added_ids.get(marker, marker),)
+        exits = [exit._replace(marker=decoder.marker_parts(exit.marker)) for exit in state.exits]
+        tokens = {part: decoder.spelling(part) for exit in exits for part in exit.marker if isinstance(part, int)}
+        compiled[name] = CompiledState(name, state._replace(exits=exits), tokens)
+        token_ids.update(tokens)
+    return Graph(compiled, frozenset(token_ids))

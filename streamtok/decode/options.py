@@ -15,6 +15,7 @@ class _Tensor(Protocol):
 
 TokenIds = Iterable[SupportsIndex] | _Tensor
 Errors = Literal["replace", "ignore", "strict"]
+UnknownIds = Literal["skip"] | None
 FinishReason = Literal["stop", "length", "end"]
 
 
@@ -24,6 +25,7 @@ class StreamOptions(TypedDict, total=False):
     prompt_ids: TokenIds | None
     skip_special_tokens: bool
     errors: Errors
+    unknown_ids: UnknownIds
     stop: str | Iterable[str] | None
     stop_token_ids: TokenIds | None
     include_stop: bool
@@ -49,6 +51,7 @@ class Options(NamedTuple):
     include_stop: bool = False
     min_tokens: int = 0
     max_tokens: int | None = None
+    unknown_ids: UnknownIds = None
 
 
 def check_options(
@@ -56,6 +59,7 @@ def check_options(
     prompt_ids: TokenIds | None = (),
     skip_special_tokens: bool = False,
     errors: Errors = "replace",
+    unknown_ids: UnknownIds = None,
     stop: str | Iterable[str] | None = (),
     stop_token_ids: TokenIds | None = (),
     include_stop: bool = False,
@@ -80,6 +84,7 @@ def check_options(
         include_stop,
         check_count("min_tokens", min_tokens),
         None if max_tokens is None else check_count("max_tokens", max_tokens),
+        unknown_ids,
     )
 
 
