@@ -16,6 +16,8 @@ cdef class Mould:
     cdef Py_ssize_t text_offset, ids_offset, segment_offset  # the last is 0 in a class that has no segment
 
     cdef object make(self, str text, list ids, segment)
+    cdef bint remake(self, list deltas, str text, token_id, segment) noexcept
+    cdef inline void fill(self, delta, str text, segment) noexcept
 
 
 @cython.final

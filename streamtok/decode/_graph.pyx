@@ -1,7 +1,8 @@
 """The compiled parts of a graph: a state with the search for its markers, and the mould that makes its deltas."""
 
 cimport cython
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
 
 from streamtok.decode._machine cimport TOKEN_SHIFT, filter_bit
 from streamtok.decode._matcher cimport Matcher
@@ -15,14 +16,25 @@ cdef extern from *:
     #include <structmember.h>
     #define slot_offset(descriptor) (((PyMemberDescrObject *)(descriptor))->d_member->offset)
     #define allocate(kind) (((PyTypeObject *)(kind))->tp_alloc((PyTypeObject *)(kind), 0))
+    #define slot_at(instance, offset) ((PyObject **)((char *)(instance) + (offset)))
+    static inline PyObject **sole_item(PyObject *items) {
+        int is_sole = items && PyList_CheckExact(items) && Py_REFCNT(items) == 1 && Py_SIZE(items) == 1;
+        return is_sole ? ((PyListObject *)items)->ob_item : NULL;
+    }
     """
     Py_ssize_t slot_offset(object descriptor) noexcept
+    Py_ssize_t references "Py_REFCNT"(PyObject *value) noexcept
     object allocate(type kind)
+    PyObject **slot_at(object instance, Py_ssize_t offset) noexcept
+    PyObject **sole_item(PyObject *items) noexcept  # NULL unless this is a list of one item, with one reference to it
 
 
-cdef inline void fill(object instance, Py_ssize_t offset, object value) noexcept:
-    Py_INCREF(value)
-    (<PyObject **>(<char *><PyObject *>instance + offset))[0] = <PyObject *>value
+cdef inline void put(PyObject **slot, object value) noexcept:
+    cdef PyObject *old = slot[0]
+    if old != <PyObject *>value:
+        Py_INCREF(value)
+        slot[0] = <PyObject *>value
+        Py_XDECREF(old)
 
 
 @cython.final
@@ -46,14 +58,32 @@ cdef class Mould:
 
     cdef object make(self, str text, list ids, segment):
         delta = allocate(self.kind)
+        put(slot_at(delta, self.ids_offset), ids)
+        self.fill(delta, text, segment)
+        return delta
+
+    cdef bint remake(self, list deltas, str text, token_id, segment) noexcept:
+        """Use an earlier step's list, delta and list of ids again, if the caller has the only reference to them.
+
+        Making and freeing the three is most of a step's time. Python's `zip` saves its tuples in the same way.
+        """
+        cdef PyObject **delta = sole_item(<PyObject *>deltas)
+        if delta == NULL or references(delta[0]) != 1 or type(<object>delta[0]) is not self.kind:
+            return False
+        cdef PyObject **first_id = sole_item(slot_at(<object>delta[0], self.ids_offset)[0])
+        if first_id == NULL:
+            return False
+        put(first_id, token_id)
+        self.fill(<object>delta[0], text, segment)
+        return True
+
+    cdef inline void fill(self, delta, str text, segment) noexcept:
         cdef Py_ssize_t index
         for index in range(len(self.constants)):
-            fill(delta, self.offsets[index], self.constants[index])
-        fill(delta, self.text_offset, text)
-        fill(delta, self.ids_offset, ids)
+            put(slot_at(delta, self.offsets[index]), <object>PyTuple_GET_ITEM(self.constants, index))
+        put(slot_at(delta, self.text_offset), text)
         if self.segment_offset:
-            fill(delta, self.segment_offset, segment)
-        return delta
+            put(slot_at(delta, self.segment_offset), segment)
 
 
 @cython.final

@@ -14,7 +14,7 @@ cdef enum:  # the bits of a cell on the tape of text
 
 cdef struct Progress:
     TextState text
-    uint8_t idle  # the stream is open and holds nothing, so that `preview` applies
+    uint8_t idle  # the stream is open and holds nothing back
     uint8_t screening  # stop strings count here
     uint8_t verbatim  # hidden characters are shown here
     uint8_t include_stop
@@ -89,20 +89,29 @@ cdef inline bint is_shown(Machine machine, int64_t position) noexcept:
     return machine.at.verbatim or not cell_at(machine.tape, position)[0] & HIDDEN
 
 
+cdef inline bint is_ordinary(Machine machine, int64_t token_id) noexcept:
+    """Whether nothing is held back, and this id can end nothing by its value or its number."""
+    return (
+        machine.at.idle
+        and machine.at.count + 1 != machine.at.max_tokens
+        and not machine.at.stop_id_filter & filter_bit(token_id)
+    )
+
+
+cdef inline bint begins_no_stop(Machine machine, str text) noexcept:
+    return machine.stops is None or not machine.at.screening or is_clear(machine.stops, text)
+
+
 cdef inline str preview(Machine machine, int64_t token_id, TextState *after):
-    """An id's text if no stop or limit bears on it, and otherwise None. Nothing changes until `accept`."""
-    if (
-        not machine.at.idle
-        or machine.at.count + 1 == machine.at.max_tokens
-        or machine.at.stop_id_filter & filter_bit(token_id)
-    ):
+    """An id's text if it need not go on the tape, and otherwise None. Nothing changes until `accept`."""
+    if not is_ordinary(machine, token_id):
         return None
     after[0] = machine.at.text
     cdef PyObject *known = known_text(after, machine.table, token_id)
+    if known == NULL and machine.stops is not None and is_hidden(machine, token_id):
+        return None
     cdef str text = <str>known if known != NULL else assemble(after, machine.table, token_id)
-    if machine.stops is None or not machine.at.screening:
-        return text
-    return text if is_clear(machine.stops, text) and (known != NULL or not is_hidden(machine, token_id)) else None
+    return text if begins_no_stop(machine, text) else None
 
 
 cdef inline void accept(Machine machine, TextState *after) noexcept:

@@ -37,6 +37,7 @@ cdef class MarkerStream(Machine):
     cdef dict states
     cdef Tape ids
     cdef list events
+    cdef list older, newer  # the results of two steps, as the caller's loop may still hold the newer one
     cdef bint unrevised
     cdef public bint _watching
 
@@ -124,7 +125,16 @@ cdef class MarkerStream(Machine):
         ):
             return self.run(&token_id, 1, False)
         accept(self, &after)
-        return self.revised([self.event(text, [token if type(token) is int else token_id])], False)
+        if type(token) is not int:
+            token = token_id
+        if self._watching or type(self.state.gives) is not Mould:
+            return self.revised([self.event(text, [token])], False)
+        cdef list deltas = self.older
+        self.older = self.newer
+        if not (<Mould>self.state.gives).remake(deltas, text, token, self.walk.segment):
+            deltas = [self.event(text, [token])]
+        self.newer = deltas
+        return deltas
 
     cdef run(self, const int64_t *ids, Py_ssize_t size, bint last):
         if self.state is None:

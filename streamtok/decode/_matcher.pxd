@@ -3,6 +3,9 @@ from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIN
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 
+cdef enum:
+    SHORT_TEXT = 12
+
 cdef struct Node:
     int32_t fallback  # the longest proper suffix of this prefix that is a node too
     int32_t match  # the longest string that ends here, or -1
@@ -35,11 +38,17 @@ cdef inline int32_t next_node(Matcher matcher, int32_t node, uint64_t symbol) no
 cdef inline bint is_clear(Matcher matcher, str text) noexcept:
     """Whether a text neither holds one of the strings nor ends in the start of one."""
     cdef int kind = PyUnicode_KIND(text)
-    cdef void *data = PyUnicode_DATA(text)
+    cdef const uint8_t *data = <const uint8_t *>PyUnicode_DATA(text)
+    cdef Py_ssize_t i, length = PyUnicode_GET_LENGTH(text)
+    cdef uint8_t may_start = 0
     cdef int32_t node = 0
-    cdef Py_ssize_t i
-    for i in range(PyUnicode_GET_LENGTH(text)):
-        node = next_node(matcher, node, PyUnicode_READ(kind, data, i))
+    if kind == 1 and length <= SHORT_TEXT:
+        for i in range(SHORT_TEXT):  # Always as many turns, since the end of a token's text cannot be predicted.
+            may_start |= matcher.starts[data[i if i < length else 0]]
+        if not may_start:
+            return True
+    for i in range(length):
+        node = next_node(matcher, node, PyUnicode_READ(kind, <void *>data, i))
         if node and matcher.nodes[node].match >= 0:
             return False
     return node == 0

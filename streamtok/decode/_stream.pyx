@@ -7,9 +7,9 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from streamtok.decode._ids cimport Ids, read_id
-from streamtok.decode._machine cimport Machine, accept, preview
+from streamtok.decode._machine cimport Machine, accept, begins_no_stop, is_ordinary, preview
 from streamtok.decode._table cimport STRICT, Table, row_bytes
-from streamtok.decode._text cimport TextState
+from streamtok.decode._text cimport TextState, known_text
 
 
 cdef extern from *:
@@ -62,14 +62,19 @@ cdef class StreamDecoder(Machine):
                 prefetch(row_bytes(self.table, token_id).data)
 
     cdef inline str take(self, int64_t token_id):
-        cdef TextState after
-        cdef str text = preview(self, token_id, &after)
-        if text is None:
+        """One step, with a short way for the usual case: a token that has been met before and begins no stop."""
+        cdef PyObject *known = known_text(&self.at.text, self.table, token_id)
+        if known == NULL or not is_ordinary(self, token_id) or not begins_no_stop(self, <str>known):
             return self.take_slowly(token_id)
-        accept(self, &after)
-        return text
+        self.at.count += 1
+        return <str>known
 
     cdef str take_slowly(self, int64_t token_id):
+        cdef TextState after
+        cdef str text = preview(self, token_id, &after)
+        if text is not None:
+            accept(self, &after)
+            return text
         cdef StreamDecoder trial = <StreamDecoder>self.trial()
         trial.step(token_id)
         self.adopt(trial)
