@@ -5,8 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, SupportsIndex
 
+from streamtok.arguments import check_count
 from streamtok.decode._ids import Ids
 from streamtok.decode._table import Table
+from streamtok.spec import MAX_TOKEN_ID
 from streamtok.tables import Tables
 
 MAX_TURN = 2**15  # ids
@@ -35,6 +37,13 @@ class Decoder:
         tags = ("<", "[", "｜")
         added = self._outline.added_tokens
         return {token.id: token.content for token in added if token.special or token.content.startswith(tags)}
+
+    def vocab_bytes(self, size: int | None) -> list[bytes]:
+        """The bytes of each id below `size`, which is by default one more than the highest id."""
+        size = self.table.size if size is None else check_count("size", size)
+        if size > MAX_TOKEN_ID + 1:
+            raise ValueError(f"size is {size:,}, over the limit of {MAX_TOKEN_ID + 1:,}")
+        return self.table.vocab_bytes(size)
 
     def spelling(self, token_id: int) -> str:
         """The text of an added token, without any space that the decoder puts around it."""

@@ -1,10 +1,11 @@
 import random
 from array import array
 
+import anyio
 import numpy as np
 import pytest
 
-from streamtok import DecodeError
+from streamtok import AsyncTokenizer, DecodeError
 from streamtok.decode._table import Table
 from tests.decode.spelled import ids_of
 from tests.support import corpus_sample, generated_texts, load, reference
@@ -131,3 +132,53 @@ def test_a_list_that_shrinks_while_it_is_read():
 def test_damaged_sections_are_refused(offsets, size, edge):
     with pytest.raises(ValueError, match="damaged"):
         Table(memoryview(array("I", offsets)), memoryview(bytes(size)), edge)
+
+
+@pytest.mark.parametrize("errors", ["replace", "ignore", "strict"])
+def test_unknown_ids_can_be_skipped_whatever_errors_says(errors):
+    tok, options = load("qwen2"), {"unknown_ids": "skip", "errors": errors}
+    ids = [9707, 151_900, *ids_of("qwen2", 0xC3), -1, *ids_of("qwen2", 0xA9)]
+    assert tok.decode(ids, **options) == tok.stream(**options).push_many(ids) == "Helloé"
+    assert (tok.batch_decode([ids], **options), tok.decode_bytes(ids, **options)) == (["Helloé"], "Helloé".encode())
+    deltas = [(delta.text, delta.token_ids) for delta in tok.iter_deltas(ids, **options)]
+    assert deltas == [("Hello", ids[:1]), ("é", ids[1:]), ("", [])]
+    assert tok.stream(prompt_ids=ids[:4], **options).push(ids[4]) == "é"
+
+
+def test_skipping_unknown_ids_leaves_bytes_to_errors():
+    ids = [151_900, *ids_of("qwen2", 0xFF)]
+    assert load("qwen2").decode(ids, unknown_ids="skip") == "\ufffd"
+    with pytest.raises(DecodeError, match="bytes ff"):
+        load("qwen2").decode(ids, unknown_ids="skip", errors="strict")
+
+
+def test_the_pool_skips_unknown_ids():
+    async def decode():
+        async with AsyncTokenizer(load("qwen2"), workers=1) as pool:
+            short = await pool.decode([9707, 151_900], unknown_ids="skip")
+            return [short, *await pool.batch_decode([[9707, 151_900] * 20_000], unknown_ids="skip")]
+
+    assert anyio.run(decode) == ["Hello", "Hello" * 20_000]
+
+
+@pytest.mark.parametrize(("name", "word"), [("qwen2", "Hello"), ("mistral", "▁Hello")])
+def test_an_empty_string_is_no_token(name, word):
+    assert load(name).convert_tokens_to_string([word, ""]) == load(name).convert_tokens_to_string(["", word]) == "Hello"
+
+
+@pytest.mark.parametrize("name", ["qwen2", "mistral", "cl100k"])
+def test_the_bytes_of_the_whole_vocabulary(name):
+    tok = load(name)
+    known = set(tok.get_vocab().values())
+    expected = [tok.token_bytes(token_id) if token_id in known else b"" for token_id in range(max(known) + 1)]
+    assert tok.vocab_bytes() == expected
+    assert (tok.vocab_bytes(len(expected) + 2), tok.vocab_bytes(5)) == ([*expected, b"", b""], expected[:5])
+    for size in -1, 2**40:
+        with pytest.raises(ValueError, match="size"):
+            tok.vocab_bytes(size)
+
+
+@pytest.mark.parametrize("name", ["qwen2", "mistral", "deepseek"])
+def test_special_token_ids_are_those_of_the_reference(name):
+    added = reference(name).get_added_tokens_decoder()
+    assert load(name).special_token_ids == sorted(token_id for token_id, token in added.items() if token.special)

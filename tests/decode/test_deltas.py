@@ -2,6 +2,7 @@ import copy
 import random
 import re
 
+import numpy as np
 import pytest
 
 from streamtok import DecodeError, Delta
@@ -198,3 +199,72 @@ def test_the_short_way_for_a_plain_int_gives_the_same_deltas(name):
 def test_a_stop_id_given_as_a_stop_string_is_refused():
     with pytest.raises(TypeError, match="must be a str, not int"):
         load("qwen2").delta_stream(stop=151645)
+
+
+REASONING = {"reasoning": ("<think>", "</think>")}
+TURNS = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n{}"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "channel"),
+    [
+        (TURNS.format("Hi", "<think>\nLet me see"), "reasoning"),
+        (TURNS.format("Hi", "<think>\n" + "Let me see. " * 2000), "reasoning"),
+        (TURNS.format("Hi", "<think>\nHm</think>\nSo <tool_call>{"), "tool"),
+        (TURNS.format("Hi", "<think>\nA <tool_call> would do"), "reasoning"),
+        (TURNS.format("Hi", "<think>\nHm</think>So"), "content"),
+        (TURNS.format("<think>\nHm", ""), "content"),
+        (TURNS.format("Hi", "<think>\nCut off<|im_end|>\n") + TURNS.format("Go on", "Well"), "content"),
+        ("assistant\n<think>\nLet me see", "reasoning"),
+        ("A: Hello<|im_end|>Q: Is <think> a tag? A:", "content"),
+    ],
+    ids=range(9),
+)
+def test_a_stream_starts_in_the_channel_that_the_last_turn_leaves_open(prompt, channel):
+    for prompt_ids in encoded(prompt), np.array(encoded(prompt)):
+        assert routed(encoded(" more"), prompt_ids=prompt_ids, channels=REASONING | TOOL) == [(channel, " more")]
+
+
+def test_a_prefill_is_closed_by_the_reply():
+    prompt = encoded(TURNS.format("Hi", "<think>\nLet me see"))
+    expected = [("reasoning", " more"), ("content", "42")]
+    assert routed(encoded(" more</think>42"), prompt_ids=prompt, channels=REASONING) == expected
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_the_added_tokens_within_a_marker_match_by_id(skip):
+    tok = copy.copy(load("gpt2"))
+    tok.add_tokens(["<|channel|>", "<|message|>", "<|end|>"], special_tokens=True)
+    opener = "<|channel|>analysis<|message|>"
+    options = {"channels": {"reasoning": (opener, "<|end|>")}, "skip_special_tokens": skip}
+    real, quoted, word = tok.encode(opener), load("gpt2").encode(opener), tok.encode("Hm")
+    assert segments(tok.iter_deltas(real + word, **options)) == [("reasoning", "Hm")]
+    assert segments(tok.iter_deltas(quoted + word, **options)) == [("content", opener + "Hm")]
+    for prompt, channel in (real, "reasoning"), (real + word, "reasoning"), (quoted, "content"):
+        assert segments(tok.iter_deltas(word, prompt_ids=prompt, **options)) == [(channel, "Hm")]
+
+
+@pytest.mark.parametrize("keep", [lambda step: step, lambda step: step[0], lambda step: step[0].token_ids])
+def test_what_a_reader_keeps_is_not_changed_by_later_steps(keep):
+    stream, ids = load("qwen2").delta_stream(), encoded("one two three four five")
+    kept = [keep(stream.push(token_id)) for token_id in ids]
+    assert kept == [keep([Delta(load("qwen2").decode(token_id), [token_id])]) for token_id in ids]
+
+
+def test_what_a_reader_changes_does_not_show_in_later_steps():
+    stream, rng = load("qwen2").delta_stream(), random.Random(0)
+    changes = [
+        lambda step: step.clear(),
+        lambda step: step.append(None),
+        lambda step: step.__setitem__(0, None),
+        lambda step: step[0].token_ids.append(1),
+        lambda step: setattr(step[0], "token_ids", (1,)),
+        lambda step: setattr(step[0], "channel", "other"),
+        lambda step: setattr(step[0], "finish_reason", "stop"),
+        lambda step: delattr(step[0], "token_ids"),
+        lambda step: delattr(step[0], "text"),
+    ]
+    for _ in range(200):
+        step = stream.push(9707)
+        assert step == [Delta("Hello", [9707])]
+        rng.choice(changes)(step)

@@ -165,6 +165,7 @@ def test_thousands_of_stops():
         ({"min_tokens": -1}, ValueError, "min_tokens"),
         ({"max_tokens": 1.5}, TypeError, "max_tokens"),
         ({"errors": "loud"}, ValueError, "errors"),
+        ({"unknown_ids": "ignore"}, ValueError, "unknown_ids"),
         ({"stops": "a"}, TypeError, "no option 'stops'"),
     ],
 )
@@ -226,3 +227,22 @@ def test_an_open_stream_is_small():
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert sys.getsizeof(streams[0]) <= size / len(streams) < 200
+
+
+@pytest.mark.parametrize("errors", ["replace", "strict"])
+@pytest.mark.parametrize("kind", ["stream", "delta_stream"])
+def test_a_step_does_not_copy_the_text_that_is_held_back(kind, errors):
+    (a,) = ids_of("qwen2", "a")
+    stream = getattr(load("qwen2"), kind)(stop="a" * 99_999 + "b", errors=errors)
+    assert not stream.push_many([a] * 99_999)
+    steps_that_allocate = 0
+    tracemalloc.start()
+    for _ in range(200):
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        assert len(stream.push(a)) == 1
+        steps_that_allocate += tracemalloc.get_traced_memory()[1] - before > 10_000
+    tracemalloc.stop()
+    assert steps_that_allocate <= 2  # The text and the ids may each need more room once.
+    stream.push_many(ids_of("qwen2", "b"))
+    assert stream.finish_reason == "stop"
