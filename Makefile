@@ -34,6 +34,7 @@ FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
 	$(BIN)/python -m fuzz.loaders -max_total_time=$(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.kernels -max_total_time=$(FUZZ_SECONDS)
+	$(BIN)/python -m fuzz.streams -max_total_time=$(FUZZ_SECONDS)
 
 check-install: $(VENV)/.group-kernels
 	scripts/check_install.sh $(BIN)/python

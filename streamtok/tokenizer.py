@@ -16,11 +16,10 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
 from streamtok.chat_calls import BodyOptions, Conversations
-from streamtok.decode import iterators
-from streamtok.decode._stream import StreamDecoder, open_stream
+from streamtok.decode import StreamDecoder, iterators, open_stream
 from streamtok.decode.chains import clean_up_spaces
 from streamtok.decode.deltas import Delta, DeltaDecoder
-from streamtok.decode.options import DeltaOptions, Errors, StreamOptions, TokenIds, check_options
+from streamtok.decode.options import DeltaOptions, Errors, StreamOptions, TokenIds, UnknownIds, check_options
 from streamtok.encode import budgets
 from streamtok.encode.models.merges import with_listed_merges
 from streamtok.errors import LoadError
@@ -456,15 +455,17 @@ class Tokenizer:
         *,
         skip_special_tokens: bool = False,
         errors: Errors = "replace",
+        unknown_ids: UnknownIds = None,
         clean_up_tokenization_spaces: bool = False,
     ) -> str:
         """The text of a list, array or CPU tensor of ids.
 
         `errors` covers bytes that are not UTF-8 and ids that are not in the vocabulary: `"replace"` gives U+FFFD,
-        `"ignore"` nothing, and `"strict"` a `DecodeError`. `clean_up_tokenization_spaces` drops the spaces before
-        punctuation and English contractions, which damages code.
+        `"ignore"` nothing, and `"strict"` a `DecodeError`. With `unknown_ids="skip"`, such ids give nothing whatever
+        `errors` is. `clean_up_tokenization_spaces` drops the spaces before punctuation and English contractions, which
+        damages code.
         """
-        text = self._decoder.table.decode(ids, skip_special_tokens, errors)
+        text = self._decoder.table.decode(ids, skip_special_tokens, errors, unknown_ids)
         return clean_up_spaces(text) if clean_up_tokenization_spaces else text
 
     def batch_decode(
@@ -473,27 +474,40 @@ class Tokenizer:
         *,
         skip_special_tokens: bool = False,
         errors: Errors = "replace",
+        unknown_ids: UnknownIds = None,
         clean_up_tokenization_spaces: bool = False,
     ) -> list[str]:
         """`decode` for each row of a batch."""
-        texts = [self._decoder.table.decode(ids, skip_special_tokens, errors) for ids in sequences]
+        texts = [self._decoder.table.decode(ids, skip_special_tokens, errors, unknown_ids) for ids in sequences]
         return list(map(clean_up_spaces, texts)) if clean_up_tokenization_spaces else texts
 
     def decode_bytes(
-        self, ids: TokenIds | SupportsIndex, *, skip_special_tokens: bool = False, errors: Errors = "replace"
+        self,
+        ids: TokenIds | SupportsIndex,
+        *,
+        skip_special_tokens: bool = False,
+        errors: Errors = "replace",
+        unknown_ids: UnknownIds = None,
     ) -> bytes:
         """The bytes that `decode` reads as UTF-8. Here `errors` covers only ids that are not in the vocabulary."""
-        return self._decoder.table.decode_bytes(ids, skip_special_tokens, errors)
+        return self._decoder.table.decode_bytes(ids, skip_special_tokens, errors, unknown_ids)
 
     def token_bytes(self, token_id: SupportsIndex, /) -> bytes:
         """The bytes of one token in the middle of a text, with its space. An unknown id is a `DecodeError`."""
         return self._decoder.table.token_bytes(token_id)
 
+    def vocab_bytes(self, size: int | None = None) -> list[bytes]:
+        """`token_bytes` of every id, as a grammar engine wants them, with `b""` for an id that has no token.
+
+        The list has `size` entries, such as the rows of the model's embedding; by default it ends at `max_token_id`.
+        """
+        return self._decoder.vocab_bytes(size)
+
     def stream(self, **options: Unpack[StreamOptions]) -> StreamDecoder:
         """Open a stream that turns ids into text as they are generated.
 
         - `prompt_ids`: the ids before the stream. They decide its first space and character, and are not echoed.
-        - `skip_special_tokens`, `errors`: as in `decode`.
+        - `skip_special_tokens`, `errors`, `unknown_ids`: as in `decode`.
         - `stop`, `stop_token_ids`: the strings and ids that end the stream; `include_stop` keeps their text.
         - `min_tokens`: no stop counts within that many tokens. `max_tokens`: the stream ends after that many.
         """
@@ -503,7 +517,7 @@ class Tokenizer:
         """Open a stream that gives `Delta`s: text with its ids and its channel. It takes the options of `stream`, and:
 
         - `channels`: each channel's opening and closing marker, as in `{"reasoning": ("<think>", "</think>")}`.
-        - `start_channel`: where to start; by default in content, or in the channel whose marker ends the prompt.
+        - `start_channel`: where to start; by default in content, or in the channel that the prompt leaves open.
         """
         channels, start_channel = options.pop("channels", None), options.pop("start_channel", None)
         return DeltaDecoder(self._decoder, check_options(**options), channels or {}, start_channel)
@@ -598,8 +612,9 @@ class Tokenizer:
         return [self._vocabulary.token_of(token_id) for token_id in map(operator.index, ids) if token_id not in skipped]
 
     def convert_tokens_to_string(self, tokens: Iterable[str]) -> str:
-        """The text of tokens, as `decode` gives it for their ids."""
-        ids = [-1 if token_id is None else token_id for token_id in map(self._id_or_unknown, tokens)]
+        """The text of tokens, as `decode` gives it for their ids. An empty string, as engines pass, is no token."""
+        known = (self._id_or_unknown(token) for token in tokens if token != "" or token in self)
+        ids = [-1 if token_id is None else token_id for token_id in known]
         return self._decoder.table.decode(ids, False, "replace")
 
     @property
@@ -617,6 +632,11 @@ class Tokenizer:
     def all_special_ids(self) -> list[int]:
         """The ids of `all_special_tokens`."""
         return [token_id for token_id in map(self._vocabulary.id_of, self.all_special_tokens) if token_id is not None]
+
+    @property
+    def special_token_ids(self) -> list[int]:
+        """The sorted ids of all tokens that are flagged special. `all_special_ids` has only those the config names."""
+        return sorted({token.id for token in self._tables.outline.added_tokens if token.special})
 
     @property
     def im_start_id(self) -> int | None:

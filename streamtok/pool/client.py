@@ -15,7 +15,7 @@ from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
 from streamtok.chat_calls import BodyOptions, Conversations
 from streamtok.cpus import usable_cpus
-from streamtok.decode.options import Errors, TokenIds
+from streamtok.decode.options import Errors, TokenIds, UnknownIds
 from streamtok.inputs import BatchEncoding
 from streamtok.inputs.options import InputOptions, RowOptions, TensorType, TextOptions
 from streamtok.pipeline import Pipeline, Runner
@@ -177,10 +177,11 @@ class AsyncTokenizer:
         *,
         skip_special_tokens: bool = False,
         errors: Errors = "replace",
+        unknown_ids: UnknownIds = None,
         clean_up_tokenization_spaces: bool = False,
     ) -> str:
         """As `Tokenizer.decode`. Many ids are decoded in slices, and can be cancelled between any two."""
-        return (await self._decode([ids], skip_special_tokens, errors, clean_up_tokenization_spaces))[0]
+        return (await self._decode([ids], skip_special_tokens, errors, unknown_ids, clean_up_tokenization_spaces))[0]
 
     async def batch_decode(
         self,
@@ -188,10 +189,11 @@ class AsyncTokenizer:
         *,
         skip_special_tokens: bool = False,
         errors: Errors = "replace",
+        unknown_ids: UnknownIds = None,
         clean_up_tokenization_spaces: bool = False,
     ) -> list[str]:
         """As `Tokenizer.batch_decode`, in slices; it can be cancelled between any two."""
-        return await self._decode(sequences, skip_special_tokens, errors, clean_up_tokenization_spaces)
+        return await self._decode(sequences, skip_special_tokens, errors, unknown_ids, clean_up_tokenization_spaces)
 
     @overload
     async def apply_chat_template(
@@ -318,6 +320,8 @@ class AsyncTokenizer:
             self._source = await anyio.to_thread.run_sync(load, self._source, abandon_on_cancel=True)
         return pipeline_of(self._source).runner
 
-    async def _decode(self, rows: Iterable[Any], skip: bool, errors: Errors, clean_up: bool) -> list[str]:
+    async def _decode(
+        self, rows: Iterable[Any], skip: bool, errors: Errors, unknown_ids: UnknownIds, clean_up: bool
+    ) -> list[str]:
         decoder = self._pipeline().runner.decoder
-        return await self._scheduler.in_slices(decode_rows(decoder, rows, skip, errors, clean_up))
+        return await self._scheduler.in_slices(decode_rows(decoder, rows, skip, errors, unknown_ids, clean_up))

@@ -6,24 +6,26 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from streamtok.decode._stream import open_stream
+from streamtok.decode import open_stream
 from streamtok.decode.chains import clean_up_spaces
 from streamtok.decode.decoder import Decoder
-from streamtok.decode.options import Errors, check_options
+from streamtok.decode.options import Errors, UnknownIds, check_options
 from streamtok.errors import DecodeError
 from streamtok.slicing import Sliced, aside
 
 _SLICE = 2**14
 
 
-def decode_rows(decoder: Decoder, rows: Iterable[Any], skip: bool, errors: Errors, clean_up: bool) -> Sliced[list[str]]:
+def decode_rows(
+    decoder: Decoder, rows: Iterable[Any], skip: bool, errors: Errors, unknown_ids: UnknownIds, clean_up: bool
+) -> Sliced[list[str]]:
     """Decode each row of ids."""
     texts = []
     for ids in rows:
         if isinstance(ids, Iterator):
             ids = yield from _collect(ids)
-        text = (yield from _decode_long(decoder, ids, skip, errors)) if _is_long(ids) else None
-        text = decoder.table.decode(ids, skip, errors) if text is None else text
+        text = (yield from _decode_long(decoder, ids, skip, errors, unknown_ids)) if _is_long(ids) else None
+        text = decoder.table.decode(ids, skip, errors, unknown_ids) if text is None else text
         if clean_up:
             text = yield from aside(partial(clean_up_spaces, text), partial(operator.gt, len(text), 2 * _SLICE))
         texts.append(text)
@@ -47,10 +49,11 @@ def _is_long(ids: Any) -> bool:
         return False
 
 
-def _decode_long(decoder: Decoder, ids: Any, skip: bool, errors: Errors) -> Sliced[str | None]:
+def _decode_long(decoder: Decoder, ids: Any, skip: bool, errors: Errors, unknown_ids: UnknownIds) -> Sliced[str | None]:
     parts = []
     try:
-        stream = open_stream(decoder.table, check_options(skip_special_tokens=skip, errors=errors))
+        options = check_options(skip_special_tokens=skip, errors=errors, unknown_ids=unknown_ids)
+        stream = open_stream(decoder.table, options)
         for at in range(0, len(ids), _SLICE):
             parts.append(stream.push_many(ids[at : at + _SLICE]))
             yield

@@ -7,14 +7,13 @@ from streamtok import Tokenizer
 from streamtok.decode import MarkerStream
 from streamtok.decode.graph import Exit, State, compile_graph
 from streamtok.decode.options import check_options
-from streamtok.pipeline import pipeline_of
 
 tokenizer = cache(Tokenizer.builtin)
 CONTROLS = ["<|im_start|>", "<|im_end|>"]
 
 
 def open_walk(states, start, kind=MarkerStream, **options):
-    decoder = pipeline_of(tokenizer()).runner.decoder
+    decoder = tokenizer()._decoder
     return kind(decoder.table, check_options(**options), compile_graph(decoder, states), start)
 
 

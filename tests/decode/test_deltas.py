@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from streamtok import DecodeError, Delta
+from streamtok import DecodeError, Delta, Tokenizer
 from tests.decode.spelled import grouped, ids_of, random_ids, random_options, special_id
 from tests.support import load
 
@@ -233,11 +233,13 @@ def test_a_prefill_is_closed_by_the_reply():
 
 @pytest.mark.parametrize("skip", [False, True])
 def test_the_added_tokens_within_a_marker_match_by_id(skip):
-    tok = copy.copy(load("gpt2"))
-    tok.add_tokens(["<|channel|>", "<|message|>", "<|end|>"], special_tokens=True)
-    opener = "<|channel|>analysis<|message|>"
+    plain = Tokenizer.builtin()
+    editor = plain.edit()
+    for token in "<|channel|>", "<|message|>", "<|end|>":
+        editor.add_token(token, special=True)
+    tok, opener = editor.build(), "<|channel|>analysis<|message|>"
     options = {"channels": {"reasoning": (opener, "<|end|>")}, "skip_special_tokens": skip}
-    real, quoted, word = tok.encode(opener), load("gpt2").encode(opener), tok.encode("Hm")
+    real, quoted, word = tok.encode(opener), plain.encode(opener), tok.encode("Hm")
     assert segments(tok.iter_deltas(real + word, **options)) == [("reasoning", "Hm")]
     assert segments(tok.iter_deltas(quoted + word, **options)) == [("content", opener + "Hm")]
     for prompt, channel in (real, "reasoning"), (real + word, "reasoning"), (quoted, "content"):

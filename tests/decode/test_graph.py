@@ -50,6 +50,7 @@ def test_text_that_is_handed_back_comes_before_the_held_text():
 @pytest.mark.parametrize(("text", "given", "reason"), [("hi ST", "hi ST", "end"), ("hi STOP!", "hi ", "stop")])
 def test_text_that_is_handed_back_after_the_end_is_searched_for_stops(text, given, reason):
     stream = open_walk(REREAD, "markup", stop="STOP")
+    stream.push(END)
     stream.finish()
     assert (text_of(stream._reread("content", [text], 0)), stream.finish_reason) == (given, reason)
 
