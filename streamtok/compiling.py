@@ -3,6 +3,7 @@
 from streamtok.decode.table import compile_decoder
 from streamtok.encode.models.sections import compile_model
 from streamtok.encode.normalizers import Normalizer
+from streamtok.encode.splitters.catalogue import compile_splitters
 from streamtok.spec import Spec
 from streamtok.tables import Tables
 
@@ -10,4 +11,4 @@ from streamtok.tables import Tables
 def compile_spec(spec: Spec) -> Tables:
     """Build every table that a tokenizer needs. What cannot be done exactly is a `LoadError` that names the part."""
     sections = compile_model(spec) | compile_decoder(spec, Normalizer(spec.normalizers).apply)
-    return Tables.assemble(spec, sections)
+    return Tables.assemble(spec, {**sections, "splitters": compile_splitters(spec.splitters)})

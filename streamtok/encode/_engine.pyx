@@ -13,7 +13,7 @@ from streamtok.encode._lists cimport IntPool
 from streamtok.encode._text cimport copy_utf8
 from streamtok.encode._workspace cimport CHAIN_LENGTH, Workspace
 from streamtok.encode.models._model cimport Model
-from streamtok.encode.splitters._rules cimport BATCH, Pieces, Rules, add_piece
+from streamtok.encode.splitters._rules cimport BATCH, Pieces, Rules, add_piece, forget
 from streamtok.encode.splitters._scanner cimport Scanner, scan
 
 cdef enum:
@@ -140,6 +140,7 @@ cdef bint descend(Workspace work, Chain chain, int level, uint32_t at, uint32_t 
     if not chain.length and at < stop:
         add_piece(&work.pieces, at, stop)
         return work.pieces.count < BATCH or work.resolve()
+    forget(&work.pieces if level == chain.length - 1 else outer)
     while at < stop:
         if level == chain.length - 1:
             at = scan(chain.rules[level], text, at, stop, &work.pieces)

@@ -65,16 +65,17 @@ class AddedTokens:
         return None
 
     def cut(self, before: str, after: str) -> tuple[str, str] | None:
-        """The windows on both sides of a position, up to the nearest tokens; None if a token might reach it."""
+        """Of the text on both sides of a position, what no token can take; None if one might reach the position."""
         if min(len(before), len(after)) <= self.longest or (self._strips and unicode.has(before[-1], unicode.SPACE)):
             return None
         window, middle = before + after, len(before)
-        start = at = 0
+        start, stop, at = self.longest, len(window) - self.longest, 0  # The far ends may be in tokens that are cut off.
         while (match := self.find(window, at)) and match[0] <= middle:
             start, at = max(start, match[1]), match[0] + 1
-        if start >= middle:
-            return None
-        return window[start:middle], window[middle : match[0] if match else None]
+        before, after = window[start:middle], window[middle : min(match[0], stop) if match else stop]
+        if self._strips:
+            before, after = before.lstrip(), after.rstrip()
+        return (before, after) if before and after else None
 
 
 def _is_in_word(text: str, start: int, stop: int) -> bool:

@@ -2,37 +2,71 @@
 
 They serve early exit, encoding in chunks, and sharing a document among workers. Text that has none, such as a million
 letters with no space or sign, stays in one span.
+
+The search guesses quickly and then proves. It guesses where pieces end by splitting a little text out of its context.
+For the proof, each stage gets the text on both sides of the guess, and hands the next stage as much of its output as no
+text farther away can change.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from streamtok.encode._text import repair
 from streamtok.encode.added import AddedTokens
 from streamtok.encode.normalizers import Normalizer
+from streamtok.encode.splitters._scanner import CUT_REACH
 from streamtok.encode.splitters.splitter import Splitter
+from streamtok.encode.traced import Traced
 
-_TRIES = 24
+_FIRST_WINDOW = 16
+_LARGEST_WINDOW = 1 << 12
+_TRIES = 12
 _MAX_STRIDE = 1 << 15
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def find_cut(
-    stages: Sequence[AddedTokens | Normalizer], splitter: Splitter, context: int, text: str, start: int, stop: int
-) -> int | None:
-    """A safe cut from `start` to before `stop`, or None. After many failures it samples, to stay cheap."""
-    at, stride = max(start, context), 0
-    stop = min(stop, len(text) - context + 1)
+class Stages(NamedTuple):
+    """The stages before the model, and how many characters on each side of a position they need to see."""
+
+    raw_tokens: AddedTokens
+    normalizer: Normalizer
+    normalized_tokens: AddedTokens
+    splitter: Splitter
+    context: int
+
+
+def find_cut(stages: Stages, text: str, start: int, stop: int) -> int | None:
+    """A safe cut from `start` to before `stop`, or None. Where many guesses fail it samples, to stay cheap."""
+    at, size, stride = max(start, stages.context), _FIRST_WINDOW, 0
+    stop = min(stop, len(text) - stages.context + 1)
     while at < stop:
-        for cut in range(at, min(at + _TRIES, stop)):
-            if _is_safe_cut(stages, splitter, text[cut - context : cut], text[cut : cut + context]):
+        end = min(at + size, stop)
+        for tries, cut in enumerate(_guesses(stages, text, at, end), 1):
+            if _is_safe_cut(stages, text[cut - stages.context : cut], text[cut : cut + stages.context]):
                 return cut
-        at += _TRIES + stride
-        stride = min(2 * stride + 1, _MAX_STRIDE)
+            if tries == _TRIES:
+                at, size, stride = cut + 1 + stride, 4 * _FIRST_WINDOW, min(4 * stride + _FIRST_WINDOW, _MAX_STRIDE)
+                break
+        else:
+            at, size = end, min(5 * size, _LARGEST_WINDOW)
     return None
 
 
-def _is_safe_cut(stages: Sequence[AddedTokens | Normalizer], splitter: Splitter, before: str, after: str) -> bool:
-    """Each stage hands the next its view of the text on both sides, until a splitter is sure to split there."""
-    windows = None if "\ud800" <= after[0] <= "\udfff" else (repair(before), repair(after))
-    for stage in stages:
-        windows = windows and stage.cut(*windows)
-    return windows is not None and splitter.is_safe_cut(windows[0][-1], windows[1][0])
+def _guesses(stages: Stages, text: str, start: int, stop: int) -> Iterator[int]:
+    base = start - CUT_REACH
+    window = _SURROGATE.sub("\ufffd", text[base : stop + CUT_REACH])
+    for piece in stages.splitter.rough_pieces(Traced(*stages.normalizer.trace(window, True), base)):
+        for edge in piece.offsets(0, len(piece.text)):
+            if edge >= stop:
+                return
+            if edge >= start:
+                yield edge
+                start = edge + 1
+
+
+def _is_safe_cut(stages: Stages, before: str, after: str) -> bool:
+    sides = None if _SURROGATE.match(after) else (repair(before), repair(after))
+    for stage in (stages.raw_tokens, stages.normalizer, stages.normalized_tokens):
+        sides = sides and stage.cut(*sides)
+    return sides is not None and stages.splitter.is_safe_cut(*sides)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from streamtok.encode._engine import Engine
 from streamtok.encode._text import repair
 from streamtok.encode.added import AddedTokens, Veto
-from streamtok.encode.cuts import find_cut
+from streamtok.encode.cuts import Stages, find_cut
 from streamtok.encode.models.sections import open_model
 from streamtok.encode.normalizers import Normalizer
 from streamtok.encode.splitters.catalogue import steps_of, units
@@ -67,7 +67,7 @@ class Encoder:
             key: AddedTokens({step.apply(token.content): token for token in normalized}, rules)
             for key, step in self._normalizers.items()
         }
-        steps = steps_of(spec.splitters)
+        steps = steps_of(spec.splitters, tables.get("splitters"))
         respellings = [step for step in steps if not isinstance(step, Scan | Search)]
         last = units(model.joins) if model.joins else None
         self._splitters = {
@@ -159,8 +159,9 @@ class Encoder:
 
     def find_cut(self, text: str, start: int, stop: int, mode: Mode = DEFAULT) -> int | None:
         """A safe cut from `start` to before `stop`, or None. It is at least `context` from both ends of the text."""
-        stages = self._raw_tokens, self._normalizers[mode.normalize], self._normalized_tokens[mode.normalize]
-        return find_cut(stages, self._splitters[mode.pre_tokenize], self.context, text, start, stop)
+        normalizer, inner_tokens = self._normalizers[mode.normalize], self._normalized_tokens[mode.normalize]
+        stages = Stages(self._raw_tokens, normalizer, inner_tokens, self._splitters[mode.pre_tokenize], self.context)
+        return find_cut(stages, text, start, stop)
 
     def _encode_traced(self, text: str, mode: Mode, continues: bool, veto: Veto | None) -> "array[int]":
         ids, chain = array("I"), self._splitters[mode.pre_tokenize].chain

@@ -1,4 +1,4 @@
-"""The split patterns that have compiled scanners, in Oniguruma's dialect. A pattern is recognised by its text."""
+"""The split patterns of the most used models, in Oniguruma's dialect. A pattern is recognised by its text."""
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -16,6 +16,7 @@ O200K = (
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
 )
 TEKKEN = O200K.replace(_CONTRACTIONS + "?", "").replace(r"|\p{N}{1,3}|", r"|\p{N}|")
+KIMI = r"[\p{Han}]+|" + O200K.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace(r"[\r\n/]", r"[\r\n]")
 
 DEEPSEEK_NUMBERS = r"\p{N}{1,3}"
 DEEPSEEK_CJK = "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"

@@ -1,7 +1,7 @@
-"""Translate a pattern from Oniguruma's dialect, as `tokenizers` compiles it, into that of `regex`.
+"""Parse a pattern in Oniguruma's dialect, as `tokenizers` compiles it, into a tree.
 
-Every class is worked out here, case included, and only groups, repeats and assertions are left to `regex`.
-What could match differently there is refused.
+Every class is worked out here, case included, so only groups, repeats and assertions are left to whatever runs the
+tree. A construct that could then match differently is refused.
 """
 
 import re
@@ -12,6 +12,7 @@ from typing import NamedTuple, NoReturn
 from streamtok.errors import LoadError
 from streamtok.patterns import charsets
 from streamtok.patterns.charsets import CharSet
+from streamtok.patterns.tree import ANCHORS, Atomic, Choice, Look, Repeat, Series, Tree, word_boundary
 
 MAX_DEPTH = 40
 MAX_REPEAT = 100_000
@@ -19,7 +20,6 @@ MAX_SIZE = 200_000  # Ranges of characters, with repeats written out.
 
 _CONTROLS = dict(zip("tnrfvae", "\t\n\r\f\v\a\x1b", strict=True))
 _SHORTHANDS = {"s": "space", "d": "digit", "w": "word", "h": "xdigit"}
-_ANCHORS = {"^": r"(?:\A|(?<=\n)(?!\Z))", "$": r"(?=\n|\Z)", r"\A": r"\A", r"\z": r"\Z", r"\Z": r"(?=\n?\Z)"}
 _ENDS = {r"\A", r"\z"}
 _POSIX_CLASSES = "alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit|word"
 # Outside brackets, Oniguruma takes these for word characters too.
@@ -28,13 +28,13 @@ _LATIN_1_WORDS = CharSet.of("²³¹¼½¾")
 
 @dataclass(frozen=True)
 class Translation:
-    """A pattern for `regex`, and what is known of its matches, which all stay in `alphabet`.
+    """A parsed pattern, and what is known of its matches, which all stay in `alphabet`.
 
     `least_run` is n if they are just the whole runs of n or more characters of the alphabet, and else 0.
     `only_at_ends` says that each is tied to the start or the end of the text, and that nothing else is asserted.
     """
 
-    source: str
+    tree: Tree
     least_run: int
     alphabet: CharSet
     may_be_empty: bool
@@ -43,7 +43,7 @@ class Translation:
 
 
 class _Node(NamedTuple):
-    source: str
+    tree: Tree
     size: int = 1
     may_be_empty: bool = False
     is_set: bool = False
@@ -53,14 +53,14 @@ class _Node(NamedTuple):
 
 @lru_cache(maxsize=32)
 def translate(source: str) -> Translation:
-    """Translate a pattern, or raise a `LoadError` that names the construct in the way."""
+    """Parse a pattern, or raise a `LoadError` that names the construct in the way."""
     parser = _Parser(source)
     node = parser.alternatives(frozenset(), 0)
     if parser.at < len(source):
         parser.refuse("an unmatched )")
     alphabet = CharSet.covering(parser.consumed)
     only_at_ends = node.at_an_end and parser.assertions <= _ENDS
-    return Translation(node.source, node.least_run, alphabet, node.may_be_empty, bool(parser.assertions), only_at_ends)
+    return Translation(node.tree, node.least_run, alphabet, node.may_be_empty, bool(parser.assertions), only_at_ends)
 
 
 class _Parser:
@@ -110,7 +110,7 @@ class _Parser:
         if len(nodes) == 1:
             return nodes[0]
         return _Node(
-            "|".join(node.source for node in nodes),
+            Choice(tuple(node.tree for node in nodes)),
             size,
             any(node.may_be_empty for node in nodes),
             at_an_end=all(node.at_an_end for node in nodes),
@@ -123,7 +123,7 @@ class _Parser:
         if len(nodes) == 1:
             return nodes[0]
         return _Node(
-            "".join(node.source for node in nodes),
+            Series(tuple(node.tree for node in nodes)),
             sum(node.size for node in nodes) or 1,
             all(node.may_be_empty for node in nodes),
             at_an_end=any(node.at_an_end for node in nodes),
@@ -147,8 +147,9 @@ class _Parser:
             size = node.size * (least + 1)  # `regex` writes out the required copies, and one more for the loop.
             self.check_limits(size=size, depth=depth)
             is_run = node.is_set and not high and "?" not in greed + lazy
-            source = f"(?:{node.source}){{{low},{high}}}{greed}{lazy}"
-            node = _Node(source, size, node.may_be_empty or not least, least_run=least if is_run else 0)
+            repeat = Repeat(node.tree, least, int(high) if high else None, "?" in greed + lazy)
+            tree = Atomic(repeat) if greed == "+" else repeat
+            node = _Node(tree, size, node.may_be_empty or not least, least_run=least if is_run else 0)
         return node
 
     def atom(self, flags: frozenset[str], depth: int) -> _Node:
@@ -156,8 +157,8 @@ class _Parser:
             return self.group(flags, depth + 1)
         if found := self.take(r"[$^]|\\[AzZbB]"):
             self.assertions.add(found[0])
-            source = _ANCHORS.get(found[0]) or self.boundary(found[0] == r"\b")
-            return _Node(source, may_be_empty=True, at_an_end=found[0] in _ENDS)
+            anchor = ANCHORS.get(found[0]) or word_boundary(self.word(), negated=found[0] == r"\B")
+            return _Node(anchor, may_be_empty=True, at_an_end=found[0] in _ENDS)
         if self.take(r"[?*+]|\{(?:[0-9]+,?[0-9]*|,[0-9]+)\}"):
             self.refuse("a repeat of nothing")
         if self.take(r"\."):
@@ -174,19 +175,17 @@ class _Parser:
     def consume(self, members: CharSet) -> _Node:
         ranges = self.charge(members).ranges()
         self.consumed += ranges
-        return _Node(members.spelled(), len(ranges) or 1, is_set=True)
+        return _Node(members, len(ranges) or 1, is_set=True)
 
-    def boundary(self, wanted: bool) -> str:
-        word = self.charge(self.named("word") | _LATIN_1_WORDS).spelled()
-        return f"(?(?<={word})(?!{word})|(?={word}))" if wanted else f"(?(?<={word})(?={word})|(?!{word}))"
+    def word(self) -> CharSet:
+        return self.charge(self.named("word") | _LATIN_1_WORDS)
 
     def group(self, flags: frozenset[str], depth: int) -> _Node:
         opening = "?:"
         if found := self.take(r"\?(?=[-im])([im]*)(?:-([im]*))?([:)])"):
             flags = flags.union(found[1]).difference(found[2] or "")
             if found[3] == ")":  # The options last to the end of the enclosing group, and take its | with them.
-                node = self.alternatives(flags, depth)
-                return node._replace(source=f"(?:{node.source})")
+                return self.alternatives(flags, depth)
         elif found := self.take(r"\?(?:[:>=!]|<[=!])"):
             opening = found[0]
         elif not self.take(r"\?<[A-Za-z_]\w*>") and (found := self.take(r"[?*].?")):
@@ -195,9 +194,9 @@ class _Parser:
         if not self.take(r"\)"):
             self.refuse("an unclosed (")
         if opening in ("?:", "?>"):
-            return node._replace(source=f"({opening}{node.source})")
+            return node._replace(tree=Atomic(node.tree)) if opening == "?>" else node
         self.assertions.add(opening)
-        return _Node(f"({opening}{node.source})", node.size, may_be_empty=True)
+        return _Node(Look(node.tree, "<" in opening, "!" in opening), node.size, may_be_empty=True)
 
     def bracket(self, depth: int, *, ignore_case: bool = False) -> CharSet:
         self.check_limits(depth=depth)

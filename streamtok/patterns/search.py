@@ -14,8 +14,9 @@ def compile_pattern(pattern: str | Regex) -> "regex.Pattern[str]":
     import regex
 
     from streamtok.patterns.oniguruma import translate
+    from streamtok.patterns.tree import spelled
 
-    source = regex.escape(pattern) if isinstance(pattern, str) else translate(pattern.source).source
+    source = regex.escape(pattern) if isinstance(pattern, str) else spelled(translate(pattern.source).tree)
     return regex.compile(source, regex.VERSION1)
 
 

@@ -8,6 +8,7 @@ from streamtok.errors import LoadError
 from streamtok.patterns import known
 from streamtok.patterns.search import compile_pattern, find_spans
 from streamtok.spec import Regex
+from tests.patterns.samples import random_pattern
 from tests.support import corpus_sample, generated_texts
 
 CHARACTERS = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
@@ -51,23 +52,6 @@ def test_real_patterns(name):
 )
 def test_classes_on_every_code_point(members):
     assert_same_matches(members + "+", [CHARACTERS.replace("<", "")])
-
-
-def random_pattern(rng, depth=0):
-    atoms = ["a", "a", "b", "S", " ", r"\n", ".", "[ab]", "[^a]", r"\s", r"\d", "[]a-]", r"\x{e9}", r"\u0061", "{", "]"]
-    parts = []
-    for _ in range(rng.randint(0 if depth else 1, 3)):
-        kind = rng.random()
-        if kind < 0.15:
-            parts.append(rng.choice(["^", "$", r"\A", r"\z", r"\Z", "(?i)", "(?m)", "(?<=a)", "(?<!b)", "|", "|"]))
-            continue
-        atom = rng.choice(atoms)
-        if kind < 0.4 and depth < 2:
-            opening = rng.choice(["(", "(?:", "(?>", "(?=", "(?!", "(?i:", "(?-i:", "(?m:"])
-            atom = opening + "|".join(random_pattern(rng, depth + 1) for _ in range(rng.randint(1, 2))) + ")"
-        repeat = rng.choice(["?", "*", "+", "{2}", "{1,2}", "{,2}", "{2,}"]) + rng.choice(["", "", "?", "+"])
-        parts.append(atom + repeat * (rng.random() < 0.4))
-    return "".join(parts)
 
 
 def test_generated_patterns_match_alike_or_are_refused():

@@ -51,7 +51,7 @@ class Steps:
     def cut(self, before: str, after: str) -> tuple[str, str] | None:
         """Normalize the windows on the two sides of a place, if a cut there is safe whatever lies beyond them.
 
-        The far ends of the results may be off, but at least one character on each side of the cut is right.
+        The results leave out their far ends, which text beyond the windows could change.
         """
         left, right = before, after
         for step in self._steps:
@@ -60,7 +60,7 @@ class Steps:
             # The next step may rely only on what no text beyond the windows can change.
             left = step.apply(left[_first_cut(step, left, range(1, len(left)), len(left)) :], True)
             right = step.apply(right[: _first_cut(step, right, range(len(right) - 1, 0, -1), 0)], True)
-        return (self.apply(before, True), self.apply(after, True)) if left and right else None
+        return (left, right) if left and right else None
 
 
 def _first_cut(step: Step, text: str, places: range, default: int) -> int:

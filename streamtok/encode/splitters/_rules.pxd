@@ -1,62 +1,72 @@
-# What the scanners share. A scanner starts at the start of a piece and keeps no state, so it can stop after any piece.
+# What the scanners read, and what they write. `Rules` never change, so threads share them; each has its own `Pieces`.
 
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
-from streamtok.encode._basics cimport Span, read_char
+from streamtok.encode._basics cimport Span
 
-cdef enum Family:
-    GPT2, CL100K, O200K, DEEPSEEK, NUMBERS, WORDS, WORD_RUNS, MARKER, UNITS
+cdef enum Family:  # Which masks divide ASCII text, if any do.
+    NO_MASKS, GPT2, CL100K, O200K, DEEPSEEK, WORDS
 
 cdef enum:
-    # The classes of `unicode.classes()`, as bits so that a set of them is one number.
-    OTHER = 1 << 0
-    UPPER = 1 << 1
-    LOWER = 1 << 2
-    CASELESS = 1 << 3
-    MARK = 1 << 4
-    NUMBER = 1 << 5
-    PUNCTUATION = 1 << 6
-    SYMBOL = 1 << 7
-    BLANK = 1 << 8
-    NEWLINE = 1 << 9
-    END = 1 << 10
-    LETTER = UPPER | LOWER | CASELESS
-    WHITE = BLANK | NEWLINE
-    SIGN = OTHER | MARK | PUNCTUATION | SYMBOL
-
-    # Its flags.
-    IS_PUNCTUATION = 0x10
-    IS_NUMERIC = 0x20
-    IS_WORD = 0x40
-    IS_SPACE = 0x80
-
     BATCH = 512
     WINDOW = 64
+    MAX_MARKS = 192
+
+
+cdef struct Move:
+    uint16_t state
+    uint16_t output  # A hint going backward, and a label going forward.
+
+
+cdef struct Automaton:  # The tables of a machine, as `patterns/machine.py` describes it.
+    const uint16_t *pages  # For each 256 code points, the page of `classes` that has theirs.
+    const uint8_t *classes
+    const Move *backward  # By class, then by state.
+    const Move *forward  # By hint, then by state.
+    uint32_t backward_states
+    uint32_t forward_states
+    const uint8_t *quiet  # By byte: whether every character that starts so just prolongs a part in the state `idle`.
+    uint32_t idle
+    uint8_t resets[256]  # By class: whether it leads to one backward state, whatever follows.
+    const Move *ascii_rows[128]
 
 
 cdef struct Rules:
+    Automaton automaton
     Family family
-    const uint8_t *classes
     uint32_t max_digits
-    uint32_t letters  # The classes that words are made of.
     bint contractions
+    bint slashes
     bint whole_trailing_space
-    uint8_t isolated  # A flag: WORDS gives each such character a piece, and NUMBERS takes them for the digits.
-    uint32_t marker
-    const uint8_t *joins
-    const uint8_t *among_cjk  # DEEPSEEK's classes within a run of Han and kana, and between such runs and numbers.
-    const uint8_t *among_others
+    bint lone_signs
+    const uint8_t *joins  # If set, it alone divides the text.
 
 
 cdef struct Text:
     const uint8_t *bytes
     uint32_t stop
-    const uint8_t *classes
+
+
+cdef struct Mark:  # A place ahead of the cursor whose backward state is known.
+    uint32_t at
+    uint32_t state
+
+
+cdef struct ScanCursor:  # Where a scan stands between two calls.
+    Text text
+    uint32_t at
+    uint32_t state  # Of the forward pass.
+    uint32_t start  # Of the piece or the dropped text that has not ended yet.
+    bint in_piece
+    bint is_fresh  # Nothing before `at` bears on what follows it.
+    uint32_t mark_count
+    Mark marks[MAX_MARKS]  # The nearest is the last.
 
 
 cdef struct Pieces:
     uint32_t count
     Span spans[BATCH + WINDOW]  # A scanner stops at BATCH pieces, but finishes its window.
+    ScanCursor cursor
 
 
 cdef inline void add_piece(Pieces *pieces, uint32_t start, uint32_t stop) noexcept nogil:
@@ -64,33 +74,6 @@ cdef inline void add_piece(Pieces *pieces, uint32_t start, uint32_t stop) noexce
     pieces.count += 1
 
 
-cdef inline uint32_t read_class(const Text *text, uint32_t *at) noexcept nogil:
-    """The class of the character at `at`, which moves past it."""
-    return 1 << (text.classes[read_char(text.bytes, at)] & 0x0F) if at[0] < text.stop else END
-
-
-cdef inline uint32_t class_at(const Text *text, uint32_t at) noexcept nogil:
-    return read_class(text, &at)
-
-
-cdef inline uint32_t skip(const Text *text, uint32_t at, uint32_t classes) noexcept nogil:
-    """The end of the run of these classes."""
-    cdef uint32_t after = at
-    while read_class(text, &after) & classes:
-        at = after
-    return at
-
-
-cdef inline uint32_t contraction_size(const Text *text, uint32_t at, bint any_case) noexcept nogil:
-    """The bytes in the `'s`, `'t`, `'re`, `'ve`, `'m`, `'ll` or `'d` at `at`, or 0."""
-    cdef uint8_t fold = 0x20 if any_case else 0
-    cdef uint8_t first = text.bytes[at + 1] | fold, second = text.bytes[at + 2] | fold
-    if text.bytes[at] != c"'" or at + 2 > text.stop:
-        return 0
-    if first in b"stmd":
-        return 2
-    if at + 3 > text.stop:
-        return 0
-    if first in b"rv" and second == c"e" or first == second == c"l":
-        return 3
-    return 3 * (any_case and text.bytes[at + 1] == 0xC5 and text.bytes[at + 2] == 0xBF)  # The long s folds to s.
+cdef inline void forget(Pieces *pieces) noexcept nogil:
+    """Make the next scan a new one. Call it before the first, and after one that was not run to its end."""
+    pieces.cursor.text.bytes = NULL

@@ -5,11 +5,7 @@ from streamtok.encode.splitters._rules cimport Pieces, Rules
 
 cdef class Scanner:
     cdef Rules rules
-    cdef bytes classes
-    cdef bytes joins
-    cdef tuple fenced
-
-    cdef list collect(self, str text, bint as_text)
+    cdef tuple tables
 
 
 cdef uint32_t scan(const Rules *rules, const uint8_t *bytes, uint32_t at, uint32_t stop, Pieces *pieces) noexcept nogil

@@ -1,28 +1,35 @@
-class Scanner:
-    """The families and their options.
+from typing import Any
 
-    - `"gpt2"`, `"cl100k"`, `"o200k"`, `"deepseek"`: the known patterns. `max_digits` is 1 or 3, `contractions` keeps
-      `'s` and its kin whole, `marks_are_letters` lets words hold marks, and `whole_trailing_space` keeps the white
-      space at the end of the text in one piece. `"deepseek"` is that model's three patterns in a row.
-    - `"numbers"`: runs of up to `max_digits` digits (0 for any) and the text between. Digits are the characters with
-      the flag `isolated`, or else the class of numbers.
-    - `"words"`: what lies between white space; each character with the flag `isolated` stands alone.
-    - `"word runs"`: runs of word characters, and runs of other visible ones.
-    - `"marker"`: a new piece before each `marker`.
-    - `"units"`: a new piece wherever `joins`, indexed by the two bytes that meet, is zero.
+CUT_REACH: int
+VECTORS: str
+
+class Scanner:
+    """Divides text into pieces.
+
+    `masks` names the family of masks that divides ASCII just as the automaton does, only faster: `"gpt2"`, `"cl100k"`,
+    `"o200k"`, `"deepseek"` or `"words"`. Their options:
+
+    - `max_digits`: digits form groups of 1 or of 3. For `"gpt2"`, 1 says that they were split off beforehand.
+    - `contractions` keeps `'s` and its kin whole.
+    - `slashes` lets a run of signs take slashes with its newlines.
+    - `whole_trailing_space` keeps the white space at the end of the text in one piece.
+    - `lone_signs` gives each punctuation character a piece, for `"words"`.
     """
 
-    def __init__(
-        self,
-        family: str,
+    @staticmethod
+    def of_automaton(
+        tables: tuple[Any, ...],
+        masks: str | None = None,
         *,
         max_digits: int = 0,
         contractions: bool = False,
-        marks_are_letters: bool = False,
+        slashes: bool = False,
         whole_trailing_space: bool = False,
-        isolated: int = 0,
-        marker: str = "\0",
-        joins: bytes = b"",
-    ) -> None: ...
+        lone_signs: bool = False,
+    ) -> Scanner: ...
+    @staticmethod
+    def of_joins(joins: bytes) -> Scanner: ...
     def spans(self, text: str) -> list[tuple[int, int]]: ...
     def split(self, text: str) -> list[str]: ...
+    def spell(self, text: str, alphabet: str, separator: str) -> str: ...
+    def verdict(self, before: str, after: str) -> bool | None: ...

@@ -1,11 +1,12 @@
 """Run a tokenizer's splitting steps in order. The last scanners run inside the engine, and the rest before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from itertools import chain
 
 from streamtok.encode._engine import MAX_SCANNERS, Chain
 from streamtok.encode.splitters._scanner import Scanner
-from streamtok.encode.splitters.steps import Prefix, Scan, Search, SplitStep
+from streamtok.encode.splitters.steps import Prefix, Scan, ScanAndSpell, Search, SpellBytes, SplitStep
 from streamtok.encode.traced import Traced
 
 
@@ -22,13 +23,16 @@ class Splitter:
 
     def __init__(self, steps: Sequence[SplitStep], *, on_bytes: bool, units: Scan | None) -> None:
         self._all_steps = list(steps)
-        self._steps = [*(steps[:-1] if on_bytes else steps), *([units] if units else [])]
+        if on_bytes:
+            steps = steps[: max(index for index, step in enumerate(steps) if isinstance(step, SpellBytes))]
+        self._steps = [*steps, *([units] if units else [])]
         self.leading = list(self._steps)
         scanners: list[Scanner] = []
         while self.leading and isinstance(last := self.leading[-1], Scan) and len(scanners) < MAX_SCANNERS:
             scanners.append(last.scanner)
             self.leading.pop()
         self.chain = Chain(tuple(reversed(scanners)))
+        self._fused = _fused(self.leading)
         firsts = [index for index, step in enumerate(steps) if isinstance(step, Prefix) and step.first_only]
         self.prefixes_first = bool(firsts)
         self.divides_before_first = bool(firsts) and any(_divides(step) for step in steps[: firsts[-1]])
@@ -36,7 +40,7 @@ class Splitter:
     def apply(self, text: str, place: Place) -> list[str]:
         """The pieces to hand to the engine with `chain`. Not for a splitter that `divides_before_first`."""
         pieces = [text]
-        for step in self.leading:
+        for step in self._fused:
             if not isinstance(step, Prefix) or _takes_prefix(step, place):
                 pieces = step.apply(pieces)
             if place is Place.AFTER_CUT and _divides(step):
@@ -62,25 +66,44 @@ class Splitter:
             after_cut = after_cut and not _divides(step)
         return pieces
 
+    def rough_pieces(self, text: Traced) -> Iterator[Traced]:
+        """The pieces that the model would get, lazily and without any prefix."""
+        pieces = iter([text] if text.text else [])
+        for step in self._steps:
+            if not isinstance(step, Prefix):
+                pieces = chain.from_iterable(map(step.trace, pieces))
+        return pieces
+
     def is_safe_cut(self, before: str, after: str) -> bool:
-        """Whether the pieces always end between these two characters of normalized text."""
+        """Whether a position between these two normalized texts is a safe cut, whatever lies beyond them."""
         divided = False
         for step in self._steps:
             if isinstance(step, Scan | Search):
                 verdict = step.cut_rule(before, after)
                 if verdict is not False:
                     return bool(verdict)
-                divided = True
+                # The next step sees one piece at a time, and only these two characters are sure to share one.
+                before, after, divided = before[-1], after[0], True
             elif not isinstance(step, Prefix):
                 before, after = step.apply([before, after])
-                before, after = before[-1], after[0]
             elif divided:  # The right side would become a piece of its own, and get a prefix.
                 return False
         return False
 
 
-def _divides(step: SplitStep) -> bool:
-    return isinstance(step, Scan | Search)
+def _fused(steps: Sequence[SplitStep]) -> list[SplitStep | ScanAndSpell]:
+    """The steps, with each scan and the spelling right after it made one."""
+    fused: list[SplitStep | ScanAndSpell] = []
+    for step in steps:
+        if isinstance(step, SpellBytes) and fused and isinstance(scan := fused[-1], Scan):
+            fused[-1] = ScanAndSpell(scan.scanner)
+        else:
+            fused.append(step)
+    return fused
+
+
+def _divides(step: object) -> bool:
+    return isinstance(step, Scan | ScanAndSpell | Search)
 
 
 def _takes_prefix(step: Prefix, place: Place) -> bool:

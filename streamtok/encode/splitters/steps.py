@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 from streamtok.encode.splitters._scanner import Scanner
 from streamtok.encode.traced import Traced
+from streamtok.patterns.behaviors import piece_spans
 from streamtok.spec import Behavior
-from streamtok.spelling import spell
+from streamtok.spelling import ALPHABET, spell
 
 Span = tuple[int, int]
 CutRule = Callable[[str, str], bool | None]
-"""Given the characters on both sides of a position: True if a piece always ends there, False if none does but each
-side alone is divided as it is in the whole, None if neither is certain."""
+"""Judges a position by some text on each side. True: a piece ends there, and each side alone is divided as it is in the
+whole. False: the same, except that a piece may span the position. None: neither is certain."""
+
+SEPARATOR = "\0"
+"""Parts the pieces of spelled text, in which it cannot occur otherwise. The dividers that follow drop it."""
 
 
 class Prefix(NamedTuple):
@@ -65,7 +69,11 @@ class Scan(NamedTuple):
     """Divide with a compiled scanner."""
 
     scanner: Scanner
-    cut_rule: CutRule
+
+    @property
+    def cut_rule(self) -> CutRule:
+        """The rule that follows from the scanner's tables."""
+        return self.scanner.verdict
 
     def apply(self, pieces: list[str]) -> list[str]:
         """Divide the pieces."""
@@ -74,6 +82,16 @@ class Scan(NamedTuple):
     def trace(self, piece: Traced) -> list[Traced]:
         """Divide a piece."""
         return [piece.part(*span) for span in self.scanner.spans(piece.text)]
+
+
+class ScanAndSpell(NamedTuple):
+    """`Scan` and then `SpellBytes` in one pass, which makes no object for each piece."""
+
+    scanner: Scanner
+
+    def apply(self, pieces: list[str]) -> list[str]:
+        """For each piece, its spelled parts in one text, with `SEPARATOR` after each."""
+        return [self.scanner.spell(piece, ALPHABET, SEPARATOR) for piece in pieces]
 
 
 class Search(NamedTuple):
@@ -93,33 +111,7 @@ class Search(NamedTuple):
         return [piece.part(*span) for span in self._spans(piece.text)]
 
     def _spans(self, text: str) -> list[Span]:
-        parts, done = [], 0
-        for start, stop in self.find(text):
-            if start > done:
-                parts.append((done, start, self.invert))
-            parts.append((start, stop, not self.invert))
-            done = stop
-        if done < len(text):
-            parts.append((done, len(text), self.invert))
+        return piece_spans(self.find(text), len(text), self.behavior, self.invert)
 
-        spans: list[Span] = []
-        was_match = None
-        for start, stop, is_match in parts:
-            if (was_match, is_match) in _JOINED[self.behavior]:
-                spans[-1] = (spans[-1][0], stop)
-            elif not (is_match and self.behavior == "Removed"):
-                spans.append((start, stop))
-            was_match = is_match
-        return [(start, stop) for start, stop in spans if start < stop]
-
-
-# Which two neighbouring parts become one piece, by whether each is a match.
-_JOINED: dict[Behavior, set[tuple[bool | None, bool]]] = {
-    "Removed": set(),
-    "Isolated": set(),
-    "MergedWithPrevious": {(False, True)},
-    "MergedWithNext": {(True, False)},
-    "Contiguous": {(True, True), (False, False)},
-}
 
 SplitStep = Prefix | MarkSpaces | SpellBytes | Scan | Search

@@ -133,7 +133,9 @@ def test_a_cut_holds_whatever_lies_beyond_the_windows(name):
         if windows := normalizer.cut(text[max(0, place - reach) : place], text[place : place + reach]):
             left, right = normalizer.apply(text[:place]), normalizer.apply(text[place:], True)
             assert left + right == normalizer.apply(text), ascii((text, place))
-            assert (windows[0][-1], windows[1][0]) == (left[-1], right[0]), ascii((text, place))
+            assert all(windows), ascii((text, place))
+            assert left.endswith(windows[0]), ascii((text, place))
+            assert right.startswith(windows[1]), ascii((text, place))
             cuts += 1
     assert (cuts == 0) == (name in UNCUTTABLE)
 
@@ -143,7 +145,9 @@ def test_a_cut_holds_whatever_lies_beyond_the_windows(name):
 def test_word_boundaries_are_cuts(name, words):
     windows = words, " " + words
     normalizer = Normalizer(chain(name))
-    assert normalizer.cut(*windows) == tuple(normalizer.apply(window, True) for window in windows)
+    left, right = normalizer.cut(*windows)
+    assert normalizer.apply(windows[0], True).endswith(left)
+    assert normalizer.apply(windows[1], True).startswith(right)
 
 
 @pytest.mark.parametrize("text", ["plain", "café", "“quoted” " * 9, "中文" * 20_000, "বাংলা", "😊 a\u0316"], ids=len)
