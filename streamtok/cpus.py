@@ -22,9 +22,17 @@ def usable_cpus(root: Path = Path("/")) -> int:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
+    mounts = root / "sys/fs/cgroup"
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                group = PurePosixPath(path.lstrip("/"))
-                yield from (root / "sys/fs/cgroup" / controllers / part for part in (group, *group.parents))
+            if not controllers:
+                homes = [mounts]
+            else:  # Version 1 names a mount after its controllers, but not always in the order that they have here.
+                homes = [home for home in mounts.iterdir() if _has_cpu(controllers) and _has_cpu(home.name)]
+            group = PurePosixPath(path.lstrip("/"))
+            yield from (home / part for home in homes for part in (group, *group.parents))
+
+
+def _has_cpu(controllers: str) -> bool:
+    return "cpu" in controllers.split(",")
