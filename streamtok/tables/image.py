@@ -9,6 +9,7 @@ import mmap
 import struct
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ LAYOUT_VERSION = 3
 
 _MAGIC = b"streamtok%03d" % LAYOUT_VERSION
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")
+HEADER_BYTES = _HEADER.size
 _CHECKED_FROM = len(_MAGIC) + 4
 _ALIGNMENT = 64
 
@@ -28,8 +30,8 @@ Sections = Mapping[str, bytes]
 class Tables:
     """The named sections of an image. A damaged image is a `ValueError`."""
 
-    def __init__(self, image: bytes | mmap.mmap) -> None:
-        self.image = memoryview(image)
+    def __init__(self, image: bytes | memoryview | mmap.mmap) -> None:
+        self.image = memoryview(image).toreadonly()
         if len(self.image) < _HEADER.size:
             raise ValueError("the tables are cut off")
         magic, checksum, directory_size = _HEADER.unpack_from(self.image)
@@ -45,15 +47,18 @@ class Tables:
         """Lay out a spec and its compiled sections as an image."""
         outline = replace(spec, model=_emptied(spec.model))
         sections = {**sections, "outline": pack(outline), "model": pack(spec.model)}
-        directory, parts, size = {}, [], 0
+        directory, size = {}, 0
         for name, section in sections.items():
             directory[name] = (size, len(section))
-            parts.append(section.ljust(_aligned(len(section)), b"\0"))
-            size += len(parts[-1])
+            size += _aligned(len(section))
         listing = pack(directory)
-        body = b"".join([listing.ljust(_aligned(_HEADER.size + len(listing)) - _HEADER.size, b"\0"), *parts])
-        checksum = zlib.crc32(body, zlib.crc32(len(listing).to_bytes(4, "little")))
-        return cls(_HEADER.pack(_MAGIC, checksum, len(listing)) + body)
+        first = _aligned(_HEADER.size + len(listing))
+        image = new_image(first + size)
+        image[: _HEADER.size + len(listing)] = _HEADER.pack(_MAGIC, 0, len(listing)) + listing
+        for name, (start, size) in directory.items():
+            image[first + start : first + start + size] = sections[name]
+        _HEADER.pack_into(image, 0, _MAGIC, zlib.crc32(image[_CHECKED_FROM:]), len(listing))
+        return cls(image)
 
     def __getitem__(self, name: str) -> memoryview:
         start, size = self._directory[name]
@@ -71,6 +76,14 @@ class Tables:
     def vocab(self) -> Mapping[str, int]:
         """The model's own vocabulary, without the added tokens. Unpacked on first use."""
         return self.spec().model.vocab
+
+
+def new_image(size: int) -> memoryview:
+    """Zeroed memory of this process alone. It lies in huge pages where it can, which are quicker to fill and search."""
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(memory)
 
 
 def _aligned(size: int) -> int:

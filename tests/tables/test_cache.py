@@ -68,7 +68,7 @@ def test_processes_may_fill_it_at_once(cache):
 def test_the_entries_used_longest_ago_go_and_nothing_else(cache, monkeypatch):
     Tokenizer.builtin()
     [used_again] = cache.iterdir()
-    evicted_while_mapped = Tokenizer.from_pretrained(BUILTIN, model_max_length=1)
+    evicted_while_in_use = Tokenizer.from_pretrained(BUILTIN, model_max_length=1)
     [evicted] = set(cache.iterdir()) - {used_again}
     notes = write_files(cache, {"notes.txt": "mine"}) / "notes.txt"
     for age, path in enumerate((notes, used_again, evicted)):
@@ -77,7 +77,7 @@ def test_the_entries_used_longest_ago_go_and_nothing_else(cache, monkeypatch):
     monkeypatch.setattr("streamtok.tables.cache.MAX_CACHE_BYTES", 2.5 * evicted.stat().st_size)
     Tokenizer.from_pretrained(BUILTIN, model_max_length=2)
     assert (notes.exists(), used_again.exists(), evicted.exists()) == (True, True, False)
-    assert evicted_while_mapped.tokenize("Hello") == ["Hello"]
+    assert evicted_while_in_use.tokenize("Hello") == ["Hello"]
 
 
 def test_a_sound_entry_of_another_tokenizer_is_rebuilt(cache):
@@ -87,3 +87,33 @@ def test_a_sound_entry_of_another_tokenizer_is_rebuilt(cache):
     [other] = set(cache.iterdir()) - {entry}
     other.replace(entry)
     assert Tokenizer.builtin().model_max_length != 7
+
+
+@pytest.mark.parametrize("overwrite", ["b''", "bytes(len(data))", "data[::-1]"])
+def test_an_entry_that_is_overwritten_in_place_leaves_a_running_tokenizer_alone(cache, overwrite):
+    text = "Hello, wörld! Streaming tokens."
+    expected = Tokenizer.builtin().encode(text)
+    [entry] = cache.iterdir()
+    code = (
+        "import pathlib, sys, streamtok; tok = streamtok.Tokenizer.builtin(); entry = pathlib.Path(sys.argv[1]);"
+        f"data = entry.read_bytes(); entry.write_bytes({overwrite}); ids = tok.encode({text!r});"
+        f"print(ids, tok.decode(ids) == {text!r})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, entry], text=True) == f"{expected} True\n"
+
+
+def test_other_tables_before_an_entrys_own_seal_are_rebuilt(cache):
+    Tokenizer.builtin()
+    [entry] = cache.iterdir()
+    other = Tokenizer.from_pretrained(BUILTIN, model_max_length=7)
+    entry.write_bytes(bytes(other._tables.image) + entry.read_bytes()[-32:])
+    assert Tokenizer.builtin().model_max_length != 7
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: (path.touch(), os.truncate(path, 1 << 40))])
+def test_an_entry_that_is_no_ordinary_file_is_passed_over(cache, make):
+    Tokenizer.builtin()
+    [entry] = cache.iterdir()
+    entry.unlink()
+    make(entry)
+    assert Tokenizer.builtin().tokenize("Hello") == ["Hello"]
