@@ -164,6 +164,9 @@ MODELS: dict[str, Callable[[Path], None]] = {
         _from_wheel, "llama-models==0.3.0", {"tokenizer.model": "llama_models/llama3/tokenizer.model"}
     ),
     "llama3": _llama3,
+    "llama4-original": partial(
+        _from_wheel, "llama-models==0.3.0", {"tokenizer.model": "llama_models/llama4/tokenizer.model"}
+    ),
     # Without the published file, Mistral's first vocabulary stands in: it has Llama 2's size and layout, not its ids.
     "llama2": partial(_sentencepiece_bpe, "llama2.json", "tokenizer.model.v1", legacy=True),
     "mistral": partial(

@@ -27,6 +27,7 @@ class Draft:
         self.spellings = {token_id: spelling for spelling, token_id in self.vocab.items()}
         self.added = {token.id: token for token in spec.added_tokens}
         self.added_ids = {token.content: token.id for token in spec.added_tokens}
+        self._second_names = [token for token in spec.added_tokens if self.added[token.id] != token]
         self.normalize: Callable[[str], str] = encoder.normalize
         self._encoder = encoder
         # Where text is not split into words, `ignore_merges` finds a token only if it is the whole text.
@@ -81,7 +82,9 @@ class Draft:
     def unmatch(self, token_id: int) -> None:
         """Stop matching a token in the text."""
         if token := self.added.pop(token_id, None):
-            del self.added_ids[token.content]
+            for name in (token, *(other for other in self._second_names if other.id == token_id)):
+                del self.added_ids[name.content]
+            self._second_names = [other for other in self._second_names if other.id != token_id]
 
     def discard(self, token_id: int) -> None:
         """Take a token out, but not its merges."""
@@ -98,7 +101,8 @@ class Draft:
             vocab, join = self.vocab, self.notation.join
             merges = [pair for pair in self.rules if pair[0] in vocab and pair[1] in vocab and join(*pair) in vocab]
             model = replace(model, merges=merges, ranks=None)
-        added = tuple(replace(token, id=id_map[token_id]) for token_id, token in sorted(self.added.items()))
+        matched = sorted([*self._second_names, *self.added.values()], key=lambda token: token.id)
+        added = tuple(replace(token, id=id_map[token.id]) for token in matched)
         were_special = {token.content for token in original.added_tokens if token.special}
         now_special = [token.content for token in added if token.special and token.content not in were_special]
         named = tuple(dict.fromkeys([*original.config.additional_special_tokens, *now_special]))

@@ -60,8 +60,9 @@ def check_added_tokens(spec: Spec) -> None:
     """Refuse added tokens that clash with the vocabulary, and framing with ids that no token has."""
     vocab = spec.model.vocab
     taken = set(vocab.values())
-    if spec.added_tokens:
-        checked_vocab({token.content: token.id for token in spec.added_tokens}, "the list of added tokens")
+    special = {token.id: token for token in spec.added_tokens if token.special}  # These may have several names.
+    if distinct := [*special.values(), *(token for token in spec.added_tokens if not token.special)]:
+        checked_vocab({token.content: token.id for token in distinct}, "the list of added tokens")
     for token in spec.added_tokens:
         if token.id in taken and vocab.get(token.content) != token.id:
             owner = next(other for other, i in vocab.items() if i == token.id)

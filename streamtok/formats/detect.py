@@ -67,9 +67,9 @@ def _read(container: _Container, source: Source, settings: Settings, options: Op
     data = source.main.data
     match container:
         case "gguf":
-            return read_gguf(object_of(data[len(GGUF_MAGIC) :])), False
+            return read_gguf(data), False
         case "ranks":
-            return read_ranks(data, options), False
+            return read_ranks(data, options, settings), False
         case "sentencepiece":
             return read_sentencepiece(data, settings), False
         case "lines":

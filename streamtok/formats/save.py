@@ -14,8 +14,8 @@ from pathlib import Path
 
 from streamtok.atomic import make_durable, replacing
 from streamtok.formats.fields import EXTENSION
+from streamtok.formats.file_names import SETTINGS
 from streamtok.formats.settings.write import config_document
-from streamtok.formats.sources import SETTINGS
 from streamtok.formats.tokenizer_json.caveats import caveats
 from streamtok.formats.tokenizer_json.write import Json, tokenizer_document
 from streamtok.spec import BPE, ByteLevel, Spec

@@ -7,7 +7,7 @@ Control tokens become special tokens, and the text after each gains a first spac
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from streamtok import spec
@@ -67,7 +67,7 @@ def bpe_spec(scored: ScoredVocab) -> spec.Spec:
         unk_token=next(iter(scored.of_kind(Kind.UNKNOWN)), None),
         fuse_unk=True,
     )
-    return spec.Spec(model, added, _normalizers(scored), splitters, decoders=_decoders(scored))
+    return spec.Spec(model, added, _normalizers(scored), splitters, decoders=space_decoders(scored.add_dummy_prefix))
 
 
 def unigram_spec(scored: ScoredVocab) -> spec.Spec:
@@ -85,7 +85,9 @@ def unigram_spec(scored: ScoredVocab) -> spec.Spec:
         byte_fallback=Kind.BYTE in scored.kinds,
         as_sentencepiece=True,
     )
-    return spec.Spec(model, _special(scored, vocab), _normalizers(scored), decoders=_decoders(scored))
+    return spec.Spec(
+        model, _special(scored, vocab), _normalizers(scored), decoders=space_decoders(scored.add_dummy_prefix)
+    )
 
 
 def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, str]:
@@ -94,6 +96,20 @@ def roles_of(tokens: Sequence[str], ids: Mapping[str, int | None]) -> dict[str, 
         if token_id is not None and token_id >= len(tokens):
             raise LoadError(f"gives its {role} the id {token_id}, but has only {len(tokens)} tokens")
     return {role: tokens[i] for role, i in ids.items() if i is not None}
+
+
+def space_decoders(first_space: bool) -> tuple[spec.Decoder, ...]:
+    """The decoders for tokens whose spaces are `▁`. `first_space` says that encoding adds one, which then goes."""
+    steps = (spec.Replace(SPACE, " "), spec.ByteFallback(), spec.Fuse())
+    return (*steps, spec.StripDecoder(" ", 1, 0)) if first_space else steps
+
+
+def with_first_space_only(whole: spec.Spec) -> spec.Spec:
+    """The spec in which the start of a text gains a space, and the text after a special token does not."""
+    if whole.normalizers[0] != spec.Prepend(SPACE):
+        return whole
+    first_only = spec.Metaspace(prepend_scheme="first", split=False)
+    return replace(whole, normalizers=(), splitters=(first_only, *whole.splitters))
 
 
 def _special(scored: ScoredVocab, vocab: Mapping[str, int]) -> tuple[spec.AddedToken, ...]:
@@ -114,11 +130,6 @@ def _normalizers(scored: ScoredVocab) -> tuple[spec.Normalizer, ...]:
     if scored.add_dummy_prefix:
         steps.append(spec.Prepend(SPACE))
     return (*steps, spec.Replace(" ", SPACE))
-
-
-def _decoders(scored: ScoredVocab) -> tuple[spec.Decoder, ...]:
-    steps = (spec.Replace(SPACE, " "), spec.ByteFallback(), spec.Fuse())
-    return (*steps, spec.StripDecoder(" ", 1, 0)) if scored.add_dummy_prefix else steps
 
 
 def _escaped(literal: str) -> str:

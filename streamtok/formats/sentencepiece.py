@@ -6,9 +6,8 @@ from typing import Any
 
 from streamtok import spec
 from streamtok.errors import LoadError
-from streamtok.formats.scored_vocab import SPACE, Kind, ScoredVocab, bpe_spec, roles_of, unigram_spec
+from streamtok.formats.scored_vocab import Kind, ScoredVocab, bpe_spec, roles_of, unigram_spec, with_first_space_only
 from streamtok.formats.settings.read import Settings
-from streamtok.formats.sources import missing_extra
 from streamtok.framings import bos_eos_framing
 
 _UNIGRAM, _BPE = 1, 2
@@ -28,7 +27,12 @@ _MESSAGES = {
         ("remove_extra_whitespaces", 4, "bool", "true"),
         ("escape_whitespaces", 5, "bool", "true"),
     ],
-    "Model": [("pieces", 1, "Piece", ""), ("trainer", 2, "Trainer", ""), ("normalizer", 3, "Normalizer", "")],
+    "Model": [
+        ("pieces", 1, "Piece", ""),
+        ("trainer", 2, "Trainer", ""),
+        ("normalizer", 3, "Normalizer", ""),
+        ("denormalizer", 5, "Normalizer", ""),
+    ],
 }
 # Their classes in `transformers` shift the ids, or prepare the text in code of their own.
 _NOT_PLAIN = (
@@ -50,6 +54,8 @@ def read_sentencepiece(data: bytes, settings: Settings) -> spec.Spec:
         raise LoadError("is a SentencePiece model of words or characters; only BPE and Unigram are supported")
     if trainer.treat_whitespace_as_suffix or not normalizer.escape_whitespaces:
         raise LoadError("sets treat_whitespace_as_suffix or clears escape_whitespaces, which is not supported")
+    if model.denormalizer.precompiled_charsmap:
+        raise LoadError("has a denormalizer, which rewrites decoded text; that is not supported")
     try:
         tokens = [piece.piece.decode() for piece in model.pieces]
     except UnicodeDecodeError:
@@ -76,17 +82,14 @@ def read_sentencepiece(data: bytes, settings: Settings) -> spec.Spec:
     if settings.family == "t5" and "<extra_id_0>" not in tokens and not settings.added:
         sentinels = [spec.AddedToken(len(tokens) + i, f"<extra_id_{99 - i}>", special=True) for i in range(100)]
         whole = replace(whole, added_tokens=(*whole.added_tokens, *sentinels))
-    if settings.values.get("legacy") is False and whole.normalizers[0] == spec.Prepend(SPACE):
-        first_only = spec.Metaspace(prepend_scheme="first", split=False)
-        whole = replace(whole, normalizers=(), splitters=(first_only, *whole.splitters))
-    return whole
+    return with_first_space_only(whole) if settings.values.get("legacy") is False else whole
 
 
 def _parsed(data: bytes) -> Any:
     try:
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
     except ImportError as error:
-        raise missing_extra("a SentencePiece model", "protobuf") from error
+        raise LoadError("is a SentencePiece model, which needs protobuf: pip install protobuf") from error
     try:
         model = _model_class().FromString(data)
     except DecodeError:

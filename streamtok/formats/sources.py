@@ -11,37 +11,12 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from streamtok.errors import LoadError
+from streamtok.formats.file_names import best_vocabulary, companion_patterns, names_in
 
 MAX_FILE_BYTES = 256 << 20
 
-# The first that a folder has is the one that is read.
-VOCABULARIES = (
-    "tokenizer.json",
-    "tekken.json",
-    "*.tiktoken",
-    "tokenizer.model",
-    "spiece.model",
-    "sentencepiece.bpe.model",
-    "sentencepiece.model",
-    "spm.model",
-    "tiktoken.model",
-    "tokenizer.model.v*",
-    "vocab.json",
-    "vocab.txt",
-    "*.gguf",
-)
-SETTINGS = (
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "additional_chat_templates/*.jinja",
-)
-_COMPANIONS = (*SETTINGS, "config.json", "generation_config.json")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", ".gguf")
-_LATER_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 _PATTERN_FIELD = re.compile(rb'"pattern"\s*:\s*"(?:[^"\\]|\\.)*+"')
 GGUF_MAGIC = b"GGUF"
 
@@ -49,7 +24,7 @@ StrPath = str | os.PathLike[str]
 
 
 class File(NamedTuple):
-    """What to call a file in messages, and its bytes. Of a GGUF file: the magic, then its metadata as JSON."""
+    """What to call a file in messages, and its bytes. Of a GGUF file, only those up to the end of its metadata."""
 
     name: str
     data: bytes
@@ -73,11 +48,6 @@ def blame(name: str) -> Iterator[None]:
         raise LoadError(f"{name}: cannot be read: {error.strerror or error}") from error
 
 
-def missing_extra(content: str, package: str) -> LoadError:
-    """The error for a format whose library is not installed."""
-    return LoadError(f'is {content}, which needs {package}: pip install "streamtok[formats]"')
-
-
 def locate(source: StrPath, *, subfolder: str, gguf_file: str | None, hub: Mapping[str, Any]) -> Path:
     """The file that holds the vocabulary of a file, a folder or a hub id."""
     name = os.fspath(source)
@@ -86,13 +56,14 @@ def locate(source: StrPath, *, subfolder: str, gguf_file: str | None, hub: Mappi
     with blame(name):
         path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         if path.is_dir():
-            return path / subfolder / (gguf_file or _best_in(path / subfolder))
+            return path / subfolder / (gguf_file or best_vocabulary(names_in(path / subfolder)))
         if path.exists():
             return path
         if not isinstance(source, str) or not _HUB_ID.fullmatch(name) or name.endswith(_FILE_SUFFIXES):
             raise LoadError("there is no such file or folder")
-        folder = _download(name, subfolder, gguf_file, hub)
-        return folder / (gguf_file or _best_in(folder))
+        from streamtok.formats.hub import Repository
+
+        return Repository(name, subfolder, gguf_file, **hub).fetch()
 
 
 def gather(file: StrPath | IO[bytes], merges_file: StrPath | IO[bytes] | None = None) -> Source:
@@ -100,9 +71,8 @@ def gather(file: StrPath | IO[bytes], merges_file: StrPath | IO[bytes] | None = 
     main, companions = read_file(file), {}
     if isinstance(file, str | os.PathLike) and not main.data.startswith(GGUF_MAGIC):
         path = Path(file)
-        if any(map(path.match, VOCABULARIES)):
-            found = (each for pattern in _companions_of(path.name) for each in sorted(path.parent.glob(pattern)))
-            companions = {each.relative_to(path.parent).as_posix(): read_file(each) for each in found}
+        found = (each for pattern in companion_patterns(path.name) for each in sorted(path.parent.glob(pattern)))
+        companions = {each.relative_to(path.parent).as_posix(): read_file(each) for each in found}
         if path.name == "tokenizer.json":
             companions |= _tekken_pattern(path.with_name("tekken.json"))
     if merges_file is not None:
@@ -127,11 +97,9 @@ def _read(stream: IO[bytes]) -> bytes:
     if not isinstance(start, bytes):
         raise TypeError('open the file in binary mode, with "rb"')
     if start == GGUF_MAGIC:
-        try:
-            from streamtok.formats.gguf.metadata import read_metadata
-        except ImportError as error:
-            raise missing_extra("a GGUF file", "gguf") from error
-        return GGUF_MAGIC + read_metadata(start, stream)
+        from streamtok.formats.gguf.metadata import metadata_bytes
+
+        return metadata_bytes(start, stream)
     parts, size = [start], len(start)
     while part := stream.read(16 << 20):
         parts.append(part)
@@ -151,45 +119,3 @@ def _tekken_pattern(path: Path) -> dict[str, File]:
         if found := _PATTERN_FIELD.search(head) or _PATTERN_FIELD.search(head + file.read(MAX_FILE_BYTES)):
             return {path.name: File(str(path), b"{%s}" % found[0])}
     return {}
-
-
-def _companions_of(name: str) -> tuple[str, ...]:
-    return (*_COMPANIONS, "merges.txt") if name == "vocab.json" else _COMPANIONS
-
-
-def _best_in(folder: Path) -> str:
-    for pattern in VOCABULARIES:
-        names = sorted(path.name for path in folder.glob(pattern) if not _LATER_SHARD.search(path.name))
-        if len(names) > 1:
-            raise LoadError(f"has several vocabularies ({', '.join(names)}); give the path of one")
-        if names:
-            return names[0]
-    raise LoadError(f"has no tokenizer; looked for {', '.join(VOCABULARIES)}")
-
-
-def _download(repo: str, subfolder: str, gguf_file: str | None, hub: Mapping[str, Any]) -> Path:
-    """Fetch the best vocabulary with its companions, and never weights unless `gguf_file` names them."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import tqdm
-
-    class Progress(tqdm):
-        """A bar at each start of a server is noise, except for a download as long as that of weights."""
-
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | ({} if gguf_file else {"disable": True}))  # type: ignore[no-untyped-call]
-
-    def fetch(*patterns: str) -> Path:
-        allowed = [Path(subfolder, pattern).as_posix() for pattern in patterns]
-        try:
-            return Path(snapshot_download(repo, allow_patterns=allowed, tqdm_class=Progress, **hub), subfolder)
-        except Exception as error:  # The client's errors share no base: they come from whichever HTTP library it uses.
-            raise LoadError(
-                "is not a local path, and could not be fetched from the hub; check the name, `revision` and `token`, "
-                f"or, when offline, that it was downloaded before ({type(error).__name__}: {error})"
-            ) from error
-
-    if gguf_file:
-        return fetch(gguf_file)
-    best, *others, _weights = VOCABULARIES
-    folder = fetch(best, *_COMPANIONS)
-    return folder if (folder / best).exists() else fetch(*others, "merges.txt")

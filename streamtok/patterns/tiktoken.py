@@ -6,7 +6,9 @@ from streamtok.errors import LoadError
 from streamtok.patterns import known
 from streamtok.spec import Regex, Split
 
-_ALWAYS_MATCHING = (known.GPT2, known.QWEN, known.QWEN_WITH_MARKS, known.LLAMA3, known.O200K, known.TEKKEN)
+KIMI = r"[\p{Han}]+|" + known.O200K.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace(r"[\r\n/]*", r"[\r\n]*")
+
+_ALWAYS_MATCHING = (known.GPT2, known.QWEN, known.QWEN_WITH_MARKS, known.LLAMA3, known.O200K, known.TEKKEN, KIMI)
 _CL100K_START = r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+"
 _KNOWN = {
     **{pattern: pattern for pattern in _ALWAYS_MATCHING},

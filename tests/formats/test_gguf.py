@@ -1,18 +1,34 @@
 import io
 import json
 import os
+import struct
+import subprocess
 import sys
 
 import gguf
 import pytest
 import tokenizers
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
-from tokenizers import Regex, pre_tokenizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 from streamtok import LoadError, Tokenizer
 from streamtok.formats.gguf.families import FAMILIES
-from tests.formats.samples import assert_same_ids, builtin_document, gguf_metadata, train_sentencepiece, write_gguf
+from tests.formats.samples import (
+    assert_same_ids,
+    builtin_document,
+    gguf_metadata,
+    texts,
+    train_sentencepiece,
+    write_gguf,
+)
 from tests.support import model_path, reference, shared_file
+
+SPACED = {
+    "model": "llama",
+    "tokens": ["<unk>", "<s>", "</s>", "▁a", "▁", "a"],
+    "scores": [0.0, 0.0, 0.0, -1.0, -2.0, -3.0],
+    "token_type": [2, 3, 3, 1, 1, 1],
+}
 
 
 @pytest.fixture
@@ -43,12 +59,134 @@ def test_converted_models_keep_their_ids(name, pre, tmp_path):
     assert len(tok) == reference(name).get_vocab_size()
 
 
-@pytest.mark.parametrize("pre", ["falcon", "deepseek-coder", "deepseek-llm", "gpt-4o", "tekken", "starcoder", "qwen35"])
+@pytest.mark.parametrize("pre", {family: name for name, family in FAMILIES.items()}.values())
 def test_each_pipeline_runs_as_tokenizers_runs_it(pre, tmp_path):
     tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "llama", gguf_metadata(builtin_document(), pre)))
     tok.save_pretrained(tmp_path)
     oracle = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    for text in texts(40):
+        assert tok.encode(text) == oracle.encode(text).ids, repr(text)
+        if oracle.pre_tokenizer:  # A small vocabulary would hide most wrong splits.
+            assert tok.pre_tokenize(text) == oracle.pre_tokenizer.pre_tokenize_str(text), repr(text)
+
+
+@pytest.mark.parametrize(
+    ("pre", "split"),
+    [
+        ("afmoe", "a|  |1|234|567| |中文|x|.net"),
+        ("bailingmoe", "I|'LL| |1|2| \n\n|go"),
+        ("bloom", "Hi|,| it's|  | a-b|(|c|)"),
+        ("chameleon", "a|    |  |b|IMGIMGABZ|1|2|!|!|<|sentinel|:|1|>"),
+        ("exaone-moe", "two words|.\n|\n|1|2"),
+        ("flint", "123|4|camel|Case's|中文|/\n|/"),
+        ("jais-2", "a|        |    |  | b"),
+        ("k2-horizon", "a\u200ce\u0301|123|4"),
+        ("kimi-k2", "中文|camel|Case's|123|4|.\n|/"),
+        ("laguna", "a|.|\n\n| |\n|b"),
+        ("minicpm5", "a|  |123|4"),
+        ("seed-coder", "a|.|\n|1|2"),
+        ("spark2_5", "a|.|\n|\n|1|2"),
+        ("superbpe", "many words |1|234|567| more"),
+        ("tekken-num3", "camel|Case|1|234|567"),
+        ("tiny_aya", "camel|Case| |1|234|567"),
+        ("ufakzeka", "Ankara|'da| |1|2"),
+        ("viking", "a|1|2| b|,"),
+        ("youtu", "한국어|。|中文|camel|Case|1|2"),
+        ("zonos3", "many words |123|4|!!|a!b"),
+    ],
+)
+def test_the_splits_of_families(pre, split, tmp_path):
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "llama", gguf_metadata(builtin_document(), pre)))
+    text = split.replace("|", "")
+    assert "|".join(text[start:stop] for _, (start, stop) in tok.pre_tokenize(text)) == split
+
+
+def test_kimi_needs_no_merges(metadata, tmp_path):
+    metadata["pre"] = "kimi-k2"
+    with_merges = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "deepseek2", metadata))
+    del metadata["merges"]
+    assert_same_ids(Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "deepseek2", metadata)), with_merges.encode)
+
+
+@pytest.mark.parametrize(
+    ("keys", "normalizer", "splitter"),
+    [
+        ({"model": "gemma4"}, normalizers.Replace(" ", "▁"), None),
+        ({"pre": "sarvam-moe", "add_bos_token": True}, normalizers.Replace(" ", "▁"), None),
+        ({"pre": "mmbert", "add_bos_token": True}, None, pre_tokenizers.Metaspace()),
+        (
+            {"pre": "domyn-small", "add_bos_token": True, "tokenizer.ggml.metaspace.prepend_scheme": "first"},
+            None,
+            pre_tokenizers.Metaspace(prepend_scheme="first", split=False),
+        ),
+    ],
+    ids=["gemma4", "sarvam", "mmbert", "domyn"],
+)
+def test_merges_on_spelled_spaces(keys, normalizer, splitter, tmp_path):
+    file = model_path("llama2") / "tokenizer.json"
+    metadata = gguf_metadata(json.loads(file.read_bytes()), "default") | {"bos_token_id": 1} | keys
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "llama", metadata))
+    oracle = tokenizers.Tokenizer.from_file(str(file))
+    oracle.normalizer, oracle.pre_tokenizer = normalizer, splitter
     assert_same_ids(tok, lambda text: oracle.encode(text).ids)
+    assert tok.decode(tok.encode("Hello,  wörld 🌶\n"), skip_special_tokens=True) == "Hello,  wörld 🌶\n"
+
+
+def test_user_defined_spaces_get_their_spelling_back(tmp_path):
+    metadata = {"model": "gemma4", "tokens": ["a", "▁", "  "], "token_type": [1, 1, 4], "merges": ["▁ ▁"]}
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "gemma4", metadata))
+    assert (tok.encode("a   a"), tok.decode([0, 2, 1])) == ([0, 2, 1, 0], "a   ")
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, "Café"),
+        ({"nfc": False}, "Cafe\u0301"),
+        ({"lowercase": True}, "café"),
+        ({"strip_accents": True}, "Cafe"),
+        ({"lowercase": True, "strip_accents": True, "nfc": True}, "cafe"),
+    ],
+)
+def test_the_normalizer_keys_decide(keys, expected, metadata, tmp_path):
+    metadata |= {f"tokenizer.ggml.normalizer.{key}": value for key, value in keys.items()}
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "qwen2", metadata))
+    assert tok.decode(tok.encode("Cafe\u0301")) == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "expected"),
+    [
+        ("bert", {}, 1),
+        ("bert", {"strip_accents": False, "nfc": True}, 2),
+        ("bert", {"lowercase": False, "nfc": True}, 4),
+        ("bert", {"lowercase": False, "strip_accents": True}, 3),
+        ("t5", {"nfc": True}, 4),
+        ("t5", {"nfc": True, "lowercase": True}, 2),
+    ],
+)
+def test_the_normalizer_keys_decide_for_other_models(model, keys, expected, tmp_path):
+    metadata = {"model": model, "tokens": ["[UNK]", "▁xe", "▁xé", "▁Xe", "▁Xé"], "token_type": [2, 1, 1, 1, 1]}
+    metadata |= {"add_space_prefix": True} | {f"tokenizer.ggml.normalizer.{key}": value for key, value in keys.items()}
+    assert Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", model, metadata)).encode("Xe\u0301") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("keys", "tokens"),
+    [
+        ({"model": "whitespace", "tokenizer.ggml.normalizer.lowercase": True}, ["ab", "a", "1"]),
+        ({"model": "gpt2", "pre": "soprano"}, ["ab", " ", "a", "1", "<unk>"]),
+    ],
+)
+def test_merges_on_plain_characters(keys, tokens, tmp_path):
+    metadata = {"tokens": ["<unk>", "a", "b", " ", "1", "ab"], "merges": ["a b"], "unknown_token_id": 0} | keys
+    assert Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "llama", metadata)).tokenize("AB \n a1?") == tokens
+
+
+def test_the_ends_of_a_turn_and_a_message_stop_generation(metadata, tmp_path):
+    metadata |= {"eos_token_id": 855, "eot_token_id": 854, "eom_token_id": 853}
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "qwen2", metadata))
+    assert sorted({*tok._config.stop_token_ids, tok.eos_token_id}) == [853, 854, 855]
 
 
 def test_the_letters_of_deepseek_llm_are_cased_letters():
@@ -109,7 +247,9 @@ def test_weights_are_not_read(metadata, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"pre": "chameleon"}, "tokenizer.ggml.pre is 'chameleon'"),
+        ({"pre": "qwen9"}, "tokenizer.ggml.pre is 'qwen9', which is not a known family"),
+        ({"pre": "default"}, "tokenizer.ggml.pre is 'default', so the file does not say"),
+        ({"eot_token_id": 9999}, "end of turn the id 9999"),
         ({"model": "rwkv"}, "tokenizer.ggml.model is 'rwkv'"),
         ({"eos_token_id": 9999}, "eos_token the id 9999"),
         ({"token_type": [1]}, "1 types"),
@@ -127,19 +267,35 @@ def test_a_file_that_is_cut_off_is_refused(metadata, tmp_path):
             Tokenizer.from_file(io.BytesIO(data[:size]))
 
 
-def test_without_gguf_the_error_gives_the_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "gguf", None)
-    monkeypatch.delitem(sys.modules, "streamtok.formats.gguf.metadata", raising=False)
-    with pytest.raises(LoadError, match=r'pip install "streamtok\[formats\]"'):
-        Tokenizer.from_file(io.BytesIO(b"GGUF"))
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (struct.pack("<I", 1), "GGUF version 1"),
+        (struct.pack("<IQQ", 3, 0, 2**40), "keys"),
+        (struct.pack("<IQQQ", 3, 0, 1, 2**40), "larger than 256 MB"),
+        (struct.pack("<IQQQI", 3, 0, 1, 0, 99), "unknown type 99"),
+        (struct.pack("<IQQQIIQ", 3, 0, 1, 0, 9, 0, 2**60), "too long"),
+        (struct.pack("<IQQQI", 3, 0, 1, 0, 9) + struct.pack("<IQ", 9, 1) * 5000, "too deep"),
+    ],
+    ids=range(6),
+)
+def test_false_claims_are_refused(data, message):
+    with pytest.raises(LoadError, match=message):
+        Tokenizer.from_file(io.BytesIO(b"GGUF" + data))
+
+
+def test_the_gguf_package_is_not_needed(metadata, tmp_path):
+    path = write_gguf(tmp_path / "model.gguf", "qwen2", metadata | {"general.nested": [[1, 2], [3]]})
+    code = "import sys, streamtok; print(streamtok.Tokenizer.from_file(sys.argv[1]).encode('a'), 'gguf' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[97] False\n"
 
 
 @pytest.mark.parametrize(("architecture", "tokens"), [("llama", ["▁a"]), ("gemma", ["a"])])
 def test_a_file_that_is_silent_on_the_first_space_follows_its_family(architecture, tokens, tmp_path):
-    metadata = {
-        "model": "llama",
-        "tokens": ["<unk>", "<s>", "</s>", "▁a", "▁", "a"],
-        "scores": [0.0, 0.0, 0.0, -1.0, -2.0, -3.0],
-        "token_type": [2, 3, 3, 1, 1, 1],
-    }
-    assert Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", architecture, metadata)).tokenize("a") == tokens
+    assert Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", architecture, SPACED)).tokenize("a") == tokens
+
+
+@pytest.mark.parametrize(("scheme", "tokens"), [("always", "▁a <s> ▁a"), ("first", "▁a <s> a"), ("never", "a <s> a")])
+def test_a_file_may_say_which_texts_gain_a_space(scheme, tokens, tmp_path):
+    metadata = SPACED | {"tokenizer.ggml.metaspace.prepend_scheme": scheme}
+    assert Tokenizer.from_file(write_gguf(tmp_path / "m.gguf", "llama", metadata)).tokenize("a<s>a") == tokens.split()

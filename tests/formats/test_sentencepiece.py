@@ -60,6 +60,12 @@ def test_refusals(options, message):
         Tokenizer.from_file(io.BytesIO(train_sentencepiece(**options)))
 
 
+def test_a_denormalizer_is_refused(tmp_path):
+    (tmp_path / "rules.tsv").write_text("61\t62\n")
+    with pytest.raises(LoadError, match="has a denormalizer"):
+        Tokenizer.from_file(io.BytesIO(train_sentencepiece(denormalization_rule_tsv=str(tmp_path / "rules.tsv"))))
+
+
 def test_a_family_that_shifts_the_ids_is_refused(tmp_path):
     write_files(
         tmp_path, {"sentencepiece.bpe.model": train_sentencepiece(), "config.json": {"model_type": "xlm-roberta"}}
@@ -77,5 +83,5 @@ def test_a_file_that_is_cut_off_anywhere_is_refused():
 
 def test_without_protobuf_the_error_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "google.protobuf.message", None)
-    with pytest.raises(LoadError, match=r'pip install "streamtok\[formats\]"'):
+    with pytest.raises(LoadError, match=r"pip install protobuf"):
         Tokenizer.from_file(io.BytesIO(train_sentencepiece(vocab_size=777)))

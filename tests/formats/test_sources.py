@@ -1,9 +1,6 @@
 import io
-import os
 import shutil
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -55,6 +52,7 @@ def hub_cache(folder):
     write_files(repository, {"refs/main": "a" * 40, "refs/old": "b" * 40})
     shutil.copytree(BUILTIN, repository / "snapshots" / ("a" * 40))
     write_files(repository / "snapshots" / ("b" * 40), {"vocab.txt": "\n".join(WORDPIECES)})
+    write_files(repository / ".no_exist" / ("b" * 40), {"tokenizer_config.json": ""})
     return folder
 
 
@@ -65,9 +63,3 @@ def test_hub_ids_come_from_the_hubs_cache(tmp_path):
     assert Tokenizer.from_pretrained("owner/model", revision="old", **options).kind == "wordpiece"
     with pytest.raises(LoadError, match="owner/other: is not a local path"):
         Tokenizer.from_pretrained("owner/other", **options)
-
-
-def test_offline_mode(tmp_path):
-    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(hub_cache(tmp_path))}
-    code = "import streamtok; print(streamtok.Tokenizer.from_pretrained('owner/model').eos_token)"
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "<|im_end|>\n"

@@ -1,23 +1,33 @@
-"""How each byte-level family splits text. GGUF stores only a name for that, in `tokenizer.ggml.pre`.
+"""The families of BPE tokenizers that llama.cpp knows, as a table. A GGUF file states only its family's name.
 
-Each entry is the pipeline of the family's own `tokenizer.json`.
+Each split is the one in llama.cpp's source. Where llama.cpp approximates the pipeline of the family's own
+`tokenizer.json` and that pipeline is known, the table has the original.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from streamtok import spec
 from streamtok.formats.vocab_files import NFC
 from streamtok.patterns import known
+from streamtok.patterns.tiktoken import KIMI
 
 
 @dataclass(frozen=True)
 class Family:
-    """The steps of splitting, in which a `str` is a pattern, and what is assumed where the file is silent."""
+    """The steps of splitting, in which a `str` is a pattern, and what is assumed where the file is silent.
+
+    Tokens spell `"bytes"` as in GPT-2; or text whose `"spaces"` are `▁`, with tokens for single bytes to fall back on;
+    or plain `"characters"`.
+    """
 
     steps: tuple[str | spec.Splitter, ...]
     normalizers: tuple[spec.Normalizer, ...] = ()
+    spelling: Literal["bytes", "spaces", "characters"] = "bytes"
     ignore_merges: bool = False
     adds_bos: bool = False
+    adds_sep: bool = False
+    mask_takes_space: bool = False
 
 
 _EACH_DIGIT = spec.Digits(individual=True)
@@ -36,24 +46,98 @@ _DEEPSEEK_LETTERS = (
     "\U000118a0-\U000118df\U0001e900-\U0001e943]+"
 )
 
-_NAMES = {
-    ("gpt-2", "phi-2", "roberta-bpe", "jina-v2-code"): Family((known.GPT2,)),
-    ("mpt", "olmo"): Family((known.GPT2,), NFC),
-    ("starcoder", "refact", "smollm", "codeshell"): Family((_EACH_DIGIT, known.GPT2)),
-    ("command-r",): Family((_EACH_DIGIT, known.GPT2), NFC),
-    ("falcon",): Family((spec.Punctuation("Contiguous"), spec.ByteLevel(), spec.Digits(), "[0-9][0-9][0-9]")),
-    ("llama3", "llama-v3", "llama-bpe"): Family((known.LLAMA3,), ignore_merges=True, adds_bos=True),
-    ("dbrx", "smaug-bpe"): Family((known.LLAMA3,)),
-    ("glm4", "chatglm-bpe"): Family((known.LLAMA3,), ignore_merges=True),
-    ("qwen2", "deepseek-r1-qwen"): Family((known.QWEN,), NFC),
-    ("qwen35",): Family((known.QWEN_WITH_MARKS,), NFC),
-    ("stablelm2",): Family((known.QWEN,)),
-    ("gpt-4o", "llama4"): Family((known.O200K,), ignore_merges=True),
-    ("tekken", "pixtral"): Family((known.TEKKEN,), ignore_merges=True, adds_bos=True),
-    ("deepseek-v3",): Family((known.DEEPSEEK_NUMBERS, known.DEEPSEEK_CJK, known.DEEPSEEK)),
-    ("deepseek-coder",): Family((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _DEEPSEEK_WIDE, _EACH_DIGIT)),
-    ("deepseek-llm",): Family(
-        (r"[\r\n]", _DEEPSEEK_LETTERS, _DEEPSEEK_PUNCTUATION, r"\s+$", _DEEPSEEK_WIDE, _EACH_DIGIT)
+_DEEPSEEK = (known.DEEPSEEK_NUMBERS, known.DEEPSEEK_CJK, known.DEEPSEEK)
+
+_WORD = r"[^\r\n\p{L}\p{N}]?\p{L}+"
+_SYMBOLS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
+_ONE_DIGIT, _THREE_DIGITS = r"|\p{N}|", r"|\p{N}{1,3}|"
+_BLOOM = r" ?[^(\s|.,!?…。，、।۔،)]+"
+_AFMOE_SCRIPTS = (
+    "[\u4e00-\u9fff\u3400-\u4dbf\uf900-\ufaff\u3040-\u309f\u30a0-\u30ff\uff65-\uff9f\u2f00-\u2fdf\u0e40-\u0e7f"
+    "\u0e80-\u0eff\u1780-\u17ff\u1000-\u109f\uaa60-\uaa7f\ua9e0-\ua9ff\uac00-\ud7af\u1100-\u11ff]+"
+)
+_YOUTU_SCRIPTS = (
+    "[\uac00-\ud7a3\u3131-\u318e]+|[！…“”‘’—：；，\u3001-\u303f\ufe30-\ufe4f]+|[\u3105-\u312f]+|" + known.DEEPSEEK_CJK
+)
+_CHAMELEON = ("<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", r"[\t\n]|    |  ", _EACH_DIGIT, spec.Punctuation(), known.GPT2)
+_JAIS_SPACES = "".join(rf"\s{{{2**power}}}(?!\S)|" for power in range(9, 1, -1)) + r"\s{1,2}(?!\S)|\s"
+_DIGITS_FROM_THE_RIGHT = r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))"
+_WITHOUT_NON_JOINERS = (spec.Replace("[\u200c", "["), spec.Replace("<\u200c", "<"))
+_LOWER_WITH_SINGLE_SPACES = (spec.Lowercase(), spec.Replace(spec.Regex(r"\s+"), " "))
+
+
+def _variant(pattern: str, *changes: tuple[str, str]) -> str:
+    """A pattern with some of its parts exchanged."""
+    for old, new in changes:
+        before, after = pattern.split(old)
+        pattern = before + new + after
+    return pattern
+
+
+_BAILING = _variant(known.QWEN, (r"\s*[\r\n]+", r"\s*[\r\n]"))
+_EXAONE_MOE = _variant(
+    _BAILING,
+    (_WORD, r"[^\r\n\p{L}\p{N}]?\p{L}\p{M}*(?: ?\p{L}\p{M}*)*"),
+    (_SYMBOLS, r" ?[^\s\p{L}\p{N}]+[\r\n/]?"),
+)
+_FLINT = _variant(known.O200K, (_THREE_DIGITS + r" ?[^\s\p{L}\p{N}]+[\r\n/]*", r"| ?[\p{P}\p{S}]+[\r\n]*"))
+_JAIS_2 = _variant(known.LLAMA3, (r"\s+(?!\S)|\s+", _JAIS_SPACES))
+_K2_HORIZON = _variant(known.LLAMA3, (_WORD, "[^\\r\\n\\p{L}\\p{N}]?[\\p{L}\\p{M}\u200c\u200d]+"))
+_MINICPM = _variant(known.QWEN, (_ONE_DIGIT, r"|\p{N}+|"))
+_SEED = _variant(known.QWEN, (_SYMBOLS, r" ?[^\s\p{L}\p{N}]+"))
+_SPARK = _variant(known.DEEPSEEK, (r"[\r\n]*|\s*[\r\n]+", r"|[\r\n]"))
+_TEKKEN_3 = _variant(known.TEKKEN, (_ONE_DIGIT, rf"|{_DIGITS_FROM_THE_RIGHT}|\p{{N}}{{1,2}}|"))
+_UFAKZEKA = known.QWEN[known.QWEN.index(_WORD) :]
+_YOUTU = _variant(known.O200K, (_THREE_DIGITS, _ONE_DIGIT))
+
+_BY_NAMES = {
+    "gpt-2 phi-2 jina-es jina-de gigachat a.x-4.0 mellum jais trillion granite-docling exaone4": Family((known.GPT2,)),
+    "roberta-bpe jina-v1-en": Family((known.GPT2,), adds_sep=True),
+    "jina-v2-code": Family((known.GPT2,), adds_sep=True, mask_takes_space=True),
+    "jina-v2-es jina-v2-de modern-bert": Family((known.GPT2,), mask_takes_space=True),
+    "mpt olmo": Family((known.GPT2,), NFC),
+    "starcoder refact smollm codeshell exaone minerva-7b mellum2": Family((_EACH_DIGIT, known.GPT2)),
+    "command-r": Family((_EACH_DIGIT, known.GPT2), NFC),
+    "falcon": Family((spec.Punctuation("Contiguous"), spec.ByteLevel(), spec.Digits(), "[0-9][0-9][0-9]")),
+    "chameleon": Family(_CHAMELEON, adds_bos=True),
+    "bloom poro-chat gpt3-finnish": Family((_BLOOM,)),
+    "viking": Family((_BLOOM, _EACH_DIGIT)),
+    "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2": Family(
+        (known.LLAMA3,), ignore_merges=True, adds_bos=True
     ),
+    "dbrx smaug-bpe": Family((known.LLAMA3,)),
+    "glm4 glm5 chatglm-bpe": Family((known.LLAMA3,), ignore_merges=True),
+    "jais-2": Family((_JAIS_2,)),
+    "k2-horizon": Family((_K2_HORIZON,)),
+    "qwen2 deepseek-r1-qwen": Family((known.QWEN,), NFC),
+    "qwen35": Family((known.QWEN_WITH_MARKS,), NFC),
+    "stablelm2 kormo f2llmv2 domyn-edge megrez hunyuan solar-open grok-2": Family((known.QWEN,)),
+    "bailingmoe bailingmoe2 llada-moe": Family((_BAILING,)),
+    "exaone-moe": Family((_EXAONE_MOE,)),
+    "laguna": Family((r"\n+", known.QWEN)),
+    "minicpm5": Family((known.DEEPSEEK_NUMBERS, _MINICPM), ignore_merges=True),
+    "seed-coder": Family((_SEED,)),
+    "ufakzeka": Family((_UFAKZEKA,)),
+    "gpt-4o llama4 inkling2 granite-embed-multi-97m": Family((known.O200K,), ignore_merges=True),
+    "kanana2 talkie minimax-m2": Family((known.O200K,)),
+    "tiny_aya cohere2moe": Family((r"\d{1,3}(?=(?:\d{3})*\b)", known.O200K)),
+    "kimi-k2": Family((KIMI,), ignore_merges=True),
+    "youtu": Family((_YOUTU_SCRIPTS, _YOUTU), ignore_merges=True),
+    "tekken pixtral": Family((known.TEKKEN,), ignore_merges=True, adds_bos=True),
+    "tekken-num3": Family((_TEKKEN_3,), ignore_merges=True, adds_bos=True),
+    "nemotron-3.5-embed": Family((known.TEKKEN,), _WITHOUT_NON_JOINERS, ignore_merges=True, adds_bos=True),
+    "deepseek-v3 hunyuan-dense hy_v4 joyai-llm": Family(_DEEPSEEK),
+    "deepseek-coder": Family((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _DEEPSEEK_WIDE, _EACH_DIGIT)),
+    "deepseek-llm": Family((r"[\r\n]", _DEEPSEEK_LETTERS, _DEEPSEEK_PUNCTUATION, r"\s+$", _DEEPSEEK_WIDE, _EACH_DIGIT)),
+    "afmoe": Family((spec.Digits(), _DIGITS_FROM_THE_RIGHT.replace("{N}", "{Nd}"), _AFMOE_SCRIPTS, known.DEEPSEEK)),
+    "flint": Family((*_DEEPSEEK[:2], _FLINT)),
+    "spark2_5": Family((*_DEEPSEEK[:2], _SPARK, _EACH_DIGIT)),
+    "superbpe": Family((r"\p{N}+", r"(?=(?:\d{3})+(?!\d))")),
+    "zonos3": Family((r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)",)),
+    "gemma4 granite-embed-multi-311m": Family((), spelling="spaces", adds_bos=True),
+    "sarvam-moe domyn-small": Family((), spelling="spaces"),
+    "mmbert": Family((spec.Metaspace(),), spelling="spaces", mask_takes_space=True),
+    "soprano": Family((_EACH_DIGIT, r"\s+|[\p{L}\p{N}_]+|[^\p{L}\p{N}_\s]+"), _LOWER_WITH_SINGLE_SPACES, "characters"),
+    "whitespace": Family((spec.WhitespaceSplit(),), spelling="characters"),
 }
-FAMILIES = {name: family for names, family in _NAMES.items() for name in names}
+FAMILIES = {name: family for names, family in _BY_NAMES.items() for name in names.split()}

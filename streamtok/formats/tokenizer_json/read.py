@@ -45,9 +45,11 @@ def read_pipeline(root: Fields, model: spec.Model) -> spec.Spec:
     pad_token = padding.optional("pad_token", str)
     has_pad = pad_token in model.vocab or any(token.content == pad_token for token in added)
     ours = root.child("model").child(EXTENSION)
+    second = ours.child("second_names")
+    second_names = [spec.AddedToken(second.get(name, int), name, special=True) for name in second.values]
     return spec.Spec(
         _as_it_was_saved(model, ours),
-        added,
+        (*second_names, *added),
         normalizers=_parts(root, "normalizer", "normalizers", _normalizer),
         splitters=_parts(root, "pre_tokenizer", "pretokenizers", _splitter),
         framing=_framing(root),

@@ -5,7 +5,7 @@ What that version cannot say goes under a key of ours in the model, where other 
 
 import base64
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import itemgetter
 from typing import Any
 
@@ -27,6 +27,8 @@ _FIELD_NAMES = {"left": "strip_left", "right": "strip_right", "text": "prepend",
 
 def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Json:
     """The content of `tokenizer.json`, for a spec whose merges, if it has any, are listed."""
+    second_names = {token.content: token.id for token in second_names_of(whole)}
+    whole = replace(whole, added_tokens=tuple(t for t in whole.added_tokens if t.content not in second_names))
     model = whole.model
     vocab = vocab_that_keeps_ids(whole, reachable)
     names = {token_id: token for token, token_id in vocab.items()} | {t.id: t.content for t in whole.added_tokens}
@@ -44,6 +46,7 @@ def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Jso
         "only_listed": [token for token in vocab if token not in model.vocab],
         "as_sentencepiece": isinstance(model, spec.Unigram) and model.as_sentencepiece,
         "version_2_rules": whole.version_2_rules,
+        "second_names": second_names,
     }
     if any(ours.values()):
         fields[EXTENSION] = {key: value for key, value in ours.items() if value}
@@ -58,6 +61,12 @@ def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Jso
         "decoder": {"type": "Fuse"} if whole.decoders == () else _sequence("decoders", whole.decoders or (), _part),
         "model": fields,
     }
+
+
+def second_names_of(whole: spec.Spec) -> list[spec.AddedToken]:
+    """The special tokens whose id decodes to another name. The file has room for one name an id."""
+    decoded = {token.id: token.content for token in whole.added_tokens}
+    return [token for token in whole.added_tokens if decoded[token.id] != token.content]
 
 
 def _truncation(config: spec.Config) -> Json | None:
