@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from streamtok.arguments import check_count
 from streamtok.encode import budgets
 from streamtok.encode.encoder import Encoder, Mode
-from streamtok.inputs import BatchEncoding, framing, samples
+from streamtok.inputs import BatchEncoding, Shortcuts, framing, samples
 from streamtok.inputs.assembly import Assembler
 from streamtok.inputs.options import (
     CHAT_OPTIONS,
@@ -132,9 +132,7 @@ class Pipeline:
     def __init__(self, runner: Runner, config: Config) -> None:
         self.runner, self.config = runner, config
         self._kept_plan = lru_cache(_KEPT_PLANS, typed=True)(partial(_plan_to_keep, runner, config))
-        self.affixes = framing.affixes(runner.tables.outline.framing)
-        self.short_ways = self._short_way(([], [])), self._short_way(self.affixes)
-        """What turns a lone text into ids when no option is given: without special tokens, and with them."""
+        self.shortcuts = Shortcuts(runner.encoder, partial(_plan, runner, config, "encode"))
 
     def call(self, steps: Call[_Result]) -> _Result:
         """Drive a call to its end in this thread."""
@@ -215,21 +213,6 @@ class Pipeline:
         for part in submission.request.run(self.runner):
             for _ in submission.take(part) or ():
                 pass
-
-    def _short_way(self, affixes: tuple[list[int], list[int]] | None) -> Callable[[str], list[int]] | None:
-        config, encode = self.config, self.runner.encoder.encode_to_list
-        if affixes is None or config.padding or config.truncation_length or config.split_special_tokens:
-            return None
-        before, after = affixes
-
-        def encode_framed(text: str) -> list[int]:
-            ids = encode(text)
-            if before:
-                ids[:0] = before
-            ids += after
-            return ids
-
-        return encode_framed if before or after else encode
 
 
 def input_names(tables: Tables, config: Config) -> tuple[str, ...]:

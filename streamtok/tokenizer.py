@@ -27,7 +27,7 @@ from streamtok.formats.settings.options import HUB, ROLES, checked
 from streamtok.formats.sources import StrPath, blame, gather, locate
 from streamtok.inputs import BatchEncoding, samples
 from streamtok.inputs.buffers import fill, writable_ids
-from streamtok.inputs.framing import Row, frame
+from streamtok.inputs.framing import Row, affixes, frame
 from streamtok.inputs.options import (
     SIDES,
     InputOptions,
@@ -201,10 +201,8 @@ class Tokenizer:
         `padding`, `padding_side` and `pad_to_multiple_of`.
         """
         pipeline = self._pipeline
-        is_plain = type(text) is str and text_pair is None and not options
-        if is_plain and (short_way := pipeline.short_ways[1 if add_special_tokens else 0]):
-            return short_way(text)
-        return pipeline.call(pipeline.encode(text, text_pair, add_special_tokens, options))
+        ids = pipeline.shortcuts.encode(text, text_pair, add_special_tokens, options)
+        return pipeline.call(pipeline.encode(text, text_pair, add_special_tokens, options)) if ids is None else ids
 
     def encode_batch(
         self,
@@ -264,11 +262,11 @@ class Tokenizer:
         Joined, the lists are the ids of the whole text, wherever the chunks end. Nothing is truncated or padded.
         """
         mode = self._pipeline.mode("encode_chunks", options)
-        affixes = self._pipeline.affixes if add_special_tokens else ([], [])
-        if affixes is None:
+        ends = affixes(self._tables.outline.framing) if add_special_tokens else ([], [])
+        if ends is None:
             raise ValueError("this tokenizer's template does not hold the text once; pass add_special_tokens=False")
         parts = budgets.encode_chunks(self._encoder, (check_text(chunk, "a chunk") for chunk in chunks), mode)
-        return filter(None, chain([list(affixes[0])], map(self._encoder.to_list, parts), [list(affixes[1])]))
+        return filter(None, chain([list(ends[0])], map(self._encoder.to_list, parts), [list(ends[1])]))
 
     def tokenize(
         self,

@@ -4,6 +4,7 @@
 truncates and pads the ids. The encoding may happen in another process than the other two steps.
 """
 
+from streamtok.inputs._shortcuts import Shortcuts
 from streamtok.inputs.batch import BatchEncoding
 
-__all__ = ["BatchEncoding"]
+__all__ = ["BatchEncoding", "Shortcuts"]

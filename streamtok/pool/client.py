@@ -7,6 +7,7 @@ Each method takes the call from the tokenizer's pipeline and gives it to the sch
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any, Literal, Self, SupportsIndex, TypeVar, Unpack, overload
 
 import anyio
@@ -116,9 +117,9 @@ class AsyncTokenizer:
     ) -> Any:
         """As `Tokenizer.encode`. A long text is shared among the workers; cancelling stops them."""
         pipeline = self._pipeline()
-        is_plain = type(text) is str and text_pair is None and not options
-        if is_plain and (short_way := pipeline.short_ways[1 if add_special_tokens else 0]):  # noqa: SIM102
-            if (ids := await self._scheduler.try_in_place(short_way, text)) is not None:
+        if type(text) is str and text_pair is None and not options and not pipeline.config.padding:
+            short_way = partial(pipeline.shortcuts.encode, text, None, add_special_tokens, options)
+            if (ids := await self._scheduler.try_in_place(short_way, len(text))) is not None:
                 return ids
         return await self._scheduler.call(pipeline.encode(text, text_pair, add_special_tokens, options))
 

@@ -109,15 +109,15 @@ class Scheduler:
         self._counters.tokens += tokens
         return result
 
-    async def try_in_place(self, encode: Callable[[str], list[int]], text: str) -> list[int] | None:
-        """Encode a text without making a request of it, if it is short enough."""
-        cost = split.check_length(len(text), self.max_input_chars) + split.TEXT_COST
+    async def try_in_place(self, encode: Callable[[], list[int] | None], chars: int) -> list[int] | None:
+        """Take the short way for a text, without making a request of it, if it is short enough."""
+        cost = split.check_length(chars, self.max_input_chars) + split.TEXT_COST
         if not self._fits_in_place(cost):
             return None
         await self._take_turn(cost)
-        ids = encode(text)
-        self._counters.in_place += 1
-        self._counters.tokens += len(ids)
+        if (ids := encode()) is not None:
+            self._counters.in_place += 1
+            self._counters.tokens += len(ids)
         return ids
 
     async def in_slices(self, work: Sliced[_Result]) -> _Result:
