@@ -1,0 +1,115 @@
+"""How a model writes a reply, as plain data. Every marker here is marked text; `symbols` says what that is."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from streamtok.chat.replies.symbols import KEY, TOKEN, VALUE, Symbols
+
+
+class Padding(NamedTuple):
+    """The white space that a template puts before a part's text, and the kinds that it puts after it."""
+
+    before: str = ""
+    after: tuple[str, ...] = ()
+
+
+class Envelope(NamedTuple):
+    """The keys of a JSON object that holds a whole call. Without `arguments`, the function's name is their key."""
+
+    name: str | None = "name"
+    arguments: str | None = "arguments"
+    id: str | None = None
+    others: tuple[str, ...] = ()
+
+
+class Tags(NamedTuple):
+    """The markers of one argument, as in `<parameter=KEY>VALUE</parameter>`."""
+
+    before_key: str
+    before_value: str
+    after_value: str
+    padding: Padding = Padding()
+    string_type: str | None = None  # what the `TYPE` slot of `before_value` holds for a string
+    wrapper: tuple[str, str] | None = None  # what may stand around a string, as `<![CDATA[` and `]]>` do
+    quoted: bool = False  # strings are written as JSON
+
+
+@dataclass(frozen=True)
+class CallFormat:
+    """A call is an opener, which may hold its name, then its arguments or its envelope, and then closers."""
+
+    openers: tuple[str, ...]
+    followers: tuple[str, ...]  # the openers of the calls after the first
+    closers: tuple[str, ...]
+    notation: Literal["json", "python", "tags"]
+    envelope: Envelope | None = None
+    tags: Tags | None = None
+    quote: str = ""  # stands at both ends of a string that has no escapes
+    bare_strings: bool = False
+
+
+@dataclass(frozen=True)
+class ReplyFormat:
+    """All that a stream needs to know of one model's replies."""
+
+    symbols: Symbols
+    source: str = "chat template"
+    anchors: tuple[str, ...] = ()  # a reply begins after the last of these in the prompt
+    ends: tuple[str, ...] = ()
+    first_padding: str = ""  # before content that no marker precedes
+    first_words: str = ""  # plain text that opens content
+    content_padding: Padding = Padding()
+    content_closers: tuple[str, ...] = ()
+    joints: tuple[str, ...] = ()  # units that stand between parts and say nothing
+    reasoning_openers: tuple[str, ...] = ()
+    reasoning_closers: tuple[str, ...] = ()
+    reasoning_padding: Padding = Padding()
+    calls: CallFormat | None = None
+    no_calls: str = "the template writes no tool calls"  # why `calls` is None
+    turn_markup: str = ""  # what the template writes between turns
+
+    @property
+    def turn_ends(self) -> tuple[str, ...]:
+        """The markers at which a reply ends, in plain text."""
+        return tuple(map(self.symbols.spell, self.ends))
+
+    @property
+    def own_tokens(self) -> frozenset[str]:
+        """The added tokens that an assistant's own text may hold. None of them opens or ends a turn."""
+        foreign = set(self.turn_markup + "".join(self.ends + self.anchors))
+        return frozenset(map(self.symbols.spell, set(TOKEN.findall("".join(self.markers()))) - foreign))
+
+    def markers(self) -> list[str]:
+        """Every marker that may stand within a reply."""
+        markers = [*self.content_closers, *self.joints, *self.reasoning_openers, *self.reasoning_closers]
+        if calls := self.calls:
+            markers += *calls.openers, *calls.followers, *calls.closers, calls.quote
+            if tags := calls.tags:
+                markers += tags.before_key, tags.before_value, tags.after_value
+        return markers
+
+    def describe(self) -> dict[str, object]:
+        """The format in the types of JSON, for people to read."""
+
+        def show(*markers: str) -> list[str]:
+            return list(map(self.symbols.show, markers))
+
+        reasoning = {"open": show(*self.reasoning_openers), "close": show(*self.reasoning_closers)}
+        described: dict[str, object] = {
+            "source": self.source,
+            "starts_after": show(*self.anchors),
+            "ends_at": show(*self.ends),
+            "between_parts": show(*self.joints),
+            "reasoning": reasoning if self.reasoning_closers else None,
+            "tool_calls": None,
+        }
+        if calls := self.calls:
+            layout: dict[str, object] = {"open": show(*calls.openers), "notation": calls.notation}
+            if calls.envelope:
+                layout["keys"] = {role: key for role, key in calls.envelope._asdict().items() if key}
+            if tags := calls.tags:
+                layout["argument"] = show(tags.before_key + KEY + tags.before_value + VALUE + tags.after_value)[0]
+            if calls.quote:
+                layout["quote"] = show(calls.quote)[0]
+            described["tool_calls"] = layout | {"close": show(*calls.closers)}
+        return described

@@ -1,0 +1,127 @@
+"""Learns how a template lays out a call, from the text that it wrote for the calls of `probes`."""
+
+import re
+from os.path import commonprefix
+from typing import NamedTuple
+
+from streamtok.chat.replies._notation import Notation
+from streamtok.chat.replies.format import CallFormat, Envelope, Padding, Tags
+from streamtok.chat.replies.probes import FIRST_CALL, FIRST_STRING, KEYS, LAST_STRING, NUMBER_VALUE, SECOND_CALL, Call
+from streamtok.chat.replies.symbols import ID, NAME, NUMBER, TAG, TOKEN, TYPE, leading_space, trailing_space
+
+_KEY_OF = r"""["']([^"']+)["']\s*:\s*"""
+_TAG_END = re.compile(f".*(?:[>\\]]|{TOKEN.pattern})", re.DOTALL)
+
+
+class UnknownLayoutError(Exception):
+    """The template's calls are of no kind that can be read."""
+
+
+class Layout(NamedTuple):
+    """How the *body* of a call is written: its envelope if it has one, and otherwise its arguments."""
+
+    calls: CallFormat  # without the markers around the body
+
+    def split(self, written: str, *calls: Call) -> list[str]:
+        """The text before, between and after the bodies of these calls, with slots."""
+        around, done = [], 0
+        for call in calls:
+            start, end = self._span(written, done, call)
+            around.append(written[done:start])
+            done = end
+        return [with_slots(text) for text in (*around, written[done:])]
+
+    def _span(self, written: str, after: int, call: Call) -> tuple[int, int]:
+        key = _find(written, KEYS[0], after)
+        if tags := self.calls.tags:
+            last = _find(written, LAST_STRING, key)
+            end = _find(written, tags.after_value, last) + len(tags.after_value)
+            return written.rfind(tags.before_key, after, key), end
+        start = written.rfind("(" if self.calls.notation == "python" else "{", after, key)
+        if self.calls.envelope:
+            start = written.rfind("{", after, start)
+        reader = Notation({}, self.calls.quote, self.calls.bare_strings, None, lambda text, _: text)
+        reader.feed(written[max(start, 0) :])
+        if start < 0 or reader.rest is None or reader.broken:
+            raise UnknownLayoutError(f"the arguments of {call.name} do not parse")
+        return start, len(written) - len(reader.rest)
+
+
+def learn_layout(written: str) -> Layout:
+    """The layout of `FIRST_CALL` in this text."""
+    key = _find(written, KEYS[0])
+    head, middle = written[:key], written[key + len(KEYS[0]) : _find(written, FIRST_STRING, key)]
+    if (keyword := re.fullmatch(r"""\s*=\s*(["']?)""", middle)) and head.rstrip().endswith("("):
+        return Layout(CallFormat((), (), (), "python", bare_strings=not keyword[1]))
+    opener = re.search(r"""\{\s*["']?\Z""", head)
+    if opener and (member := re.fullmatch(r"""["']?\s*:\s*(\S+)""", middle)):
+        quote = "" if member[1] in ('"', "'") else member[1]
+        return Layout(CallFormat((), (), (), "json", _envelope(written, opener.start()), quote=quote))
+    return Layout(CallFormat((), (), (), "tags", tags=_tags(written, key)))
+
+
+def with_slots(text: str) -> str:
+    """The text with a slot for each name, id and number of a call."""
+    for call in (FIRST_CALL, SECOND_CALL):
+        text = text.replace(call.name, NAME).replace(call.id, ID)
+    return re.sub(r"(?<![\w.])[0-9](?![\w.])", NUMBER, text)
+
+
+def common_end(first: str, second: str) -> str:
+    """The longest text with which both end, less the part of a tag at its start."""
+    start = len(second) - len(commonprefix([first[::-1], second[::-1]]))
+    return second[max([start, *(tag.end() for tag in TAG.finditer(second) if tag.start() < start)]) :]
+
+
+def wrapper_of(written: str, value: str, tags: Tags) -> tuple[str, str] | None:
+    """What stands between the markers and the value of the first argument, where the template protects that value."""
+    start = written.find(value)
+    before, after = written[:start], written[start + len(value) :]
+    opener = before.rpartition(KEYS[0] + tags.before_value)[2].strip() if tags.string_type is None else ""
+    closer = after.partition(tags.after_value)[0].strip()
+    return (opener, closer) if start >= 0 and opener and closer and not tags.quoted else None
+
+
+def _find(text: str, part: str, start: int = 0) -> int:
+    if (at := text.find(part, start)) < 0:
+        raise UnknownLayoutError("a part of the call is missing")
+    return at
+
+
+def _envelope(written: str, arguments_start: int) -> Envelope | None:
+    head = written[:arguments_start]
+    own_key = re.search(_KEY_OF + r"\Z", head)
+    if own_key is None or "{" not in head:
+        return None
+    if own_key[1] == FIRST_CALL.name:
+        return Envelope(None, None)
+    members = {key: value for key, value in re.findall(_KEY_OF + r"""["']?([^"',{}]*)""", written[head.rfind("{") :])}
+    name, call_id = (next((key for key in members if members[key] == part), None) for part in FIRST_CALL[:2])
+    others = tuple(key for key in members if key not in (name, call_id, own_key[1], *KEYS))
+    return Envelope(name, own_key[1], call_id, others)
+
+
+def _tags(written: str, start: int) -> Tags:
+    """Compare what stands around a string with what stands around a number, and the last argument with the others."""
+    between = []
+    for word in (KEYS[0], FIRST_STRING, KEYS[1], str(NUMBER_VALUE), KEYS[2], LAST_STRING):
+        at = _find(written, word, start)
+        between.append(written[start:at])
+        start = at + len(word)
+    _, before_string, _, before_number, after_number, _ = between
+    is_quoted = before_string == before_number + '"'
+    tail = written[start + is_quoted :]
+    closer = _TAG_END.match(commonprefix([after_number, tail]))
+    if closer is None:
+        raise UnknownLayoutError("no marker ends a value")
+    before_value, string_type = before_number, None
+    if before_string != before_number and not is_quoted:
+        string_words, number_words = (re.split(r"(\w+)", text) for text in (before_string, before_number))
+        differing = [at for at, pair in enumerate(zip(string_words, number_words, strict=False)) if len(set(pair)) > 1]
+        if len(differing) != 1 or len(string_words) != len(number_words):
+            raise UnknownLayoutError("strings and numbers have unlike markers")
+        string_type, number_words[differing[0]] = string_words[differing[0]], TYPE
+        before_value = "".join(number_words)
+    padding = Padding(trailing_space(before_value), (leading_space(closer[0]),))
+    before_key = after_number[closer.end() :].strip()
+    return Tags(before_key, before_value.rstrip(), closer[0].strip(), padding, string_type, quoted=is_quoted)

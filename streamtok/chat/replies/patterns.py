@@ -1,0 +1,61 @@
+"""Patterns for markers. They allow what models vary: white space around tags and brackets, and the kind of quotes."""
+
+import regex
+
+from streamtok.chat.replies.symbols import ANYTHING, END, ID, KEY, NAME, NUMBER, SLOT, TAG, TOKEN, TYPE, WORDS
+
+MAX_MARKUP = 1024
+"""The most characters that may be held while it is unclear whether they are a marker."""
+
+SPACE = r"\s*+"
+_SYMBOLS = "\ud800-\udfff"
+_NAME = rf"""[^\s<>"'`(){{}}\[\],;=|{_SYMBOLS}]{{1,256}}"""
+_SLOTS = {
+    NAME: f"(?P<name>{_NAME})",
+    ID: f"(?P<id>{_NAME})",
+    NUMBER: r"\d{1,9}",
+    KEY: rf"""(?P<key>[^\n<>"{_SYMBOLS}]{{1,256}}?)""",
+    TYPE: r"(?P<type>\w{1,16})",
+    WORDS: f"[^=\n{END}]{{0,64}}?",
+    ANYTHING: f"[^\n{END}]{{0,64}}?",
+}
+_PIECE = regex.compile(
+    # Where the name stands in a call's id, as in `functions.NAME:0`, or a marker and an id follow it.
+    rf"(?P<scope>\w+\.)(?={NAME}:{NUMBER})...|(?<={NAME})(?P<mark>{TAG.pattern}){ID}|\s+|.",
+    regex.DOTALL,
+)
+
+
+def source_of(marker: str) -> str:
+    """The pattern for a marker with slots. It takes no white space at either end."""
+    source = ""
+    for piece in _PIECE.finditer(marker.strip()):
+        text = piece[0]
+        if piece["scope"]:
+            source += f"(?P<id>(?:{regex.escape(piece['scope'])})?+{_SLOTS[NAME]}:{_SLOTS[NUMBER]}){SPACE}"
+        elif piece["mark"]:
+            source += f"(?:{SPACE}{source_of(piece['mark'])}{SPACE}{_SLOTS[ID]})?"
+        elif text.isspace():
+            source += SPACE
+        elif text == '"':
+            source += "[\"']?+"
+        elif TOKEN.match(text) or text in "[],":
+            source += SPACE + regex.escape(text) + SPACE
+        else:
+            source += SPACE * (text == "<") + (_SLOTS.get(text) or regex.escape(text)) + SPACE * (text == ">")
+    while SPACE + SPACE in source:
+        source = source.replace(SPACE + SPACE, SPACE)
+    return source.removeprefix(SPACE).removesuffix(SPACE)
+
+
+def any_of(markers: list[str] | tuple[str, ...]) -> str:
+    """The pattern for the longest of some markers. It matches nothing if there are none."""
+    return f"(?:{'|'.join(map(source_of, sorted(markers, key=len, reverse=True))) or '(?!)'})"
+
+
+def trigger_of(marker: str) -> str:
+    """The start of a marker that the stream machine watches for: its first tag or word, up to any slot."""
+    marker = marker.strip()
+    tag = TAG.match(marker)
+    start = tag[0] if tag else "".join(marker.split()[:1])
+    return SLOT.split(start)[0].rstrip("\"' ")

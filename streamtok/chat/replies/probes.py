@@ -1,0 +1,132 @@
+"""Has a chat template write made-up messages, in which each part is a word that can be found again.
+
+Templates differ in the form that they take their data in. A `Prober` tries the known forms, and keeps the first in
+which the template writes the words.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from streamtok.chat.replies.symbols import Symbols
+from streamtok.chat.template.sandbox import Template
+from streamtok.errors import ChatTemplateError
+
+QUESTION, NEXT_QUESTION, RESULT = "Qzquestion", "Qzfollowup", "Qzresult"
+TEXT, THOUGHT = "Qzanswer", "Qzthought"
+KEYS = ("qza", "qzb", "qzc")
+FIRST_STRING, NUMBER_VALUE, LAST_STRING = "Qzfirst", 73519, "Qzlast"
+
+
+class Call(NamedTuple):
+    """A made-up call. Its id has nine letters and digits, as the strictest templates demand."""
+
+    name: str
+    id: str
+    arguments: dict[str, Any]
+
+
+FIRST_CALL = Call("qz_alpha", "qzidalpha", dict(zip(KEYS, (FIRST_STRING, NUMBER_VALUE, LAST_STRING), strict=True)))
+SECOND_CALL = Call("qz_omega", "qzidomega", {KEYS[0]: LAST_STRING})
+NESTED_CALL = FIRST_CALL._replace(arguments={KEYS[0]: "Qz é", "qzd": [1, 2], "qze": True, "qzf": {"qzg": "1"}})
+
+_TYPES = {"qza": "string", "qzb": "integer", "qzc": "string", "qzd": "array", "qze": "boolean", "qzf": "object"}
+_PROPERTIES: dict[str, Any] = {key: {"type": kind, "description": "A value."} for key, kind in _TYPES.items()}
+_PROPERTIES["qzd"]["items"] = {"type": "integer"}
+_PROPERTIES["qzf"]["properties"] = {"qzg": {"type": "string", "description": "A value."}}
+_PARAMETERS = {"type": "object", "properties": _PROPERTIES, "required": [KEYS[0]]}
+TOOLS = [
+    {"type": "function", "function": {"name": call.name, "description": "A tool.", "parameters": _PARAMETERS}}
+    for call in (FIRST_CALL, SECOND_CALL)
+]
+
+
+class _Style(NamedTuple):
+    """A form of the data."""
+
+    has_tools: bool = True
+    in_parts: bool = False  # content is a list of parts
+    as_text: bool = False  # arguments are JSON text
+    omits_content: bool = False  # a message of calls has no content, not an empty one
+    name_in_id: bool = False  # ids are `functions.NAME:INDEX`, for templates that write the id and not the name
+
+
+_TEXT_STYLES = [_Style(has_tools, in_parts) for in_parts in (False, True) for has_tools in (True, False)]
+_CALL_STYLES = [(text, omits, in_id) for in_id in (False, True) for omits in (False, True) for text in (False, True)]
+
+
+class Prober:
+    """Each method gives the marked text that follows the user's question, or None if the template fails."""
+
+    def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
+        self._template, self._special_tokens, self._symbols = template, special_tokens, symbols
+        self.writes_calls = False
+        for self._style in _TEXT_STYLES:
+            if TEXT in (self.reply(TEXT) or ""):
+                break
+        plain = self._style
+        for as_text, omits_content, name_in_id in _CALL_STYLES:
+            self._style = plain._replace(as_text=as_text, omits_content=omits_content, name_in_id=name_in_id)
+            written = self.reply(calls=[FIRST_CALL]) or ""
+            if self.writes_calls := FIRST_CALL.name in written and FIRST_STRING in written:
+                return
+        self._style = plain
+
+    def prompt(self, *, thinking: bool = True, after_call: bool = False) -> str | None:
+        """The generation prompt: after the question, or after a call and its result."""
+        messages = [self._message("", "", [FIRST_CALL]), self._result()] if after_call else []
+        return self._render(messages, thinking, add_generation_prompt=True)
+
+    def reply(
+        self, text: str = "", thought: str = "", calls: Sequence[Call] = (), *, thinking: bool = True, **variables: Any
+    ) -> str | None:
+        """An assistant's message that ends the conversation."""
+        return self._render([self._message(text, thought, calls)], thinking, **variables)
+
+    def earlier_reply(self, text: str = "", calls: Sequence[Call] = ()) -> str | None:
+        """An assistant's message, and what follows it up to the text of the next message."""
+        following = self._result() if calls else {"role": "user", "content": self._content(NEXT_QUESTION)}
+        written = self._render([self._message(text, "", calls), following], True) or ""
+        before, found, _ = written.partition(RESULT if calls else NEXT_QUESTION)
+        return before if found else None
+
+    def _content(self, text: str) -> Any:
+        return [{"type": "text", "text": text}] if self._style.in_parts else text
+
+    def _id(self, call: Call, index: int) -> str:
+        return f"functions.{call.name}:{index}" if self._style.name_in_id else call.id
+
+    def _result(self) -> dict[str, Any]:
+        content = self._content(RESULT)
+        return {"role": "tool", "name": FIRST_CALL.name, "tool_call_id": self._id(FIRST_CALL, 0), "content": content}
+
+    def _message(self, text: str, thought: str, calls: Sequence[Call]) -> dict[str, Any]:
+        message = {"role": "assistant", "content": self._content(text) if text or not self._style.omits_content else None}
+        if thought:
+            message |= dict.fromkeys(("reasoning_content", "thinking", "reasoning"), thought)
+        if calls:
+            write: Any = json.dumps if self._style.as_text else dict
+            functions = [{"name": call.name, "arguments": write(call.arguments)} for call in calls]
+            message["tool_calls"] = [
+                {"id": self._id(call, index), "type": "function", "function": functions[index]}
+                for index, call in enumerate(calls)
+            ]
+        return message
+
+    def _render(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str | None:
+        given = {
+            "bos_token": "",
+            "eos_token": "",
+            **self._special_tokens,
+            "messages": [{"role": "user", "content": self._content(QUESTION)}, *messages],
+            "tools": TOOLS if self._style.has_tools else None,
+            "documents": None,
+            "add_generation_prompt": False,
+            "enable_thinking": thinking,
+            "thinking": thinking,
+        }
+        try:
+            _, found, after = str(self._template.render(given | variables)).rpartition(QUESTION)
+        except ChatTemplateError:
+            return None
+        return self._symbols.mark(after) if found else None

@@ -1,0 +1,113 @@
+"""The stream that gives a reply's deltas.
+
+The machine in `decode` gives content and reasoning, and decides stops and limits. This layer takes the text that the
+machine finds after a trigger to a `MarkupReader`, and has the machine read again whatever that hands back.
+"""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from streamtok.chat.replies.deltas import ReplyDelta, ReplyFinishReason, ToolCallDelta, merge
+from streamtok.chat.replies.grammar import Grammar
+from streamtok.chat.replies.markup import Ending, MarkupReader
+from streamtok.decode._markers import MarkerStream
+from streamtok.decode._table import Table
+from streamtok.decode.graph import Graph
+from streamtok.decode.options import Options
+
+_ENDINGS = {None: None, "stop": Ending.TURN, "length": Ending.LIMIT, "end": Ending.NO_MORE_IDS}
+
+
+class Dialect(NamedTuple):
+    """What all streams of one tokenizer and one template share."""
+
+    grammar: Grammar
+    graph: Graph
+    ends: Mapping[str | int, str | int]  # for each marker that ends a turn, with any padding, its `matched_stop`
+
+
+class ReplyDecoder(MarkerStream[ReplyDelta]):
+    """Turns ids into `ReplyDelta`s as they are generated. `Tokenizer.reply_stream` opens one, and `copy.copy` forks it.
+
+    However the ids are grouped, the deltas join to the same message. A call that raises changes nothing.
+    """
+
+    def __init__(self, table: Table, options: Options, dialect: Dialect, markup: MarkupReader, state: str) -> None:
+        super().__init__(table, options, dialect.graph, state)
+        self._dialect, self._markup, self._is_strict = dialect, markup, options.errors == "strict"
+        self._ids: list[int] = []  # read, and in no delta yet
+
+    @property
+    def finish_reason(self) -> ReplyFinishReason | None:  # type: ignore[override]
+        """None while the stream is open. Then "length" if it was cut off, "tool_calls" if it made whole calls, or "stop"."""
+        reason, markup = super().finish_reason, self._markup
+        if reason is None:
+            return None
+        if reason == "length" or markup.is_cut:
+            return "length"
+        return "tool_calls" if markup.call_count and not markup.has_broken_call else "stop"
+
+    @property
+    def matched_stop(self) -> str | int | None:
+        """The stop string, the id or the marker that ended the stream, or None."""
+        stop = super().matched_stop
+        return None if stop is None else self._dialect.ends.get(stop, stop)
+
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        twin._markup, twin._ids = copy.copy(self._markup), self._ids.copy()
+        return twin
+
+    def _push_list(self, ids: list[int]) -> list[ReplyDelta]:
+        """Each id may change the state in which the next is read, so they go one by one."""
+        if not ids:
+            return super()._push_list(ids)
+        if self._is_strict:
+            trial = copy.copy(self)
+            for token_id in ids:
+                trial.push(token_id)
+        return merge([delta for deltas in map(self.push, ids) for delta in deltas])
+
+    def _revise(self, events: list[Any]) -> list[ReplyDelta]:
+        markup = self._markup
+        if len(events) == 1 and type(event := events[0]) is tuple and MarkerStream.finish_reason.__get__(self) is None:
+            note, text, ids = event
+            arguments = markup.stream(note or text)
+            if arguments and not self._ids:
+                return [ReplyDelta(ids, None, None, ToolCallDelta(markup.call_count - 1, arguments))]
+            self._ids += ids
+            if arguments:
+                markup.deltas.append(ToolCallDelta(markup.call_count - 1, arguments))
+            events = []
+        deltas: list[ReplyDelta] = []
+        while True:
+            self._take(events, deltas)
+            handback, markup.handback = markup.handback, None
+            if handback is None:
+                break
+            events = self._reread(handback.part, self._dialect.grammar.format.symbols.parts(handback.text), handback.skip)
+        if reason := self.finish_reason:
+            deltas = deltas or [ReplyDelta([])]
+            deltas[-1].token_ids += self._ids + self._rest()
+            deltas[-1].finish_reason, deltas[-1].matched_stop = reason, self.matched_stop
+        self._watching = bool(self._ids)
+        return merge(deltas) if len(deltas) > 1 else deltas
+
+    def _take(self, events: list[Any], deltas: list[ReplyDelta]) -> None:
+        """The machine never leaves the markup by itself, so its own deltas come first."""
+        markup, text = self._markup, ""
+        for event in events:
+            if type(event) is tuple:
+                text += event[0] or event[1]
+                self._ids += event[2]
+            else:
+                event.token_ids, self._ids = self._ids + event.token_ids, []
+                deltas.append(event)
+        ending = _ENDINGS[super().finish_reason]
+        if text or (ending and markup.is_reading):
+            markup.read(text, ending)
+        for call in markup.deltas:
+            deltas.append(ReplyDelta(self._ids, tool_call=call))
+            self._ids = []
+        markup.deltas.clear()
