@@ -31,6 +31,11 @@ cdef inline bint is_symbol(Py_UCS4 character) noexcept:
     return 0xD800 <= <unsigned int>character <= 0xDFFF
 
 
+cdef str escaped(str text):
+    cdef str quoted = encode_basestring(text)
+    return quoted[1:len(quoted) - 1]
+
+
 cdef inline Py_ssize_t skip_space(str text, Py_ssize_t at) noexcept:
     while at < len(text) and text[at] in " \n\t\r":
         at += 1
@@ -102,18 +107,18 @@ cdef class Notation:
         """The reply is cut off here: return what is held, as JSON that is left open."""
         held, self.held, self.rest, self.broken = self.held.translate(self.spellings), "", "", True
         if self.string_end is not None:
-            return self.gathered_text() + encode_basestring(held.lstrip("\\"))[1:-1]
+            return self.gathered_text() + escaped(held.lstrip("\\"))
         value = held.strip().removeprefix(",").lstrip()
         start = "" if self.is_first or not value else ", "
         if value and self.closers and self.json_closer(len(self.closers)) == "}":
             key, colon, value = split_member(value).groups()
             if not colon:
-                return start + encode_basestring(key + value)[:-1]
+                return start + '"' + escaped(key + value)
             start += encode_basestring(key) + ": "
         for word, written in WORDS.items():
             if word.startswith(value):
                 return start + written[:len(value)]
-        return start + (value if is_number(value) or is_number(value + "0") else encode_basestring(value)[:-1])
+        return start + (value if is_number(value) or is_number(value + "0") else '"' + escaped(value))
 
     cdef str gathered_text(self):
         return "" if self.gathered is None else '"' + "".join(self.gathered)
@@ -270,7 +275,7 @@ cdef class Notation:
             return at + len(quote)
         if text[at] == "\\" and self.string_end != self.quote:
             return self.read_escape(text, at, out)
-        out.append(encode_basestring(text[at:at + 1].translate(self.spellings))[1:-1])
+        out.append(escaped(text[at:at + 1].translate(self.spellings)))
         return at + 1
 
     cdef str converted(self):
@@ -290,7 +295,7 @@ cdef class Notation:
             if len(digits) < count:
                 return MORE
             if int(digits, 16) <= 0x10FFFF:
-                out.append(text[at:at + 6] if letter == "u" else json.dumps(chr(int(digits, 16)))[1:-1])
+                out.append(text[at:at + 6] if letter == "u" else escaped(chr(int(digits, 16)).encode(errors="replace").decode()))
                 return at + 2 + count
         out.append("\\\\")
         return at + 1

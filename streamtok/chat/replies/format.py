@@ -46,6 +46,7 @@ class CallFormat:
     tags: Tags | None = None
     quote: str = ""  # stands at both ends of a string that has no escapes
     bare_strings: bool = False
+    is_declared: bool = False  # by a response template, so that even an opener of plain text is sure to open a call
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class ReplyFormat:
     first_padding: str = ""  # before content that no marker precedes
     first_words: str = ""  # plain text that opens content
     content_padding: Padding = Padding()
-    content_closers: tuple[str, ...] = ()
+    after_content: tuple[str, ...] = ()  # the starts of what may follow content, beside the tags that open a part
     joints: tuple[str, ...] = ()  # units that stand between parts and say nothing
     reasoning_openers: tuple[str, ...] = ()
     reasoning_closers: tuple[str, ...] = ()
@@ -81,7 +82,7 @@ class ReplyFormat:
 
     def markers(self) -> list[str]:
         """Every marker that may stand within a reply."""
-        markers = [*self.content_closers, *self.joints, *self.reasoning_openers, *self.reasoning_closers]
+        markers = [*self.after_content, *self.joints, *self.reasoning_openers, *self.reasoning_closers]
         if calls := self.calls:
             markers += *calls.openers, *calls.followers, *calls.closers, calls.quote
             if tags := calls.tags:

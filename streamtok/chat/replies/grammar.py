@@ -14,7 +14,7 @@ from streamtok.chat.replies.format import CallFormat, Padding, ReplyFormat
 from streamtok.chat.replies.patterns import SPACE, any_of, source_of, trigger_of
 from streamtok.chat.replies.symbols import END, NAME, TAG, TOKEN
 from streamtok.chat.replies.tagged import TagPatterns
-from streamtok.decode._graph import Mould
+from streamtok.decode import Mould
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Exit, Graph, State, compile_graph
 
@@ -36,16 +36,16 @@ class Grammar:
         self.format, calls = form, form.calls
         self.reasoning_openers = _compile(form.reasoning_openers)
         self.reasoning_closers = _compile(form.reasoning_closers)
-        self.joints = self.reasoning_closers + _compile(form.joints + form.content_closers)
+        self.joints = self.reasoning_closers + _compile(form.joints)
         self.call_closers = _compile(calls.closers if calls else ())
         self.first_words = [regex.compile(regex.escape(form.first_words))] if form.first_words else []
         self.openers = _openers(calls) if calls else []
         self.tag_patterns = None
         if calls and calls.tags:
-            self.tag_patterns = TagPatterns(calls.tags, tuple(filter(TAG.match, calls.closers)), form.symbols.spellings)
+            self.tag_patterns = TagPatterns(calls.tags, calls.closers, form.symbols.spellings)
 
         call_starts = [*calls.openers, *filter(_starts_with_token, calls.followers)] if calls else []
-        leading = [*filter(TAG.match, (*call_starts, *form.reasoning_openers)), *form.content_closers]
+        leading = [*filter(TAG.match, (*call_starts, *form.reasoning_openers)), *form.after_content]
         self.closer_triggers = _triggers(form.reasoning_closers)
         self.triggers = {
             CONTENT: _triggers([*leading, *filter(_starts_with_token, form.reasoning_closers)]),
@@ -101,7 +101,7 @@ def _openers(calls: CallFormat) -> list[Opener]:
     if calls.envelope:
         start = r"\{"
     elif calls.tags:
-        start = f"{source_of(calls.tags.before_key)}|{closers}|{END}" if calls.tags.before_key else r"(?<=\s)\S"
+        start = f"{source_of(calls.tags.before_key)}|{closers}|{END}" if calls.tags.before_key else r"(?<![\w.-])\S"
     else:
         start = r"\(" if calls.notation == "python" else rf"\{{|{closers}"
 
@@ -118,7 +118,7 @@ def _openers(calls: CallFormat) -> list[Opener]:
     ]
     tagged = [marker for marker in calls.followers if _starts_with_token(marker) and marker not in calls.openers]
     return [
-        *(opener(marker, TAG.search(marker) is not None, True) for marker in (*calls.openers, *tagged)),
+        *(opener(marker, calls.is_declared or bool(TAG.search(marker)), True) for marker in (*calls.openers, *tagged)),
         *(opener(marker, False, True) for marker in dict.fromkeys(shortened)),
         *(opener(marker, False, False) for marker in calls.followers),
     ]

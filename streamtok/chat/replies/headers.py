@@ -32,5 +32,5 @@ def with_free_headers(form: ReplyFormat) -> ReplyFormat:
         calls=replace(form.calls, openers=openers, followers=()),
         reasoning_openers=(first + word + ANYTHING + last,),
         joints=(*(joint for joint in form.joints if not joint.startswith(first)), first + WORDS + last),
-        content_closers=(*form.content_closers, *form.reasoning_closers),
+        after_content=(*form.after_content, *form.reasoning_closers),
     )

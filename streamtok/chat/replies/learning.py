@@ -120,7 +120,7 @@ class _Learner:
             if word == TEXT:
                 start = gap.strip() or "{"
                 padding = form.content_padding._replace(after=(leading_space(gap),))
-                form = replace(form, content_padding=padding, content_closers=(units(start)[0],))
+                form = replace(form, content_padding=padding, after_content=(units(start)[0],))
         follower, between = self.follower(layout, opener)
         closers = units(between) + units(self.turn_tail(tail, layout, form))
         calls = replace(layout.calls, openers=tuple(openers), followers=(follower,), closers=tuple(dict.fromkeys(closers)))
@@ -179,12 +179,12 @@ class _Learner:
             variant = self.prober.reply(calls=[FIRST_CALL], builtin_tools=[]) or ""
             ends += [tag for tag in TAG.findall(variant)[-1:] if tag not in (self.prober.reply(calls=[FIRST_CALL]) or "")]
         after = (*form.content_padding.after, leading_space(closing) if tail.strip() or ends else "")
-        closers = (*form.content_closers, *filter(TAG.match, units(closing)[:1]))
+        closers = (*form.after_content, *filter(TAG.match, units(closing)[:1]))
         form = replace(
             form,
             ends=tuple(dict.fromkeys(ends + self.ends)),
             joints=tuple(self.joints),
-            content_closers=tuple(dict.fromkeys(closers)),
+            after_content=tuple(dict.fromkeys(closers)),
             content_padding=form.content_padding._replace(after=tuple(filter(None, dict.fromkeys(after)))),
         )
         between_turns = self.turn.header + (self.prober.earlier_reply(TEXT) or "").partition(TEXT)[2].removeprefix(closing)

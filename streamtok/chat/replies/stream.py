@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, Self
 from streamtok.chat.replies.deltas import ReplyDelta, ReplyFinishReason, ToolCallDelta, merge
 from streamtok.chat.replies.grammar import Grammar
 from streamtok.chat.replies.markup import Ending, MarkupReader
-from streamtok.decode._markers import MarkerStream
-from streamtok.decode._table import Table
+from streamtok.decode import MarkerStream, Table
 from streamtok.decode.graph import Graph
 from streamtok.decode.options import Options
 
@@ -24,7 +23,7 @@ class Dialect(NamedTuple):
 
     grammar: Grammar
     graph: Graph
-    ends: Mapping[str | int, str | int]  # for each marker that ends a turn, with any padding, its `matched_stop`
+    ends: Mapping[Any, str | int]  # for each marker that ends a turn, with any padding, its `matched_stop`
 
 
 class ReplyDecoder(MarkerStream[ReplyDelta]):

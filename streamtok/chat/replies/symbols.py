@@ -23,7 +23,6 @@ TAG = re.compile(rf"<[^<>\n]{{1,80}}>|\[/?[A-Z][A-Z_ ]{{2,40}}\]|{TOKEN.pattern}
 
 _FIRST, _MOST = 0xD800, ord(NAME) - 0xD800
 _SLOT_NAMES = dict(zip(map(chr, range(ord(NAME), ord(END))), "name id number key value type words ...".split(), strict=True))
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _SYMBOL_OR_TEXT = re.compile("[\ud800-\udfff]|[^\ud800-\udfff]+")
 
 
@@ -39,7 +38,7 @@ class Symbols:
 
     def mark(self, text: str) -> str:
         """The text with a character in place of each added token."""
-        text, pieces, done = _SURROGATE.sub("\ufffd", text), [], 0
+        text, pieces, done = TOKEN.sub("\ufffd", text), [], 0
         while match := self._find(text, done):
             start, stop, token_id = match
             if token_id not in self.by_id and len(self.by_id) < _MOST:

@@ -15,7 +15,7 @@ from streamtok.chat.replies._notation import Notation
 from streamtok.chat.replies.format import Tags
 from streamtok.chat.replies.patterns import MAX_MARKUP, SPACE, any_of, source_of
 from streamtok.chat.replies.schemas import Kinds, to_json
-from streamtok.chat.replies.symbols import END, KEY, TAG, TOKEN
+from streamtok.chat.replies.symbols import END, KEY, TOKEN
 
 _STRING: Kinds = frozenset({"string"})
 _NO_STRING: Kinds = frozenset({"number", "boolean", "null", "array", "object"})
@@ -33,7 +33,7 @@ class TagPatterns:
         closer = source_of(tags.after_value) or regex.escape(tags.after_value)
         # A value may quote a closer that is only text, and a model may leave a closer out.
         ends = [f"{closer}(?P<next>{'' if TOKEN.search(tags.after_value) else following})", f"(?P<next>{END})"]
-        if TAG.search(tags.after_value):
+        if closers:
             ends.append(f"(?P<next>{source_of(''.join(closers))})")
         if TOKEN.search(tags.before_key) or padding:
             ends.append(f"(?P<next>{key})" if TOKEN.search(tags.before_key) else rf"(?<=\n)(?P<next>{key})")
