@@ -33,9 +33,9 @@ class Replier:
         self._added_tokens, self._decoder = tables.outline.added_tokens, decoder
         self._dialect = lru_cache(_CACHED_TEMPLATES)(self._learn)
 
-    def format(self, config: Config, chat_template: str | None, has_tools: bool) -> ReplyFormat:
-        """The format of the replies under this template, or under the config's own."""
-        return self._dialect_of(config, chat_template, has_tools).grammar.format
+    def format(self, config: Config, chat_template: str | None) -> ReplyFormat:
+        """The format of the replies under this template, or under the one that the config has for tools."""
+        return self._dialect_of(config, chat_template, True).grammar.format
 
     def open(
         self, config: Config, options: Options, stop_ids: Iterable[int], tools: Iterable[Any] | None, chat_template: str | None
