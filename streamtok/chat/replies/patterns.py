@@ -16,9 +16,8 @@ _SLOTS = {
     NUMBER: r"\d{1,9}",
     KEY: rf"""(?P<key>[^\n<>"{_SYMBOLS}]{{1,256}}?)""",
     TYPE: r"(?P<type>\w{1,16})",
-    WORDS: f"[^=\n{END}]{{0,64}}?",
-    ANYTHING: f"[^\n{END}]{{0,64}}?",
 }
+_FREE = {WORDS: f"[^=\n{END}]", ANYTHING: f"[^\n{END}]"}
 _PIECE = regex.compile(
     # Where the name stands in a call's id, as in `functions.NAME:0`, or a marker and an id follow it.
     rf"(?P<scope>\w+\.)(?={NAME}:{NUMBER})...|(?<={NAME})(?P<mark>{TAG.pattern}){ID}|\s+|.",
@@ -28,13 +27,16 @@ _PIECE = regex.compile(
 
 def source_of(marker: str) -> str:
     """The pattern for a marker with slots. It takes no white space at either end."""
-    source = ""
-    for piece in _PIECE.finditer(marker.strip()):
+    source, marker = "", marker.strip()
+    for piece in _PIECE.finditer(marker):
         text = piece[0]
         if piece["scope"]:
             source += f"(?P<id>(?:{regex.escape(piece['scope'])})?+{_SLOTS[NAME]}:{_SLOTS[NUMBER]}){SPACE}"
         elif piece["mark"]:
             source += f"(?:{SPACE}{source_of(piece['mark'])}{SPACE}{_SLOTS[ID]})?"
+        elif text in _FREE:
+            last = "".join(TAG.findall(marker[piece.end() :])[-1:]) or END
+            source += f"(?:(?!{regex.escape(last)}){_FREE[text]}){{0,64}}?"
         elif text.isspace():
             source += SPACE
         elif text == '"':

@@ -5,6 +5,7 @@ which the template writes the words.
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ FIRST_CALL = Call("qz_alpha", "qzidalpha", dict(zip(KEYS, (FIRST_STRING, NUMBER_
 SECOND_CALL = Call("qz_omega", "qzidomega", {KEYS[0]: LAST_STRING})
 NESTED_CALL = FIRST_CALL._replace(arguments={KEYS[0]: "Qz é", "qzd": [1, 2], "qze": True, "qzf": {"qzg": "1"}})
 
+_SWITCH = re.compile(r"\A\s*/\w+")  # as in `/nothink`, which some templates add to the user's text
 _TYPES = {"qza": "string", "qzb": "integer", "qzc": "string", "qzd": "array", "qze": "boolean", "qzf": "object"}
 _PROPERTIES: dict[str, Any] = {key: {"type": kind, "description": "A value."} for key, kind in _TYPES.items()}
 _PROPERTIES["qzd"]["items"] = {"type": "integer"}
@@ -68,7 +70,8 @@ class Prober:
         for as_text, omits_content, name_in_id in _CALL_STYLES:
             self._style = plain._replace(as_text=as_text, omits_content=omits_content, name_in_id=name_in_id)
             written = self.reply(calls=[FIRST_CALL]) or ""
-            if self.writes_calls := FIRST_CALL.name in written and FIRST_STRING in written:
+            if FIRST_CALL.name in written and FIRST_STRING in written:
+                self.writes_calls = True
                 return
         self._style = plain
 
@@ -129,4 +132,4 @@ class Prober:
             _, found, after = str(self._template.render(given | variables)).rpartition(QUESTION)
         except ChatTemplateError:
             return None
-        return self._symbols.mark(after) if found else None
+        return self._symbols.mark(_SWITCH.sub("", after)) if found else None

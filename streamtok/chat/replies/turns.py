@@ -33,18 +33,12 @@ class Turn(NamedTuple):
 
     def anchors(self, prober: Prober, form: ReplyFormat) -> tuple[str, ...]:
         """The ends of the headers after a user's message and after a tool's result, by which a prompt's last is found."""
-        headers = [self.header]
-        if form.calls and (header := (prober.prompt(after_call=True) or "").partition(RESULT)[2]):
+        anchors = _last_words(self.header, form)
+        header = (prober.prompt(after_call=True) or "").partition(RESULT)[2] if form.calls else ""
+        if not any(anchor in header for anchor in anchors):
             for marker in (*form.reasoning_openers, *form.reasoning_closers):
                 header = header.partition(marker)[0]
-            headers.append(header.rstrip())
-        anchors: list[str] = []
-        for header in headers:
-            found = units(header)
-            own = [unit for unit in found if unit not in form.joints]
-            if found and not any(anchor in header for anchor in anchors):
-                last = own[-1] if own and (len(found) == 1 or TAG.match(own[-1])) else found[-1]
-                anchors.append(header[header.rindex(last) :].rpartition("\n\n")[2] or last)
+            anchors += filter(TAG.search, _last_words(header.rstrip(), form))
         return tuple(anchors)
 
 
@@ -97,6 +91,13 @@ def _unwritten_markers(prompt: str, template_text: str, symbols: Symbols) -> tup
         if openers or closer.startswith("</"):
             return symbols.mark(openers[0] if openers else closer.replace("/", "", 1)) + "\n", f"\n{symbols.mark(closer)}\n\n"
     return "", ""
+
+
+def _last_words(header: str, form: ReplyFormat) -> list[str]:
+    """The shortest end of a header that does not also stand within replies, in a list of at most one."""
+    found = units(header)
+    own = [unit for unit in found if unit not in form.joints and TAG.match(unit)]
+    return [header[header.rindex(last) :].rpartition("\n\n")[2] for last in (own or found)[-1:]]
 
 
 def _words(text: str) -> set[str]:
