@@ -59,7 +59,9 @@ def _with_reasoning(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
     if not any(map(str.strip, closers)):
         raise ValueError("nothing closes its reasoning")
     padding = Padding(trailing_space(max(openers, key=len, default="")), tuple(map(leading_space, closers)))
-    written = _stripped(openers) or form.reasoning_openers or _stripped([form.symbols.mark(_opener_of(form, closers[0]))])
+    written = (
+        _stripped(openers) or form.reasoning_openers or _stripped([form.symbols.mark(_opener_of(form, closers[0]))])
+    )
     return replace(
         form,
         reasoning_openers=written,
@@ -77,7 +79,9 @@ def _opener_of(form: ReplyFormat, closer: str) -> str:
 def _with_content(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
     """Content that nothing opens is all that the other fields leave, so what closes it ends the turn."""
     openers, closers = (_stripped(_markers(form.symbols, field, side)) for side in ("open", "close"))
-    ends = () if openers else tuple(closer for closer in closers if closer not in form.joints and not SLOT.search(closer))
+    ends = (
+        () if openers else tuple(closer for closer in closers if closer not in form.joints and not SLOT.search(closer))
+    )
     inner = tuple(closer for closer in closers if closer not in ends + form.ends)
     return replace(
         form,
@@ -104,19 +108,24 @@ def _with_calls(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
     if isinstance(function, str):
         function = {key: f"{function[:-1]}.{key}}}" for key in ("name", "arguments")}
     name, arguments, call_id = (
-        path.strip("{}") if isinstance(path, str) else "" for path in (function["name"], function["arguments"], _id_of(transform))
+        path.strip("{}") if isinstance(path, str) else ""
+        for path in (function["name"], function["arguments"], _id_of(transform))
     )
     openers = _stripped(_markers(form.symbols, field, "open", {name: NAME, call_id: ID})) or ("",)
     closers = [unit for closer in _markers(form.symbols, field, "close") for unit in units(closer)]
     parser, options = field.get("content", "text"), field.get("content_args", {})
     calls = CallFormat(openers, (), (), "json", is_declared=True)
     if parser == "python-call-list":
-        calls = replace(calls, openers=tuple(f"{opener}[{NAME}" for opener in openers), followers=(NAME,), notation="python")
+        calls = replace(
+            calls, openers=tuple(f"{opener}[{NAME}" for opener in openers), followers=(NAME,), notation="python"
+        )
         closers.append("]")
     elif parser == "json" and arguments != "content":
         keys = [path.rpartition(".")[2] or None for path in (name, arguments, call_id)]
         listed = tuple(f"{opener}[" for opener in openers)
-        calls = replace(calls, openers=openers + listed, followers=("",), envelope=Envelope(*keys, others=("tool_call_id",)))
+        calls = replace(
+            calls, openers=openers + listed, followers=("",), envelope=Envelope(*keys, others=("tool_call_id",))
+        )
         closers.append("]")
     elif not all(NAME in opener for opener in openers):
         raise ValueError("nothing in it names the function of a call")
@@ -128,7 +137,9 @@ def _with_calls(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
     elif parser != "json":
         calls = replace(calls, notation="tags", tags=_tags(form.symbols, parser, options))
     if parser == "json":
-        quotes = [opener for opener, closer in options.get("string_delims", ()) if opener == closer and opener not in "\"'"]
+        quotes = [
+            opener for opener, closer in options.get("string_delims", ()) if opener == closer and opener not in "\"'"
+        ]
         calls = replace(calls, quote=form.symbols.mark("".join(quotes[:1])))
     known = form.calls.closers if form.calls else ()
     closers = [*known, *closers] if set(closers) & set(known) else closers

@@ -50,7 +50,10 @@ def merge(deltas: Iterable[ReplyDelta]) -> list[ReplyDelta]:
     runs: list[list[ReplyDelta]] = []
     part = None
     for delta in deltas:
-        previous, part = part, delta.tool_call.index if delta.tool_call else "reasoning" if delta.reasoning else "content"
+        previous, part = (
+            part,
+            delta.tool_call.index if delta.tool_call else "reasoning" if delta.reasoning else "content",
+        )
         if part == previous or (runs and not (delta.content or delta.reasoning or delta.tool_call)):
             runs[-1].append(delta)
         else:

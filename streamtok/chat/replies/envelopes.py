@@ -7,7 +7,6 @@ until the call has ended or is `broken`, and then it is the text that is left.
 import copy
 import json
 from collections.abc import Callable
-from json.encoder import encode_basestring
 from typing import Self
 
 import regex

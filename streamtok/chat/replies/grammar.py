@@ -62,7 +62,11 @@ class Grammar:
 
         def exits(triggers: list[str], padding: Padding) -> list[Exit]:
             return [
-                *(Exit(parts(marker), MARKUP, marker) for marker in padded(triggers, padding) if marker not in form.ends),
+                *(
+                    Exit(parts(marker), MARKUP, marker)
+                    for marker in padded(triggers, padding)
+                    if marker not in form.ends
+                ),
                 *(Exit(parts(marker), None) for marker in padded(list(form.ends), padding)),
             ]
 

@@ -27,7 +27,9 @@ from streamtok.spec import AddedToken
 _AWKWARD = "Qz <qz> &\nqz"
 
 
-def learn_format(template: Template, special_tokens: Mapping[str, str], added_tokens: Sequence[AddedToken]) -> ReplyFormat:
+def learn_format(
+    template: Template, special_tokens: Mapping[str, str], added_tokens: Sequence[AddedToken]
+) -> ReplyFormat:
     """The format of the replies that a template writes. What cannot be learned is left empty."""
     return _Learner(template, special_tokens, Symbols(added_tokens)).learn()
 
@@ -108,11 +110,20 @@ class _Learner:
         self.joints += [unit for unit in closers if TAG.match(unit)]
         opener = self.without_joints(before, form)
         openers = [opener]
-        for word, written in ((THOUGHT, prober.reply("", THOUGHT, [FIRST_CALL])), (TEXT, prober.reply(TEXT, "", [FIRST_CALL]))):
+        for word, written in (
+            (THOUGHT, prober.reply("", THOUGHT, [FIRST_CALL])),
+            (TEXT, prober.reply(TEXT, "", [FIRST_CALL])),
+        ):
             if not written or not 0 <= written.find(word) < written.find(probes.FIRST_STRING):
                 continue
-            gap = layout.split(written.partition(word)[2], FIRST_CALL)[0]
-            self.inner += gap
+            lead, _, rest = self.after_header(written).partition(word)
+            gap = layout.split(rest, FIRST_CALL)[0]
+            if word == THOUGHT:
+                self.inner += gap
+            elif any(end in gap for end in self.text_ends()):
+                continue
+            else:
+                self.add_joints(self.without_joints(lead, form))
             if gap.rstrip().endswith(opener) and TAG.search(rest := gap.rstrip().removesuffix(opener)):
                 self.add_joints(rest)
             elif (other := self.without_joints(gap, form)) not in openers:
@@ -123,7 +134,9 @@ class _Learner:
                 form = replace(form, content_padding=padding, after_content=(units(start)[0],))
         follower, between = self.follower(layout, opener)
         closers = units(between) + units(self.turn_tail(tail, layout, form))
-        calls = replace(layout.calls, openers=tuple(openers), followers=(follower,), closers=tuple(dict.fromkeys(closers)))
+        calls = replace(
+            layout.calls, openers=tuple(openers), followers=(follower,), closers=tuple(dict.fromkeys(closers))
+        )
         return replace(form, calls=self.with_wrapper(self.with_spare_tokens(calls)))
 
     def follower(self, layout: Layout, opener: str) -> tuple[str, str]:
@@ -157,7 +170,9 @@ class _Learner:
 
     def text_ends(self) -> list[str]:
         """The marker that ends a turn of content, in a list of at most one."""
-        tails = [(written or "").partition(TEXT)[2] for written in (self.prober.reply(TEXT), self.prober.earlier_reply(TEXT))]
+        tails = [
+            (written or "").partition(TEXT)[2] for written in (self.prober.reply(TEXT), self.prober.earlier_reply(TEXT))
+        ]
         for tail in tails:
             outer = [tag for tag in TAG.findall(tail) if tag not in self.inner or tag == self.eos]
             shared = [tag for tag in outer if tag in self.turn.header or tag == self.eos]
@@ -177,7 +192,9 @@ class _Learner:
         if form.calls:
             # With this variable, Llama's templates end a call with a token of its own.
             variant = self.prober.reply(calls=[FIRST_CALL], builtin_tools=[]) or ""
-            ends += [tag for tag in TAG.findall(variant)[-1:] if tag not in (self.prober.reply(calls=[FIRST_CALL]) or "")]
+            ends += [
+                tag for tag in TAG.findall(variant)[-1:] if tag not in (self.prober.reply(calls=[FIRST_CALL]) or "")
+            ]
         after = (*form.content_padding.after, leading_space(closing) if tail.strip() or ends else "")
         closers = (*form.after_content, *filter(TAG.match, units(closing)[:1]))
         form = replace(
@@ -187,7 +204,9 @@ class _Learner:
             after_content=tuple(dict.fromkeys(closers)),
             content_padding=form.content_padding._replace(after=tuple(filter(None, dict.fromkeys(after)))),
         )
-        between_turns = self.turn.header + (self.prober.earlier_reply(TEXT) or "").partition(TEXT)[2].removeprefix(closing)
+        between_turns = self.turn.header + (self.prober.earlier_reply(TEXT) or "").partition(TEXT)[2].removeprefix(
+            closing
+        )
         return replace(form, anchors=self.turn.anchors(self.prober, form), turn_markup=between_turns)
 
     def with_spare_tokens(self, calls: CallFormat) -> CallFormat:

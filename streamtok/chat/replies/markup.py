@@ -203,8 +203,10 @@ class MarkupReader:
         form, place = self._grammar.format, self._place
         if self._undecided or place is _Place.TEXT:
             return 0
+        if place is not _Place.START and spaces == len(self._held):
+            return spaces
         if place is _Place.CALL:
-            return spaces if spaces == len(self._held) or not self._has_content else 0
+            return 0 if self._has_content else spaces
         return _padding_in(self._held, form.first_padding if place is _Place.START else form.content_padding.before)
 
     def _hand_back(self, padding: int = 0, *, may_start_marker: bool = False) -> bool:

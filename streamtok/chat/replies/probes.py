@@ -48,12 +48,19 @@ class _Style(NamedTuple):
 
     has_tools: bool = True
     in_parts: bool = False  # content is a list of parts
+    always_thinks: bool = False  # a message without reasoning has the fields for it, empty
     as_text: bool = False  # arguments are JSON text
     omits_content: bool = False  # a message of calls has no content, not an empty one
     name_in_id: bool = False  # ids are `functions.NAME:INDEX`, for templates that write the id and not the name
 
 
-_TEXT_STYLES = [_Style(has_tools, in_parts) for in_parts in (False, True) for has_tools in (True, False)]
+_TEXT_STYLES = [
+    _Style(),
+    _Style(has_tools=False),
+    _Style(always_thinks=True),
+    _Style(in_parts=True),
+    _Style(False, True),
+]
 _CALL_STYLES = [(text, omits, in_id) for in_id in (False, True) for omits in (False, True) for text in (False, True)]
 
 
@@ -104,8 +111,11 @@ class Prober:
         return {"role": "tool", "name": FIRST_CALL.name, "tool_call_id": self._id(FIRST_CALL, 0), "content": content}
 
     def _message(self, text: str, thought: str, calls: Sequence[Call]) -> dict[str, Any]:
-        message = {"role": "assistant", "content": self._content(text) if text or not self._style.omits_content else None}
-        if thought:
+        message = {
+            "role": "assistant",
+            "content": self._content(text) if text or not self._style.omits_content else None,
+        }
+        if thought or self._style.always_thinks:
             message |= dict.fromkeys(("reasoning_content", "thinking", "reasoning"), thought)
         if calls:
             write: Any = json.dumps if self._style.as_text else dict

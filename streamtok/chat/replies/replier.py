@@ -13,7 +13,7 @@ from streamtok.chat.replies.schemas import Toolbox
 from streamtok.chat.replies.stream import Dialect, ReplyDecoder
 from streamtok.chat.replies.symbols import Symbols
 from streamtok.chat.request import choose_template
-from streamtok.chat.template.sandbox import Template
+from streamtok.chat.template.sandbox import compile_template
 from streamtok.decode import Ids
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.options import Options
@@ -38,7 +38,12 @@ class Replier:
         return self._dialect_of(config, chat_template, True).grammar.format
 
     def open(
-        self, config: Config, options: Options, stop_ids: Iterable[int], tools: Iterable[Any] | None, chat_template: str | None
+        self,
+        config: Config,
+        options: Options,
+        stop_ids: Iterable[int],
+        tools: Iterable[Any] | None,
+        chat_template: str | None,
     ) -> ReplyDecoder:
         """A stream that starts where the prompt ends. `stop_ids` are those of the model's files."""
         toolbox = Toolbox(tools)
@@ -53,25 +58,30 @@ class Replier:
         state = markup.prefill(self._prefill(form, prompt))
         # The graph ends the reply at the template's own tokens, and so can drop the padding before them.
         stop_ids = options.stop_token_ids.union(stop_ids).difference(dialect.ends.values())
-        return ReplyDecoder(self._decoder.table, options._replace(stop_token_ids=stop_ids), dialect, markup, state)
+        return ReplyDecoder(self._decoder, options._replace(stop_token_ids=stop_ids), dialect, markup, state)
 
     def _dialect_of(self, config: Config, chat_template: str | None, has_tools: bool) -> Dialect:
         template = None
         if config.response_template is None or config.chat_templates or chat_template is not None:
-            is_chatml = {"<|im_start|>", "<|im_end|>"} <= self._decoder.added_ids.keys()
-            template = choose_template(config.chat_templates, chat_template, has_tools, is_chatml)
+            template = choose_template(config.chat_templates, chat_template, has_tools, self._decoder.added_ids)
         return self._dialect(template, config.response_template, tuple(config.special_tokens.items()))
 
-    def _learn(self, template: str | None, declared: str | None, special_tokens: tuple[tuple[str, str], ...]) -> Dialect:
+    def _learn(
+        self, template: str | None, declared: str | None, special_tokens: tuple[tuple[str, str], ...]
+    ) -> Dialect:
         if template is None:
             form = ReplyFormat(Symbols(self._added_tokens), no_calls="the response_template describes none")
         else:
-            form = learn_format(Template(template), dict(special_tokens), self._added_tokens)
+            form = learn_format(compile_template(template), dict(special_tokens), self._added_tokens)
         if declared is not None:
             form = read_declared(declared, form)
         grammar, symbols = Grammar(form), form.symbols
         padding = Padding(after=form.content_padding.after + form.reasoning_padding.after)
-        ends = {symbols.spell(text): symbols.ids.get(end, symbols.spell(end)) for end in form.ends for text in padded([end], padding)}
+        ends = {
+            symbols.spell(text): symbols.ids.get(end, symbols.spell(end))
+            for end in form.ends
+            for text in padded([end], padding)
+        }
         return Dialect(grammar, grammar.graph(self._decoder), ends)
 
     def _prefill(self, form: ReplyFormat, prompt: Sequence[SupportsIndex]) -> str:
@@ -79,7 +89,9 @@ class Replier:
         size, text = _FIRST_WINDOW, ""
         while True:
             runs = form.symbols.runs(Ids(prompt[-size:]).tolist())
-            text = "".join(run if isinstance(run, str) else self._decoder.table.decode(run, False, "ignore") for run in runs)
+            text = "".join(
+                run if isinstance(run, str) else self._decoder.table.decode(run, False, "ignore") for run in runs
+            )
             if starts := [at + len(anchor) for anchor in form.anchors if (at := text.rfind(anchor)) >= 0]:
                 reply = text[max(starts) :]
                 return "" if any(end in reply for end in form.ends) else reply

@@ -41,7 +41,9 @@ class Toolbox:
         """The types of each parameter of a function."""
         if name not in self._kinds:
             root = _mapping(self.schemas.get(name))
-            properties = {key: value for part in _parts(root, root) for key, value in _mapping(part.get("properties")).items()}
+            properties = {
+                key: value for part in _parts(root, root) for key, value in _mapping(part.get("properties")).items()
+            }
             self._kinds[name] = {key: _kinds(schema, root) for key, schema in properties.items()}
         return self._kinds[name]
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 from streamtok.chat.replies.deltas import ReplyDelta, ReplyFinishReason, ToolCallDelta, merge
 from streamtok.chat.replies.grammar import Grammar
 from streamtok.chat.replies.markup import Ending, MarkupReader
-from streamtok.decode import MarkerStream, Table
+from streamtok.decode import MarkerStream
+from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Graph
 from streamtok.decode.options import Options
 
@@ -32,8 +33,8 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
     However the ids are grouped, the deltas join to the same message. A call that raises changes nothing.
     """
 
-    def __init__(self, table: Table, options: Options, dialect: Dialect, markup: MarkupReader, state: str) -> None:
-        super().__init__(table, options, dialect.graph, state)
+    def __init__(self, decoder: Decoder, options: Options, dialect: Dialect, markup: MarkupReader, state: str) -> None:
+        super().__init__(decoder.table, options, dialect.graph, state)
         self._dialect, self._markup, self._is_strict = dialect, markup, options.errors == "strict"
         self._ids: list[int] = []  # read, and in no delta yet
 
@@ -85,7 +86,9 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
             handback, markup.handback = markup.handback, None
             if handback is None:
                 break
-            events = self._reread(handback.part, self._dialect.grammar.format.symbols.parts(handback.text), handback.skip)
+            events = self._reread(
+                handback.part, self._dialect.grammar.format.symbols.parts(handback.text), handback.skip
+            )
         if reason := self.finish_reason:
             deltas = deltas or [ReplyDelta([])]
             deltas[-1].token_ids += self._ids + self._rest()

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from streamtok.encode._finder import Finder
+from streamtok.encode import Finder
 from streamtok.spec import AddedToken
 
 NAME, ID, NUMBER, KEY, VALUE, TYPE, WORDS, ANYTHING, END = map(chr, range(0xDFF0, 0xDFF9))
@@ -22,7 +22,9 @@ SLOT = re.compile(f"[{NAME}-{ANYTHING}]")
 TAG = re.compile(rf"<[^<>\n]{{1,80}}>|\[/?[A-Z][A-Z_ ]{{2,40}}\]|{TOKEN.pattern}")
 
 _FIRST, _MOST = 0xD800, ord(NAME) - 0xD800
-_SLOT_NAMES = dict(zip(map(chr, range(ord(NAME), ord(END))), "name id number key value type words ...".split(), strict=True))
+_SLOT_NAMES = dict(
+    zip(map(chr, range(ord(NAME), ord(END))), ["name", "id", "number", "key", "value", "type", "words", "..."], strict=True)
+)
 _SYMBOL_OR_TEXT = re.compile("[\ud800-\udfff]|[^\ud800-\udfff]+")
 
 

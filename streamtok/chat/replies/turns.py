@@ -44,7 +44,12 @@ class Turn(NamedTuple):
 
 def find_turn(prober: Prober) -> Turn:
     """The start that the generation prompts share with all replies."""
-    written = [prober.prompt(), prober.prompt(thinking=False), prober.reply(TEXT, THOUGHT), prober.reply(TEXT, thinking=False)]
+    written = [
+        prober.prompt(),
+        prober.prompt(thinking=False),
+        prober.reply(TEXT, THOUGHT),
+        prober.reply(TEXT, thinking=False),
+    ]
     if prober.writes_calls:
         written.append(prober.reply(calls=[FIRST_CALL], thinking=False))
     first, *others = [text for text in written if text is not None] or [""]
@@ -89,7 +94,9 @@ def _unwritten_markers(prompt: str, template_text: str, symbols: Symbols) -> tup
         words = _words(closer) - _SIDE_WORDS
         openers = [tag for tag in tags if not _CLOSING.search(tag) and _words(tag) - _SIDE_WORDS == words]
         if openers or closer.startswith("</"):
-            return symbols.mark(openers[0] if openers else closer.replace("/", "", 1)) + "\n", f"\n{symbols.mark(closer)}\n\n"
+            return symbols.mark(
+                openers[0] if openers else closer.replace("/", "", 1)
+            ) + "\n", f"\n{symbols.mark(closer)}\n\n"
     return "", ""
 
 
