@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from streamtok import moved  # noqa: F401
+from streamtok.chat.replies.deltas import ReplyDelta, ToolCallDelta
 from streamtok.decode import Delta, DeltaDecoder, StreamDecoder, push_all
 from streamtok.errors import (
     ChatTemplateError,
@@ -19,6 +20,7 @@ from streamtok.tokenizer import Tokenizer
 from streamtok.version import VERSION
 
 if TYPE_CHECKING:
+    from streamtok.chat.replies.stream import ReplyDecoder
     from streamtok.decode.generate import GenerateStreamer
     from streamtok.editor import VocabularyEditor
     from streamtok.pool.client import AsyncTokenizer
@@ -37,9 +39,12 @@ __all__ = [
     "LoadError",
     "OverloadedError",
     "PoolStats",
+    "ReplyDecoder",
+    "ReplyDelta",
     "StreamDecoder",
     "StreamtokError",
     "Tokenizer",
+    "ToolCallDelta",
     "VocabularyEditor",
     "WorkerError",
     "push_all",
@@ -49,6 +54,7 @@ _IMPORTED_ON_USE = {
     "AsyncTokenizer": "streamtok.pool.client",
     "GenerateStreamer": "streamtok.decode.generate",
     "PoolStats": "streamtok.pool.stats",
+    "ReplyDecoder": "streamtok.chat.replies.stream",
     "VocabularyEditor": "streamtok.editor",
 }
 

@@ -38,6 +38,7 @@ from streamtok.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from streamtok.chat.prompts import Prompter
+    from streamtok.chat.replies.replier import Replier
     from streamtok.decode.decoder import Decoder
 
 _Result = TypeVar("_Result")
@@ -66,6 +67,13 @@ class Runner:
         from streamtok.chat.prompts import Prompter
 
         return Prompter(self.tables, self.encoder)
+
+    @cached_property
+    def replier(self) -> "Replier":
+        """What reads replies. The first use imports Jinja."""
+        from streamtok.chat.replies.replier import Replier
+
+        return Replier(self.tables, self.decoder)
 
 
 class Request(Protocol):

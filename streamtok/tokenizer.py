@@ -15,11 +15,21 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
 from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
+from streamtok.chat.replies.deltas import ReplyDelta, to_message
+from streamtok.chat.replies.options import ReplyArguments
 from streamtok.chat_calls import BodyOptions, Conversations
 from streamtok.decode import StreamDecoder, iterators, open_stream
 from streamtok.decode.chains import clean_up_spaces
 from streamtok.decode.deltas import Delta, DeltaDecoder
-from streamtok.decode.options import DeltaOptions, Errors, StreamOptions, TokenIds, UnknownIds, check_options
+from streamtok.decode.options import (
+    DecodingOptions,
+    DeltaOptions,
+    Errors,
+    StreamOptions,
+    TokenIds,
+    UnknownIds,
+    check_options,
+)
 from streamtok.encode import budgets
 from streamtok.encode.models.merges import with_listed_merges
 from streamtok.errors import LoadError
@@ -44,6 +54,7 @@ from streamtok.tables import Tables
 from streamtok.tables.packing import pack, unpack
 
 if TYPE_CHECKING:
+    from streamtok.chat.replies.stream import ReplyDecoder
     from streamtok.editor import VocabularyEditor
 
 _Message = TypeVar("_Message")
@@ -537,6 +548,48 @@ class Tokenizer:
         A stop, a cancellation or `aclose()` closes the source, so that generation ends.
         """
         return iterators.AsyncDeltas(self.delta_stream(**options), ids)
+
+    # Replies
+
+    def reply_stream(
+        self,
+        *,
+        prompt_ids: TokenIds | None,
+        tools: Iterable[Any] | None = None,
+        chat_template: str | None = None,
+        **options: Unpack[DecodingOptions],
+    ) -> "ReplyDecoder":
+        """Open a stream that gives `ReplyDelta`s: an assistant's content, reasoning and tool calls.
+
+        The format is learned from the chat template, and `prompt_ids` show where in it the reply starts. The schemas of
+        `tools` give arguments their types; if no format for calls can be learned, tools are a `ChatTemplateError`.
+        The reply ends by itself at the end of its turn. The other options are those of `stream`, and stop strings count
+        in content alone.
+        """
+        checked_options = check_options(prompt_ids=prompt_ids, **options)
+        stop_ids = {*self._config.stop_token_ids, self.eos_token_id} - {None}
+        return self._pipeline.runner.replier.open(self._config, checked_options, stop_ids, tools, chat_template)
+
+    def iter_reply(
+        self, ids: Iterable[iterators.Step], **options: Unpack[ReplyArguments]
+    ) -> Generator[ReplyDelta, None, None]:
+        """Yield the deltas of `reply_stream` for a source of ids, which is read and closed as by `iter_deltas`."""
+        return iterators.iter_deltas(self.reply_stream(**options), ids)
+
+    def aiter_reply(
+        self, ids: AsyncIterable[iterators.Step], **options: Unpack[ReplyArguments]
+    ) -> AsyncGenerator[ReplyDelta, None]:
+        """Like `iter_reply`, for an async source, which is read and closed as by `aiter_deltas`."""
+        return iterators.AsyncDeltas(self.reply_stream(**options), ids)
+
+    def parse_reply(self, ids: TokenIds, **options: Unpack[ReplyArguments]) -> dict[str, Any]:
+        """The assistant's whole message in OpenAI's form: the deltas of `reply_stream`, joined."""
+        reply = self.reply_stream(**options)
+        return to_message(reply.push_many(ids) + reply.finish())
+
+    def reply_format(self, *, chat_template: str | None = None) -> dict[str, Any]:
+        """What has been learned of the format of replies, for people to read. Its keys may change."""
+        return self._pipeline.runner.replier.format(self._config, chat_template).describe()
 
     # The vocabulary
 

@@ -19,10 +19,9 @@ UnknownIds = Literal["skip"] | None
 FinishReason = Literal["stop", "length", "end"]
 
 
-class StreamOptions(TypedDict, total=False):
-    """The keywords of `Tokenizer.stream`."""
+class DecodingOptions(TypedDict, total=False):
+    """The keywords of every stream, apart from its prompt."""
 
-    prompt_ids: TokenIds | None
     skip_special_tokens: bool
     errors: Errors
     unknown_ids: UnknownIds
@@ -31,6 +30,12 @@ class StreamOptions(TypedDict, total=False):
     include_stop: bool
     min_tokens: int
     max_tokens: int | None
+
+
+class StreamOptions(DecodingOptions, total=False):
+    """The keywords of `Tokenizer.stream`."""
+
+    prompt_ids: TokenIds | None
 
 
 class DeltaOptions(StreamOptions, total=False):

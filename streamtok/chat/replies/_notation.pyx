@@ -31,6 +31,11 @@ cdef inline bint is_symbol(Py_UCS4 character) noexcept:
     return 0xD800 <= <unsigned int>character <= 0xDFFF
 
 
+cdef str encodable(str text):
+    """An escape may spell half of a surrogate pair, which would pass for a symbol."""
+    return text.encode(errors="replace").decode()
+
+
 cdef str escaped(str text):
     cdef str quoted = encode_basestring(text)
     return quoted[1:len(quoted) - 1]
@@ -198,7 +203,7 @@ cdef class Notation:
             return written.rstrip()
         cdef str key = written[len(quote):len(written) - len(quote)]
         if "\\" in key and quote != self.quote:
-            return json.loads(Notation(self.spellings).feed(written)).encode(errors="replace").decode()
+            return encodable(json.loads(Notation(self.spellings).feed(written)))
         return key if key.isascii() else key.translate(self.spellings)
 
     cdef Py_ssize_t read_value(self, str text, Py_ssize_t at, str before, kinds) except -3:
@@ -279,7 +284,7 @@ cdef class Notation:
         return at + 1
 
     cdef str converted(self):
-        return self.convert(json.loads(self.gathered_text() + '"').encode(errors="replace").decode(), self.gathered_kinds)
+        return self.convert(encodable(json.loads(self.gathered_text() + '"')), self.gathered_kinds)
 
     cdef Py_ssize_t read_escape(self, str text, Py_ssize_t at, list out) except -3:
         """A backslash that starts no escape of JSON or Python stands for itself."""
@@ -295,7 +300,7 @@ cdef class Notation:
             if len(digits) < count:
                 return MORE
             if int(digits, 16) <= 0x10FFFF:
-                out.append(text[at:at + 6] if letter == "u" else escaped(chr(int(digits, 16)).encode(errors="replace").decode()))
+                out.append(text[at:at + 6] if letter == "u" else escaped(encodable(chr(int(digits, 16)))))
                 return at + 2 + count
         out.append("\\\\")
         return at + 1

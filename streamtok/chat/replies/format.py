@@ -13,6 +13,9 @@ class Padding(NamedTuple):
     after: tuple[str, ...] = ()
 
 
+NO_PADDING = Padding()
+
+
 class Envelope(NamedTuple):
     """The keys of a JSON object that holds a whole call. Without `arguments`, the function's name is their key."""
 
@@ -28,7 +31,7 @@ class Tags(NamedTuple):
     before_key: str
     before_value: str
     after_value: str
-    padding: Padding = Padding()
+    padding: Padding = NO_PADDING
     string_type: str | None = None  # what the `TYPE` slot of `before_value` holds for a string
     wrapper: tuple[str, str] | None = None  # what may stand around a string, as `<![CDATA[` and `]]>` do
     quoted: bool = False  # strings are written as JSON
@@ -59,14 +62,14 @@ class ReplyFormat:
     ends: tuple[str, ...] = ()
     first_padding: str = ""  # before content that no marker precedes
     first_words: str = ""  # plain text that opens content
-    content_padding: Padding = Padding()
+    content_padding: Padding = NO_PADDING
     after_content: tuple[str, ...] = ()  # the starts of what may follow content, beside the tags that open a part
     joints: tuple[str, ...] = ()  # units that stand between parts and say nothing
     reasoning_openers: tuple[str, ...] = ()
     reasoning_closers: tuple[str, ...] = ()
-    reasoning_padding: Padding = Padding()
+    reasoning_padding: Padding = NO_PADDING
     calls: CallFormat | None = None
-    no_calls: str = "the template writes no tool calls"  # why `calls` is None
+    no_calls: str | None = None  # why `calls` is None, if the model may make calls all the same
     turn_markup: str = ""  # what the template writes between turns
 
     @property

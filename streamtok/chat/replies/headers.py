@@ -17,7 +17,7 @@ _HEADER = re.compile(rf"({TAG.pattern})(\w+)({TAG.pattern})")
 
 
 def with_free_headers(form: ReplyFormat) -> ReplyFormat:
-    """The format with the other headers, if reasoning opens with a word between two tags that a call's opener has too."""
+    """The format with the other headers, if reasoning opens with a word between two tags and a call is addressed."""
     header = _HEADER.fullmatch("".join(form.reasoning_openers[:1]))
     if header is None or form.calls is None:
         return form

@@ -1,13 +1,22 @@
 """Learns how a template lays out a call, from the text that it wrote for the calls of `probes`."""
 
 import re
-from os.path import commonprefix
 from typing import NamedTuple
 
 from streamtok.chat.replies._notation import Notation
 from streamtok.chat.replies.format import CallFormat, Envelope, Padding, Tags
 from streamtok.chat.replies.probes import FIRST_CALL, FIRST_STRING, KEYS, LAST_STRING, NUMBER_VALUE, SECOND_CALL, Call
-from streamtok.chat.replies.symbols import ID, NAME, NUMBER, TAG, TOKEN, TYPE, leading_space, trailing_space
+from streamtok.chat.replies.symbols import (
+    ID,
+    NAME,
+    NUMBER,
+    TAG,
+    TOKEN,
+    TYPE,
+    common_start,
+    leading_space,
+    trailing_space,
+)
 
 _KEY_OF = r"""["']([^"']+)["']\s*:\s*"""
 _TAG_END = re.compile(f".*(?:[>\\]]|{TOKEN.pattern})", re.DOTALL)
@@ -69,7 +78,7 @@ def with_slots(text: str) -> str:
 
 def common_end(first: str, second: str) -> str:
     """The longest text with which both end, less the part of a tag at its start."""
-    start = len(second) - len(commonprefix([first[::-1], second[::-1]]))
+    start = len(second) - len(common_start(first[::-1], second[::-1]))
     return second[max([start, *(tag.end() for tag in TAG.finditer(second) if tag.start() < start)]) :]
 
 
@@ -95,7 +104,7 @@ def _envelope(written: str, arguments_start: int) -> Envelope | None:
         return None
     if own_key[1] == FIRST_CALL.name:
         return Envelope(None, None)
-    members = {key: value for key, value in re.findall(_KEY_OF + r"""["']?([^"',{}]*)""", written[head.rfind("{") :])}
+    members = dict(re.findall(_KEY_OF + r"""["']?([^"',{}]*)""", written[head.rfind("{") :]))
     name, call_id = (next((key for key in members if members[key] == part), None) for part in FIRST_CALL[:2])
     others = tuple(key for key in members if key not in (name, call_id, own_key[1], *KEYS))
     return Envelope(name, own_key[1], call_id, others)
@@ -111,7 +120,7 @@ def _tags(written: str, start: int) -> Tags:
     _, before_string, _, before_number, after_number, _ = between
     is_quoted = before_string == before_number + '"'
     tail = written[start + is_quoted :]
-    closer = _TAG_END.match(commonprefix([after_number, tail]))
+    closer = _TAG_END.match(common_start(after_number, tail))
     if closer is None:
         raise UnknownLayoutError("no marker ends a value")
     before_value, string_type = before_number, None

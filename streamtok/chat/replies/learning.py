@@ -51,6 +51,8 @@ class _Learner:
                 form = self.with_calls(form)
             except UnknownLayoutError as error:
                 form = replace(form, no_calls=f"the template writes calls in an unknown way: {error}")
+        elif self.prober.instructions():
+            form = replace(form, no_calls="the template offers tools, but writes no calls")
         form = with_free_headers(self.with_ends(form))
         if form.calls and not self.reads_back(form):
             return replace(form, calls=None, no_calls="the template's own calls do not parse back")
@@ -155,9 +157,9 @@ class _Learner:
         earlier = self.prober.earlier_reply(calls=[FIRST_CALL])
         longer = layout.split(earlier, FIRST_CALL)[1] if earlier and probes.FIRST_STRING in earlier else ""
         for text in (tail, longer):
-            if found := [at for end in (*text_ends, self.eos) if end and (at := text.find(end)) >= 0]:
-                if text is tail or text[: min(found)].strip() == tail.strip():
-                    return text[: min(found)]
+            found = [at for end in (*text_ends, self.eos) if end and (at := text.find(end)) >= 0]
+            if found and (text is tail or text[: min(found)].strip() == tail.strip()):
+                return text[: min(found)]
         outer = [tag for tag in TAG.finditer(tail) if tag[0] not in self.inner]
         next_turn = [tag for tag in outer if tag[0] in self.turn.header]
         if end := next_turn[0] if next_turn else outer[-1] if outer and TOKEN.search(outer[-1][0]) else None:
@@ -214,7 +216,7 @@ class _Learner:
         if any(map(TAG.search, calls.openers)):
             return calls
         seen = self.turn.header + self.inner + (self.prober.prompt(after_call=True) or "")
-        named = [token for token in set(TOKEN.findall(self.template_text)) - set(seen)]
+        named = list(set(TOKEN.findall(self.template_text)) - set(seen))
         spare = sorted(token for token in named if re.search("python|tool|call", self.symbols.spell(token)))
         return replace(calls, openers=(*calls.openers, *(token + calls.openers[0] for token in spare)))
 

@@ -4,7 +4,7 @@ It takes marked text from a trigger on, and hands back whatever turns out to be 
 
 - A call is announced once its name and the start of its arguments are there. Until then all of it can be handed back.
 - If the arguments then go wrong, their JSON is closed, and the remaining text is handed back as content.
-- Calls within reasoning are held. They are made if the turn ends after them, and are reasoning if anything else follows.
+- Calls within reasoning are held. They are made if the turn ends after them, and are reasoning otherwise.
 """
 
 import copy

@@ -93,6 +93,11 @@ class Prober:
         """An assistant's message that ends the conversation."""
         return self._render([self._message(text, thought, calls)], thinking, **variables)
 
+    def instructions(self) -> str:
+        """All of the generation prompt, if it tells the model of the tools."""
+        written = self._write([], True, add_generation_prompt=True)
+        return self._symbols.mark(written) if FIRST_CALL.name in written else ""
+
     def earlier_reply(self, text: str = "", calls: Sequence[Call] = ()) -> str | None:
         """An assistant's message, and what follows it up to the text of the next message."""
         following = self._result() if calls else {"role": "user", "content": self._content(NEXT_QUESTION)}
@@ -127,6 +132,10 @@ class Prober:
         return message
 
     def _render(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str | None:
+        _, found, after = self._write(messages, thinking, **variables).rpartition(QUESTION)
+        return self._symbols.mark(_SWITCH.sub("", after)) if found else None
+
+    def _write(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
         given = {
             "bos_token": "",
             "eos_token": "",
@@ -139,7 +148,6 @@ class Prober:
             "thinking": thinking,
         }
         try:
-            _, found, after = str(self._template.render(given | variables)).rpartition(QUESTION)
+            return str(self._template.render(given | variables))
         except ChatTemplateError:
-            return None
-        return self._symbols.mark(_SWITCH.sub("", after)) if found else None
+            return ""

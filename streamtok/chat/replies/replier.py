@@ -1,6 +1,7 @@
 """Opens streams of replies for one set of tables, and keeps the format of each template once it is learned."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, SupportsIndex
 
@@ -12,7 +13,7 @@ from streamtok.chat.replies.markup import MarkupReader
 from streamtok.chat.replies.schemas import Toolbox
 from streamtok.chat.replies.stream import Dialect, ReplyDecoder
 from streamtok.chat.replies.symbols import Symbols
-from streamtok.chat.request import choose_template
+from streamtok.chat.request import CHATML, choose_template
 from streamtok.chat.template.sandbox import compile_template
 from streamtok.decode import Ids
 from streamtok.decode.decoder import Decoder
@@ -49,7 +50,7 @@ class Replier:
         toolbox = Toolbox(tools)
         dialect = self._dialect_of(config, chat_template, bool(toolbox.schemas))
         form, prompt = dialect.grammar.format, options.prompt_ids
-        if toolbox.schemas and form.calls is None:
+        if toolbox.schemas and form.calls is None and form.no_calls:
             raise ChatTemplateError(
                 f"no format for tool calls can be learned, since {form.no_calls}; "
                 "pass a chat_template= that writes them, or no tools"
@@ -73,6 +74,8 @@ class Replier:
             form = ReplyFormat(Symbols(self._added_tokens), no_calls="the response_template describes none")
         else:
             form = learn_format(compile_template(template), dict(special_tokens), self._added_tokens)
+        if template is CHATML:
+            form = replace(form, no_calls="this tokenizer has no chat template")
         if declared is not None:
             form = read_declared(declared, form)
         grammar, symbols = Grammar(form), form.symbols

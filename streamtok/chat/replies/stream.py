@@ -40,7 +40,7 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
 
     @property
     def finish_reason(self) -> ReplyFinishReason | None:  # type: ignore[override]
-        """None while the stream is open. Then "length" if it was cut off, "tool_calls" if it made whole calls, or "stop"."""
+        """None while the stream is open; then "length" if it was cut off, "tool_calls" after whole calls, or "stop"."""
         reason, markup = super().finish_reason, self._markup
         if reason is None:
             return None

@@ -9,7 +9,7 @@ words that follow it, such as `<|start|>assistant`.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 
 from streamtok.encode import Finder
 from streamtok.spec import AddedToken
@@ -22,9 +22,7 @@ SLOT = re.compile(f"[{NAME}-{ANYTHING}]")
 TAG = re.compile(rf"<[^<>\n]{{1,80}}>|\[/?[A-Z][A-Z_ ]{{2,40}}\]|{TOKEN.pattern}")
 
 _FIRST, _MOST = 0xD800, ord(NAME) - 0xD800
-_SLOT_NAMES = dict(
-    zip(map(chr, range(ord(NAME), ord(END))), ["name", "id", "number", "key", "value", "type", "words", "..."], strict=True)
-)
+_SLOT_NAMES = ("name", "id", "number", "key", "value", "type", "words", "...")
 _SYMBOL_OR_TEXT = re.compile("[\ud800-\udfff]|[^\ud800-\udfff]+")
 
 
@@ -56,7 +54,7 @@ class Symbols:
 
     def show(self, marked: str) -> str:
         """The plain text, with each slot's name in braces."""
-        return self.spell(SLOT.sub(lambda slot: f"{{{_SLOT_NAMES[slot[0]]}}}", marked))
+        return self.spell(SLOT.sub(lambda slot: f"{{{_SLOT_NAMES[ord(slot[0]) - ord(NAME)]}}}", marked))
 
     def parts(self, marked: str) -> tuple[str | int, ...]:
         """The text and the ids, as the stream machine takes them."""
@@ -65,13 +63,20 @@ class Symbols:
     def runs(self, ids: Iterable[int]) -> Iterable[str | list[int]]:
         """The characters of the ids that have one, and between them the lists of other ids."""
         for is_marked, run in groupby(ids, self.by_id.__contains__):
-            yield "".join(map(self.by_id.__getitem__, run)) if is_marked else list(run)
+            listed = list(run)
+            yield "".join(map(self.by_id.__getitem__, listed)) if is_marked else listed
 
 
 def units(marked: str) -> list[str]:
     """The text cut before each tag, without white space at the cuts."""
     cuts = [0, *(tag.start() for tag in TAG.finditer(marked)), len(marked)]
-    return [unit for start, stop in zip(cuts, cuts[1:], strict=False) if (unit := marked[start:stop].strip())]
+    return [unit for start, stop in pairwise(cuts) if (unit := marked[start:stop].strip())]
+
+
+def common_start(*texts: str) -> str:
+    """The longest text with which all begin."""
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))
+    return "".join(column[0] for column in columns)
 
 
 def leading_space(text: str) -> str:

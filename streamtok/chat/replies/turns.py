@@ -4,12 +4,11 @@ The two belong together, since a generation prompt may end with the marker that 
 """
 
 import re
-from os.path import commonprefix
 from typing import NamedTuple
 
 from streamtok.chat.replies.format import ReplyFormat
 from streamtok.chat.replies.probes import FIRST_CALL, RESULT, TEXT, THOUGHT, Prober
-from streamtok.chat.replies.symbols import TAG, Symbols, leading_space, trailing_space, units
+from streamtok.chat.replies.symbols import TAG, Symbols, common_start, leading_space, trailing_space, units
 
 _REASONING = re.compile("think|thought|reason", re.IGNORECASE)
 _CLOSING = re.compile(r"^(<|\[)/|(?<![a-z])end(?![a-z])", re.IGNORECASE)
@@ -32,7 +31,7 @@ class Turn(NamedTuple):
         return Turn(header.rstrip(), trailing_space(header))
 
     def anchors(self, prober: Prober, form: ReplyFormat) -> tuple[str, ...]:
-        """The ends of the headers after a user's message and after a tool's result, by which a prompt's last is found."""
+        """The ends of the headers that follow a user's message and a tool's result."""
         anchors = _last_words(self.header, form)
         header = (prober.prompt(after_call=True) or "").partition(RESULT)[2] if form.calls else ""
         if not any(anchor in header for anchor in anchors):
@@ -57,11 +56,11 @@ def find_turn(prober: Prober) -> Turn:
     end = min([end, *(tag.start() for tag in TAG.finditer(first) if tag.start() < end < tag.end())])
     header = first[:end].rstrip()
     spaces = [leading_space(text[_shared(text, header) :]) for text in (first, *others)]
-    return Turn(header, commonprefix(spaces))
+    return Turn(header, common_start(*spaces))
 
 
 def reasoning_markers(prober: Prober, turn: Turn, template_text: str, symbols: Symbols) -> tuple[Turn, str, str]:
-    """The turn without any marker of reasoning, and the opener and the closer with their padding, which may be empty."""
+    """The turn less any marker of reasoning; then the opener and the closer, if any, with their padding."""
     written = prober.reply(TEXT, THOUGHT) or ""
     if THOUGHT not in written and prober.writes_calls:
         written = prober.reply("", THOUGHT, [FIRST_CALL]) or ""
