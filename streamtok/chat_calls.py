@@ -70,14 +70,13 @@ def apply_chat_template(
     chat = yield from _prepared(pipeline, prepare, messages, arguments)
     if not tokenize:
         return (yield from _texts(pipeline, chat, plan.mode))
-    runner = pipeline.runner
-    assembler = Assembler(plan if return_dict else plan._replace(fields=("input_ids",)), runner.encoder.to_list)
+    plan = plan if return_dict else plan._replace(fields=("input_ids",))
+    assembler = Assembler(plan, pipeline.runner.encoder.to_list, keep=return_dict)
     yield from _submit(pipeline, PromptRequest(chat, plan.mode, "ids"), assembler.add)
     fields = yield from assembler.finish(batched=chat.batched)
     if not return_dict:
         return fields["input_ids"], assembler.tokens
-    spell = partial(assembler.look_up, runner.vocabulary.known_token)
-    return BatchEncoding(fields, assembler.rows, spell), assembler.tokens
+    return BatchEncoding(fields, pipeline.details(assembler, plan, None)), assembler.tokens
 
 
 def encode_chat_request(pipeline: Pipeline, body: Any, tokenize: bool, **arguments: Any) -> Call[Any]:

@@ -18,6 +18,7 @@ from streamtok.encode import budgets
 from streamtok.encode.encoder import Encoder, Mode
 from streamtok.inputs import BatchEncoding, Shortcuts, framing, samples
 from streamtok.inputs.assembly import Assembler
+from streamtok.inputs.details import RowDetails
 from streamtok.inputs.options import (
     CHAT_OPTIONS,
     ENCODE_OPTIONS,
@@ -84,14 +85,15 @@ class Request(Protocol):
 
 
 class EncodeRequest(NamedTuple):
-    """Asks for the tokens of some samples."""
+    """Asks for the tokens of some samples, on at most so many `threads`. None stands for all usable CPUs."""
 
     samples: list[Sample]
     plan: Plan
+    threads: int | None = 1
 
     def run(self, runner: Runner) -> Iterator[Encoded]:
         """Encode the samples, in order."""
-        yield samples.encode(runner.encoder, self.samples, self.plan)
+        return samples.encode(runner.encoder, self.samples, self.plan, self.threads)
 
 
 class SpanRequest(NamedTuple):
@@ -165,45 +167,62 @@ class Pipeline:
         rows, tokens = yield from self.rows([samples.one_sample(text, text_pair, plan)], plan)
         return (rows if plan.tensors else rows[0]), tokens
 
-    def encode_batch(self, texts: Any, pairs: Any, add_special_tokens: bool, options: Any) -> Call[list[list[int]]]:
+    def encode_batch(
+        self, texts: Any, pairs: Any, add_special_tokens: bool, options: Any, threads: int | None = 1
+    ) -> Call[list[list[int]]]:
         """The call behind `encode_batch`."""
         plan = self.plan("encode_batch", add_special_tokens, options)
         batch = yield from samples.many_samples(texts, pairs, plan)
-        return (yield from self.rows(batch, plan))
+        return (yield from self.rows(batch, plan, threads=threads))
 
-    def rows(self, batch: list[Sample], plan: Plan, *, apart: bool = False) -> Call[Any]:
+    def encode_batch_to_array(
+        self, texts: Any, pairs: Any, add_special_tokens: bool, options: Any, threads: int | None = 1
+    ) -> Call[tuple["array[int]", "array[int]"]]:
+        """The call behind `encode_batch_to_array`."""
+        plan = self.plan("encode_batch_to_array", add_special_tokens, options)
+        batch = yield from samples.many_samples(texts, pairs, plan)
+        return (yield from self.arrays(batch, plan, threads))
+
+    def rows(self, batch: list[Sample], plan: Plan, *, apart: bool = False, threads: int | None = 1) -> Call[Any]:
         """The ids of each sample, as lists or as a tensor. With `apart`, each is padded as if it were alone."""
         assembler = Assembler(plan, self.runner.encoder.to_list, apart=apart)
-        yield Submission(EncodeRequest(batch, plan), assembler.add)
+        yield Submission(EncodeRequest(batch, plan, check_threads(threads)), assembler.add)
         return (yield from assembler.finish())["input_ids"], assembler.tokens
 
-    def arrays(self, batch: list[Sample], plan: Plan) -> Call[tuple["array[int]", "array[int]"]]:
+    def arrays(
+        self, batch: list[Sample], plan: Plan, threads: int | None = 1
+    ) -> Call[tuple["array[int]", "array[int]"]]:
         """The ids of all samples end to end, and the bounds of each row."""
         assembler = Assembler(plan, None)
-        yield Submission(EncodeRequest(batch, plan), assembler.add)
+        yield Submission(EncodeRequest(batch, plan, check_threads(threads)), assembler.add)
         yield from assembler.finish()
         return (assembler.ids, assembler.bounds), assembler.tokens
 
-    def inputs(self, text: Any, text_pair: Any, add_special_tokens: bool, options: Any) -> Call[BatchEncoding]:
+    def inputs(
+        self, text: Any, text_pair: Any, add_special_tokens: bool, options: Any, threads: int | None = 1
+    ) -> Call[BatchEncoding]:
         """The call behind calling a tokenizer."""
         plan = self.plan("tokenizer", add_special_tokens, options)
         if batched := samples.is_batch(text, plan):
             batch = yield from samples.many_samples(text, text_pair, plan)
         else:
             batch = [samples.one_sample(text, text_pair, plan)]
-        assembler = Assembler(plan, self.runner.encoder.to_list)
-        # The first offsets in a process unpack the whole vocabulary.
-        yield Submission(EncodeRequest(batch, plan), assembler.add, may_be_slow=plan.is_traced)
+        assembler = Assembler(plan, self.runner.encoder.to_list, keep=True)
+        first_use = "offsets" if plan.is_traced else None  # The first offsets measure every token of the vocabulary.
+        yield Submission(EncodeRequest(batch, plan, check_threads(threads)), assembler.add, first_use=first_use)
         fields = yield from assembler.finish(batched=batched)
-        return BatchEncoding(fields, assembler.rows, partial(self.spell, batch, plan)), assembler.tokens
+        return BatchEncoding(fields, self.details(assembler, plan, batch)), assembler.tokens
 
-    def spell(self, batch: list[Sample], plan: Plan) -> list[list[str]]:
-        """The tokens of each row, as the vocabulary spells them."""
-        plan = plan._replace(fields=("tokens",), tensors=None)
-        assembler = Assembler(plan, self.runner.encoder.to_list, token_of=self.runner.vocabulary.known_token)
-        self._run(Submission(EncodeRequest(batch, plan), assembler.add))
-        tokens: list[list[str]] = at_once(assembler.finish())["tokens"]
-        return tokens
+    def spell(self, sample: Sample, plan: Plan) -> list[str]:
+        """The tokens of a sample's row, as the vocabulary spells them."""
+        assembler = Assembler(plan, None, keep=True)
+        self._run(Submission(EncodeRequest([sample], plan), assembler.add))
+        at_once(assembler.finish())
+        return self.details(assembler, plan, [sample]).tokens(0)
+
+    def details(self, assembler: Assembler, plan: Plan, batch: list[Sample] | None) -> RowDetails:
+        """What can tell more about the rows that an assembler has kept."""
+        return RowDetails(assembler.grids, plan, batch, self.runner.encoder, self.runner.vocabulary.known_token)
 
     def count_tokens(self, text: object, add_special_tokens: bool, limit: int | None, options: Any) -> Call[int]:
         """The call behind `count_tokens`."""
@@ -221,6 +240,11 @@ class Pipeline:
         for part in submission.request.run(self.runner):
             for _ in submission.take(part) or ():
                 pass
+
+
+def check_threads(threads: object) -> int | None:
+    """Check the argument `threads`."""
+    return None if threads is None else check_count("threads", threads, 1)
 
 
 def input_names(tables: Tables, config: Config) -> tuple[str, ...]:

@@ -221,10 +221,30 @@ class Tokenizer:
         text_pairs: Iterable[str] | None = None,
         *,
         add_special_tokens: bool = True,
+        threads: int | None = None,
         **options: Unpack[RowOptions],
     ) -> list[list[int]]:
-        """The ids of each text or pair, with the options of `encode`. `padding=True` pads to the longest."""
-        return self._pipeline.call(self._pipeline.encode_batch(texts, text_pairs, add_special_tokens, options))
+        """The ids of each text or pair, with the options of `encode`. `padding=True` pads to the longest.
+
+        A batch that is large enough to gain is shared among at most `threads` threads, by default the usable CPUs.
+        """
+        return self._pipeline.call(self._pipeline.encode_batch(texts, text_pairs, add_special_tokens, options, threads))
+
+    def encode_batch_to_array(
+        self,
+        texts: Iterable[str | tuple[str, str]],
+        text_pairs: Iterable[str] | None = None,
+        *,
+        add_special_tokens: bool = True,
+        threads: int | None = None,
+        **options: Unpack[RowOptions],
+    ) -> tuple["array[int]", "array[int]"]:
+        """As `encode_batch`, but as `(ids, bounds)`, without making a Python int for each id.
+
+        They are an `array("I")` and an `array("Q")`, and row `i` is `ids[bounds[i]:bounds[i + 1]]`.
+        """
+        steps = self._pipeline.encode_batch_to_array(texts, text_pairs, add_special_tokens, options, threads)
+        return self._pipeline.call(steps)
 
     @overload
     def encode_to_array(
@@ -289,7 +309,7 @@ class Tokenizer:
     ) -> list[str]:
         """The tokens of a text, as the vocabulary spells them."""
         plan = self._pipeline.plan("tokenize", add_special_tokens, options)
-        return self._pipeline.spell([samples.one_sample(text, text_pair, plan)], plan)[0]
+        return self._pipeline.spell(samples.one_sample(text, text_pair, plan), plan)
 
     def __call__(
         self,
@@ -297,15 +317,16 @@ class Tokenizer:
         text_pair: str | Iterable[str] | Iterable[Sequence[str]] | None = None,
         *,
         add_special_tokens: bool = True,
+        threads: int | None = None,
         **options: Unpack[InputOptions],
     ) -> BatchEncoding:
         """A model's inputs for a text, a pair, or a batch of either.
 
         Options: those of `encode`, and `stride`, `is_split_into_words`, `return_tensors`, `return_attention_mask`,
         `return_token_type_ids`, `return_special_tokens_mask`, `return_offsets_mapping`, `return_overflowing_tokens`
-        and `return_length`.
+        and `return_length`. `threads` is as in `encode_batch`.
         """
-        return self._pipeline.call(self._pipeline.inputs(text, text_pair, add_special_tokens, options))
+        return self._pipeline.call(self._pipeline.inputs(text, text_pair, add_special_tokens, options, threads))
 
     def count_tokens(
         self, text: str, *, add_special_tokens: bool = True, limit: int | None = None, **options: Unpack[TextOptions]

@@ -1,37 +1,36 @@
-"""The compiled end of the pipeline: run the scanners over text, and the model over their pieces.
+"""The engine runs the scanners over the parts of a text, and the cache and the model over their pieces.
 
-Any number of threads may share an engine. A call takes a workspace while it holds the GIL, and drops the GIL for long
-text. The first workspace has the large cache; a few small ones serve calls that overlap.
+A part is a string without surrogates, the id of a token, the bytes of ids that are already known, or None, a mark at
+which the count of ids is noted. Any number of threads may share an engine: each takes a workspace of its own, and drops
+the GIL for long text. The first workspace has the largest cache.
 """
 
 cimport cython
 from cpython cimport array
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport SIZE_MAX, uint8_t, uint32_t
 
-from streamtok.encode._basics cimport LONG_TEXT, Span, is_continuation
-from streamtok.encode._lists cimport IntPool
-from streamtok.encode._text cimport copy_utf8
-from streamtok.encode._workspace cimport CHAIN_LENGTH, Workspace
-from streamtok.encode.models._model cimport Model
-from streamtok.encode.splitters._rules cimport BATCH, Pieces, Rules, add_piece, forget
+from streamtok.encode._basics cimport LONG_TEXT, reserve
+from streamtok.encode._text cimport chars_of, write_padded
+from streamtok.encode.splitters._rules cimport BATCH, Pieces, add_piece, forget
 from streamtok.encode.splitters._scanner cimport Scanner, scan
 
-cdef enum:
-    MAIN_CACHE_BYTES = 4 << 20
-    SPARE_CACHE_BYTES = 512 << 10
-    KEPT_WORKSPACES = 8
-    KEPT_BUFFER_BYTES = 2 << 20
+from array import array as new_array
 
+cdef enum:
+    KEPT_WORKSPACES = 32
+    KEPT_BUFFER_BYTES = 2 << 20
+    PART_SIZE = 8  # What any part costs, in characters.
+
+CACHE_BYTES = (4 << 20, 2 << 20, 2 << 20, 2 << 20, 512 << 10)  # By workspace; the last holds for all further ones.
 MAX_SCANNERS = CHAIN_LENGTH
+MAX_THREADS = KEPT_WORKSPACES
+
+cdef array.array NO_IDS = new_array("I")
 
 
 @cython.final
 cdef class Chain:
     """Scanners in order: each splits the pieces of the one before."""
-
-    cdef tuple scanners
-    cdef const Rules *rules[CHAIN_LENGTH]
-    cdef int length
 
     def __cinit__(self, tuple scanners not None):
         if len(scanners) > CHAIN_LENGTH or None in scanners:
@@ -43,93 +42,141 @@ cdef class Chain:
 
 @cython.final
 cdef class Engine:
-    """Encodes text that has no surrogates. `id_count` is the highest id plus one."""
+    """Encodes parts with one model. `id_count` is the highest id plus one, and `turns` a `TurnCache` or None."""
 
-    cdef Model model
-    cdef list workspaces
-    cdef readonly IntPool ints
+    def __cinit__(self, Model model not None, uint32_t id_count, turns):
+        self.model, self.workspaces, self.ints, self.turns = model, [], IntPool(id_count), turns
 
-    def __cinit__(self, Model model not None, uint32_t id_count):
-        self.model, self.workspaces, self.ints = model, [], IntPool(id_count)
+    def encode(self, list parts not None, Chain chain not None):
+        """The ids as an array."""
+        return self.encode_as(parts, chain, False)
 
-    def encode_to_list(self, str text not None, Chain chain not None):
-        """The ids of one text."""
-        cdef Workspace work = self.take(False)
+    def encode_to_list(self, list parts not None, Chain chain not None):
+        """The ids as a list."""
+        return self.encode_as(parts, chain, True)
+
+    cdef object encode_as(self, list parts, Chain chain, bint as_list):
+        cdef array.array ids
+        if len(parts) > 1 and self.turns is not None:
+            parts = self.turns.recall(parts, chain)
+        cdef Workspace work = self.take()
         try:
-            split(work, chain, text, 0)
-            finish(work)
-            return self.ints.make_list(<uint32_t *>work.ids.data, work.count)
+            run_parts(work, chain, parts)
+            if len(parts) > 2 and self.turns is not None:
+                remember_marked(self.turns, work, chain, parts)
+            if as_list:
+                return self.ints.make_list(<uint32_t *>work.ids.data, work.count)
+            ids = array.clone(NO_IDS, 0, False)
+            if work.count:
+                array.extend_buffer(ids, <char *>work.ids.data, work.count)
+            return ids
         finally:
-            give_back(work)
+            self.give_back(work)
 
-    def encode_into(self, list texts not None, Chain chain not None, array.array ids not None):
-        """Append the ids of each text."""
-        cdef uint32_t at = 0
-        cdef Workspace work = self.take(False)
-        try:
-            for text in texts:  # Side by side in one buffer, so that short texts share their batches.
-                at = split(work, chain, text, at)
-                if at >= LONG_TEXT:
-                    finish(work)
-                    at = 0
-            finish(work)
-            append_ids(work, ids)
-        finally:
-            give_back(work)
-
-    def trace_into(self, str text not None, Chain chain not None, array.array ids not None):
-        """Append the ids of a text, and return the characters that each touches, as `(start, stop)`."""
-        cdef Workspace work = self.take(True)
-        try:
-            split(work, chain, text, 0)
-            finish(work)
-            append_ids(work, ids)
-            return char_spans(<uint8_t *>work.text.data, <Span *>work.spans.data, work.count)
-        finally:
-            give_back(work)
-
-    cdef Workspace take(self, bint traces):
+    cdef Workspace take(self):
         cdef Workspace work
-        for work in self.workspaces:
-            if not work.busy:
-                break
-        else:
-            work = Workspace(self.model, SPARE_CACHE_BYTES if self.workspaces else MAIN_CACHE_BYTES)
-            if len(self.workspaces) < KEPT_WORKSPACES:
-                self.workspaces.append(work)
-        work.busy, work.traces, work.count, work.pieces.count = True, traces, 0, 0
+        with cython.critical_section(self):
+            for work in self.workspaces:
+                if not work.busy:
+                    break
+            else:
+                work = Workspace(self.model, CACHE_BYTES[min(len(self.workspaces), len(CACHE_BYTES) - 1)])
+                if len(self.workspaces) < KEPT_WORKSPACES:
+                    self.workspaces.append(work)
+            work.busy, work.widths = True, NULL
         return work
 
-
-cdef void give_back(Workspace work) noexcept:
-    work.trim(KEPT_BUFFER_BYTES)
-    work.busy = False
-
-
-cdef int append_ids(Workspace work, array.array ids) except -1:
-    if ids.ob_descr.typecode != c"I":
-        raise TypeError("ids go in an array of type 'I'")
-    return array.extend_buffer(ids, <char *>work.ids.data, work.count) if work.count else 0
+    cdef void give_back(self, Workspace work) noexcept:
+        work.trim(KEPT_BUFFER_BYTES)
+        with cython.critical_section(self):
+            work.busy = False
 
 
-cdef Py_ssize_t split(Workspace work, Chain chain, str text, uint32_t at) except -1:
-    """Copy a text to `at` in the workspace, split it, and return where it ends. Its last pieces may still wait."""
-    cdef uint32_t stop = copy_utf8(text, &work.text, at)
+cdef int remember_marked(turns, Workspace work, Chain chain, list parts) except -1:
+    """Give the cache the ids of each string that it put between two marks."""
+    cdef const Part *done = <Part *>work.parts.data
+    cdef const char *ids = <char *>work.ids.data
+    cdef Py_ssize_t i = 0
+    while i + 2 < len(parts):
+        if done[i].kind == MARK:
+            turns.remember(parts[i + 1], chain, ids[4 * done[i].number : 4 * done[i + 2].number])
+            i += 2
+        i += 1
+    return 0
+
+
+cdef int add_parts(Task *task, list parts) except -1:
+    if not reserve(&task.parts, (task.count + len(parts)) * sizeof(Part)):
+        raise MemoryError
+    cdef Part *part
+    for source in parts:
+        part = <Part *>task.parts.data + task.count
+        if isinstance(source, str):
+            part.kind, part.chars = TEXT, chars_of(<str>source)
+            task.size += part.chars.length
+        elif source is None:
+            part.kind = MARK
+        elif isinstance(source, bytes):
+            part.kind, part.ids, part.number = KNOWN_IDS, <uint32_t *><char *>source, len(<bytes>source) // 4
+            task.size += part.number // PART_SIZE
+        else:
+            part.kind, part.number = TOKEN, source
+        task.count += 1
+        task.size += PART_SIZE
+    return 0
+
+
+cdef int run_parts(Workspace work, Chain chain, list parts) except -1:
+    """Leave the ids of these parts in the workspace."""
+    cdef Task task = Task(work.parts, 0, 0)
     cdef bint done
-    if stop - at < LONG_TEXT:
-        done = descend(work, chain, 0, at, stop)
+    try:
+        add_parts(&task, parts)
+    finally:
+        work.parts = task.parts
+    if task.size < LONG_TEXT:
+        done = run_task(work, chain, &task, SIZE_MAX)
     else:
         with nogil:
-            done = descend(work, chain, 0, at, stop) and work.resolve()
+            done = run_task(work, chain, &task, SIZE_MAX)
     if not done:
         raise MemoryError
-    return stop
-
-
-cdef int finish(Workspace work) except -1:
-    if not work.resolve():
-        raise MemoryError
     return 0
+
+
+cdef bint run_task(Workspace work, Chain chain, Task *task, size_t limit) noexcept nogil:
+    """Leave a task's ids in the workspace, or return False if memory ran out.
+
+    Once there are `limit` ids since the last mark, the text up to the next mark may be left out.
+    """
+    cdef Part *part
+    cdef Py_ssize_t at = 0, stop
+    cdef uint32_t token
+    cdef size_t i
+    work.count, work.pieces.count, work.enough = 0, 0, limit
+    if not reserve(&work.ids, sizeof(token)):
+        return False
+    for i in range(task.count):
+        part = <Part *>task.parts.data + i
+        if part.kind != TEXT or at >= LONG_TEXT:
+            if not work.resolve():
+                return False
+            at = 0
+        if part.kind == MARK:
+            part.number, work.enough = work.count, work.count + min(limit, SIZE_MAX - work.count)
+        elif part.kind == TOKEN:
+            token = part.number
+            if not work.add_ids(&token, 1):
+                return False
+        elif part.kind == KNOWN_IDS:
+            if not work.add_ids(part.ids, part.number):
+                return False
+        elif work.count < work.enough:  # Strings lie side by side in one buffer, so that short ones share a batch.
+            stop = write_padded(part.chars, &work.text, at)
+            if stop < 0 or not descend(work, chain, 0, at, stop):
+                return False
+            at = stop
+    return work.resolve()
 
 
 cdef bint descend(Workspace work, Chain chain, int level, uint32_t at, uint32_t stop) noexcept nogil:
@@ -141,36 +188,16 @@ cdef bint descend(Workspace work, Chain chain, int level, uint32_t at, uint32_t 
         add_piece(&work.pieces, at, stop)
         return work.pieces.count < BATCH or work.resolve()
     forget(&work.pieces if level == chain.length - 1 else outer)
-    while at < stop:
-        if level == chain.length - 1:
+    if level == chain.length - 1:
+        while at < stop and work.count < work.enough:
             at = scan(chain.rules[level], text, at, stop, &work.pieces)
             if work.pieces.count >= BATCH and not work.resolve():
                 return False
-            continue
+        return work.end_word() if work.widths and work.splits_words else True
+    while at < stop and work.count < work.enough:
         outer.count = 0
         at = scan(chain.rules[level], text, at, stop, outer)
         for i in range(outer.count):
             if not descend(work, chain, level + 1, outer.spans[i].start, outer.spans[i].stop):
                 return False
     return True
-
-
-cdef struct Cursor:
-    uint32_t byte
-    uint32_t chars  # How many start before that byte.
-
-
-cdef inline uint32_t chars_before(const uint8_t *text, Cursor *cursor, uint32_t byte) noexcept:
-    while cursor.byte < byte:
-        cursor.chars += not is_continuation(text[cursor.byte])
-        cursor.byte += 1
-    return cursor.chars
-
-
-cdef list char_spans(const uint8_t *text, const Span *spans, size_t count):
-    cdef Cursor starts = Cursor(0, 0), stops = Cursor(0, 0)
-    cdef size_t i
-    return [
-        (chars_before(text, &starts, spans[i].start + 1) - 1, chars_before(text, &stops, spans[i].stop))
-        for i in range(count)
-    ]

@@ -1,4 +1,4 @@
-"""From `str` to the padded UTF-8 that the kernels read.
+"""This kernel copies a `str` into the padded UTF-8 that the other kernels read.
 
 CPython's own conversion would leave a copy of the bytes attached to the caller's string for as long as it lives.
 """
@@ -12,8 +12,9 @@ from streamtok.errors import InputTooLongError
 
 cdef enum:
     MAX_CHARS = 1_000_000_000  # At four bytes each, positions still fit in 32 bits.
-    LONG_COPY = 1 << 16  # From here on, even a copy is worth handing over the GIL.
     BLOCK = 16  # Loops over a block have no exit, so the compiler turns them into vector instructions.
+
+MAX_TEXT_LENGTH = MAX_CHARS
 
 
 def repair(text):
@@ -38,35 +39,36 @@ cdef bint has_surrogate(unit *chars, Py_ssize_t size) noexcept nogil:
     return found
 
 
-cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1:
-    """Put the text's UTF-8 and the padding in the buffer from `at` on, and return where the text ends."""
-    cdef Py_ssize_t length = len(text), size
-    cdef int kind = PyUnicode_KIND(text)
-    cdef int widest = 1 if PyUnicode_IS_ASCII(text) else min(kind + 1, 4)
-    cdef void *chars = PyUnicode_DATA(text)
-    if length > MAX_CHARS:
-        raise InputTooLongError(f"{length:,} characters is over the limit of {MAX_CHARS:,}; use encode_chunks")
-    if not reserve(buffer, at + length * widest + PADDING):
-        raise MemoryError
+cdef Chars chars_of(str text) except *:
+    if len(text) > MAX_CHARS:
+        raise InputTooLongError(f"{len(text):,} characters is over the limit of {MAX_CHARS:,}; use encode_chunks")
+    return Chars(PyUnicode_DATA(text), len(text), 1 if PyUnicode_IS_ASCII(text) else min(PyUnicode_KIND(text) + 1, 4))
+
+
+cdef Py_ssize_t write_padded(Chars chars, Buffer *buffer, size_t at) noexcept nogil:
+    """Put the UTF-8 and the padding in the buffer from `at` on. Return where the text ends, or -1 without memory."""
+    cdef Py_ssize_t size = chars.length
+    if not reserve(buffer, at + chars.length * chars.widest + PADDING):
+        return -1
     cdef uint8_t *out = <uint8_t *>buffer.data + at
-    if length < LONG_COPY:
-        size = write_text(chars, widest, length, out)
+    if chars.widest == 1:
+        memcpy(out, chars.data, size)
+    elif chars.widest == 2:
+        size = write_utf8(<unsigned char *>chars.data, chars.length, out)
+    elif chars.widest == 3:
+        size = write_utf8(<unsigned short *>chars.data, chars.length, out)
     else:
-        with nogil:
-            size = write_text(chars, widest, length, out)
+        size = write_utf8(<unsigned int *>chars.data, chars.length, out)
     memset(out + size, 0, PADDING)
     return at + size
 
 
-cdef Py_ssize_t write_text(void *chars, int widest, Py_ssize_t length, uint8_t *out) noexcept nogil:
-    if widest == 1:
-        memcpy(out, chars, length)
-        return length
-    if widest == 2:
-        return write_utf8(<unsigned char *>chars, length, out)
-    if widest == 3:
-        return write_utf8(<unsigned short *>chars, length, out)
-    return write_utf8(<unsigned int *>chars, length, out)
+cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1:
+    """`write_padded`, for callers that hold the GIL."""
+    cdef Py_ssize_t stop = write_padded(chars_of(text), buffer, at)
+    if stop < 0:
+        raise MemoryError
+    return stop
 
 
 cdef Py_ssize_t write_utf8(unit *chars, Py_ssize_t length, uint8_t *out) noexcept nogil:

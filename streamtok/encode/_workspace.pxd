@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 
 from streamtok.encode._basics cimport PADDING, Buffer
 from streamtok.encode._cache cimport SHORT_IDS, Bucket, Cache, Key, LongSlot
@@ -22,6 +22,7 @@ cdef struct Miss:
 
 cdef struct Passes:  # What the passes over a batch hand on. It would not fit the stack of a small thread.
     Probe probes[ROOM]  # By piece.
+    uint32_t counts[ROOM]  # Of ids, by piece.
     uint32_t hits[ROOM * SHORT_IDS + PADDING]
     Miss misses[ROOM]
     Job jobs[ROOM]  # By miss.
@@ -36,11 +37,17 @@ cdef class Workspace:
     cdef Pieces pieces  # Scanned, and waiting for their ids.
     cdef Pieces outer[CHAIN_LENGTH]  # By scanner: its pieces, which wait for the next scanner.
     cdef Passes passes
-    cdef Buffer text, ids, spans, fresh, scratch
-    cdef size_t count  # Of ids, and of spans if they are traced.
-    cdef bint traces
-    cdef bint busy
+    cdef Buffer parts, text, ids, spans, words, fresh, scratch
+    cdef size_t count  # Of ids, and of spans and words if they are traced.
+    cdef size_t enough  # The count from which no more text need be scanned.
+    cdef bint busy  # Guarded by the engine.
+
+    cdef const uint8_t *widths  # NULL unless tracing. By id, as `Spellings.widths` gives them.
+    cdef uint32_t width_count
+    cdef bint splits_words  # If not, each piece is a word.
+    cdef uint32_t word
 
     cdef bint resolve(self) noexcept nogil
-    cdef bint resolve_traced(self) noexcept nogil
+    cdef bint add_ids(self, const uint32_t *ids, size_t count) noexcept nogil
+    cdef bint end_word(self) noexcept nogil
     cdef void trim(self, size_t limit) noexcept

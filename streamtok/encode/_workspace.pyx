@@ -1,7 +1,8 @@
-"""The cache and the buffers that one call works in, and the step from a batch of pieces to their ids.
+"""A workspace is the piece cache and the buffers in which one thread turns batches of pieces into ids.
 
 A batch goes through four passes, so that no pass waits for memory or branches on a single piece: find and prefetch
-each piece's bucket; copy out the ids of the hits; let the model do all the misses together; splice the two.
+each piece's bucket; copy out the ids of the hits; let the model do all the misses together; splice the two. For
+offsets, a fifth pass lays the tokens along their pieces.
 """
 
 cimport cython
@@ -42,10 +43,10 @@ cdef class Workspace:
 
     cdef void trim(self, size_t limit) noexcept:
         """Give back the buffers that one huge input has grown."""
-        cdef Buffer *buffers[5]
+        cdef Buffer *buffers[7]
         cdef Buffer *buffer
-        buffers[:] = [&self.text, &self.ids, &self.spans, &self.fresh, &self.scratch]
-        for buffer in buffers[:5]:
+        buffers[:] = [&self.parts, &self.text, &self.ids, &self.spans, &self.words, &self.fresh, &self.scratch]
+        for buffer in buffers[:7]:
             if buffer.capacity > limit:
                 release(buffer)
 
@@ -57,10 +58,10 @@ cdef class Workspace:
         cdef Probe *probes = self.passes.probes
         cdef Miss *misses = self.passes.misses
         cdef uint32_t *hits = self.passes.hits
+        cdef uint32_t *counts = self.passes.counts
+        cdef size_t first = self.count
         cdef const Slot *slot
         cdef bint hit
-        if self.traces:
-            return self.resolve_traced()
         if not count:
             return True
         self.pieces.count = 0
@@ -78,7 +79,8 @@ cdef class Workspace:
             memcpy(hits + found, slot.ids, sizeof(slot.ids))
             misses[miss_count] = Miss(i, found)
             miss_count += not hit
-            found += (slot.key.high >> COUNT_SHIFT) & -hit
+            counts[i] = (slot.key.high >> COUNT_SHIFT) & -hit
+            found += counts[i]
 
         cdef const Job *jobs = self.passes.jobs
         cdef uint32_t *out = <uint32_t *>self.ids.data + self.count
@@ -87,33 +89,67 @@ cdef class Workspace:
         for i in range(miss_count):
             out = append(out, hits + copied, misses[i].position - copied)
             out = append(out, jobs[i].ids, jobs[i].count)
-            copied = misses[i].position
+            copied, counts[misses[i].piece] = misses[i].position, jobs[i].count
         self.count = append(out, hits + copied, found - copied) - <uint32_t *>self.ids.data
+        return locate(self, count, first) if self.widths else True
+
+    cdef bint add_ids(self, const uint32_t *ids, size_t count) noexcept nogil:
+        """Append ids that need no encoding. No pieces may be waiting."""
+        if not reserve(&self.ids, (self.count + count) * sizeof(uint32_t)):
+            return False
+        memcpy(<uint32_t *>self.ids.data + self.count, ids, count * sizeof(uint32_t))
+        self.count += count
         return True
 
-    cdef bint resolve_traced(self) noexcept nogil:
-        """Append the ids of the waiting pieces with their spans, which the cache does not keep."""
-        cdef uint32_t i, token, size
-        cdef Span piece
-        cdef Job job
-        for i in range(self.pieces.count):
-            piece = self.pieces.spans[i]
-            size = piece.stop - piece.start
-            if not reserve(&self.ids, (self.count + size) * sizeof(uint32_t) + PADDING):
-                return False
-            if not reserve(&self.spans, (self.count + size) * sizeof(Span)):
-                return False
-            job = Job(
-                <uint8_t *>self.text.data + piece.start, size, 0,
-                <uint32_t *>self.ids.data + self.count, <Span *>self.spans.data + self.count,
-            )
-            if not self.model.tokenize(&job, &self.scratch):
-                return False
-            for token in range(job.count):
-                job.spans[token] = Span(piece.start + job.spans[token].start, piece.start + job.spans[token].stop)
-            self.count += job.count
-        self.pieces.count = 0
-        return True
+    cdef bint end_word(self) noexcept nogil:
+        """Resolve the waiting pieces, which are the last of one word."""
+        cdef bint done = self.resolve()
+        self.word += 1
+        return done
+
+
+cdef bint locate(Workspace work, uint32_t count, size_t first) noexcept nogil:
+    """Note the bytes and the word of each token of the batch, whose ids start at `first`.
+
+    No token covers fewer bytes than its width. So if the widths add up to a piece, its tokens lie end to end.
+    """
+    cdef const Span *pieces = work.pieces.spans
+    cdef size_t room = work.count + pieces[count - 1].stop - pieces[0].start
+    if not reserve(&work.spans, room * sizeof(Span)) or not reserve(&work.words, room * sizeof(uint32_t)):
+        return False
+    cdef const uint32_t *ids = <uint32_t *>work.ids.data + first
+    cdef Span *spans = <Span *>work.spans.data + first
+    cdef uint32_t *words = <uint32_t *>work.words.data + first
+    cdef const uint8_t *widths = work.widths
+    cdef uint32_t i, token, tokens, at, width, last = work.width_count - 1, word = work.word
+    cdef bint all_known
+    for i in range(count):
+        at, tokens, all_known = pieces[i].start, work.passes.counts[i], True
+        for token in range(tokens):
+            width = widths[min(ids[token], last)]
+            spans[token], words[token] = Span(at, at + width), word
+            at, all_known = at + width, all_known & (width != 0)
+        if (at != pieces[i].stop or not all_known) and not ask_model(work, pieces[i], spans, tokens):
+            return False
+        ids, spans, words, word = ids + tokens, spans + tokens, words + tokens, word + (not work.splits_words)
+    work.word = word
+    return True
+
+
+cdef bint ask_model(Workspace work, Span piece, Span *spans, uint32_t count) noexcept nogil:
+    """Encode a piece once more for its spans, as where it has an unknown token."""
+    cdef uint32_t token
+    cdef Job job = Job(
+        <uint8_t *>work.text.data + piece.start, piece.stop - piece.start, 0, <uint32_t *>work.fresh.data, spans
+    )
+    if not work.model.tokenize(&job, &work.scratch):
+        return False
+    for token in range(count):
+        if token < job.count:  # Only damaged tables give another count.
+            spans[token] = Span(piece.start + spans[token].start, piece.start + spans[token].stop)
+        else:
+            spans[token] = piece
+    return True
 
 
 cdef inline uint32_t *append(uint32_t *out, const uint32_t *ids, size_t count) noexcept nogil:

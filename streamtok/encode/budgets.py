@@ -6,7 +6,8 @@ Each encodes one span at a time, so its bound holds up to the longest run withou
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
-from streamtok.encode.encoder import DEFAULT, Encoder, Mode, Trace
+from streamtok.encode.encoder import DEFAULT, Encoder, Mode
+from streamtok.encode.traced import Trace
 
 # In characters: long enough to hide the cost of finding a cut, and short enough to stay in the CPU's cache.
 _SHORTEST_SPAN = 2**10
@@ -47,9 +48,8 @@ def trace_part(encoder: Encoder, text: str, count: int, mode: Mode, *, from_end:
     """The trace of the first or last `count` tokens of the whole text."""
     covering = _covering(encoder, text, count, mode, from_end)
     start, stop = (covering[-1][0], len(text)) if from_end else (0, covering[-1][1])
-    ids, offsets, tokens = encoder.trace(text[start:stop], mode, continues=start > 0)
-    kept = _end(len(ids), count, from_end)
-    return Trace(ids[kept], [(start + left, start + right) for left, right in offsets[kept]], tokens[kept])
+    trace = encoder.trace(text[start:stop], mode, continues=start > 0)
+    return trace.part(_end(len(trace.ids), count, from_end), start)
 
 
 def index_by_token_count(encoder: Encoder, text: str, max_tokens: int, mode: Mode, from_end: bool) -> tuple[int, int]:

@@ -10,13 +10,10 @@ text farther away can change.
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from streamtok.encode._text import repair
-from streamtok.encode.added import AddedTokens
-from streamtok.encode.normalizers import Normalizer
 from streamtok.encode.splitters._scanner import CUT_REACH
-from streamtok.encode.splitters.splitter import Splitter
+from streamtok.encode.stages import Stages
 from streamtok.encode.traced import Traced
 
 _FIRST_WINDOW = 16
@@ -24,16 +21,6 @@ _LARGEST_WINDOW = 1 << 12
 _TRIES = 12
 _MAX_STRIDE = 1 << 15
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class Stages(NamedTuple):
-    """The stages before the model, and how many characters on each side of a position they need to see."""
-
-    raw_tokens: AddedTokens
-    normalizer: Normalizer
-    normalized_tokens: AddedTokens
-    splitter: Splitter
-    context: int
 
 
 def find_cut(stages: Stages, text: str, start: int, stop: int) -> int | None:

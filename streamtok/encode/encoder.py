@@ -1,26 +1,34 @@
-"""The pipeline from text to ids: added tokens, the normalizer, added tokens again, the splitters, the model.
+"""The encoder turns a text into ids, through added tokens, the normalizer, the splitters and the model.
 
-It runs in two ways that give the same ids. `encode` moves plain strings; `trace` carries each character's origin along.
+It works in two ways that give the same ids. `encode` moves plain strings, and `trace` also says where each token came
+from. Neither adds the special tokens around a text.
 """
 
+import os
 from array import array
-from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from itertools import product, starmap
+from typing import NamedTuple, cast
 
 from streamtok.encode._engine import Engine
+from streamtok.encode._parts import Preparer
 from streamtok.encode._text import repair
+from streamtok.encode._trace import trace_parts
+from streamtok.encode._turns import TurnCache
 from streamtok.encode.added import AddedTokens, Veto
-from streamtok.encode.cuts import Stages, find_cut
-from streamtok.encode.models.sections import open_model
+from streamtok.encode.cuts import find_cut
+from streamtok.encode.models.alphabet import NO_ID
+from streamtok.encode.models.sections import OpenModel, open_model, token_widths
 from streamtok.encode.normalizers import Normalizer
 from streamtok.encode.splitters.catalogue import steps_of, units
-from streamtok.encode.splitters.splitter import Place, Splitter
+from streamtok.encode.splitters.splitter import Splitter
 from streamtok.encode.splitters.steps import Scan, Search
-from streamtok.encode.traced import Traced, repair_traced
+from streamtok.encode.stages import Stages
+from streamtok.encode.traced import Trace, Traced, repair_traced
 from streamtok.spec import Unigram
 from streamtok.tables import Tables
 
+_TURN_CACHE_MIB = 8
 _CUT_MARGIN = 32  # Context for the normalizers, beside that for the added tokens.
 
 
@@ -35,14 +43,6 @@ class Mode(NamedTuple):
 DEFAULT = Mode()
 
 
-class Trace(NamedTuple):
-    """Ids with their offsets in characters and their tokens, before any framing."""
-
-    ids: "array[int]"
-    offsets: list[tuple[int, int]]
-    tokens: list[str]
-
-
 class Encoder:
     """Encodes text with one set of tables, from any number of threads. It adds no special tokens.
 
@@ -51,153 +51,119 @@ class Encoder:
 
     def __init__(self, tables: Tables) -> None:
         spec, model = tables.outline, open_model(tables)
-        self._tables = tables
+        self._outline, self._model = spec, model
         self.vocab_size, self.max_model_id = model.vocab_size, model.max_id
-        self._engine = Engine(model.kernel, max([model.max_id, *(token.id for token in spec.added_tokens)]) + 1)
-        self.to_list = self._engine.ints.to_list
+        self._unspelled = (spec.model.unk_id or 0) if isinstance(spec.model, Unigram) else NO_ID
+        self.turns = _turn_cache()
+        id_count = max([model.max_id, *(token.id for token in spec.added_tokens)]) + 1
+        self.engine = Engine(model.kernel, id_count, self.turns)
+        self.to_list = self.engine.ints.to_list
 
-        normalizer = Normalizer(spec.normalizers)
-        self._normalizers = {True: normalizer, False: Normalizer(())}
-        self._version_2_rules = rules = spec.version_2_rules
-        raw = {token.content: token for token in spec.added_tokens if not token.normalized}
-        # Of the tokens that have one normalized form, the last in this order is matched.
-        normalized = [token for token in spec.added_tokens[:: -1 if rules else 1] if token.normalized]
-        self._raw_tokens = AddedTokens(raw, rules)
-        self._normalized_tokens = {
-            key: AddedTokens({step.apply(token.content): token for token in normalized}, rules)
-            for key, step in self._normalizers.items()
-        }
-        steps = steps_of(spec.splitters, tables.get("splitters"))
-        respellings = [step for step in steps if not isinstance(step, Scan | Search)]
-        last = units(model.joins) if model.joins else None
-        self._splitters = {
-            True: Splitter(steps, on_bytes=model.on_bytes, units=last),
-            False: Splitter(respellings, on_bytes=model.on_bytes, units=last),
-        }
-        # Whether a piece is the first depends on its offsets, once something may have dropped what stood before it.
-        splitter = self._splitters[True]
-        may_drop_start = bool(spec.normalizers) and not rules
-        self._needs_origins = splitter.divides_before_first or (splitter.prefixes_first and may_drop_start)
-        self.context = self._raw_tokens.longest + 2 * self._normalized_tokens[True].longest + _CUT_MARGIN
-
-        self._find_raw = self._raw_tokens.find
-        self._find_normalized = self._normalized_tokens[True].find
-        self._normalize = normalizer.apply
-        self._direct_chain = None if splitter.leading else splitter.chain
+        self._stages = _all_stages(tables, model)
+        self.context = self._stages[DEFAULT].context
+        self.preparers = {mode: Preparer(stages) for mode, stages in self._stages.items()}
 
     def encode_to_list(self, text: str, mode: Mode = DEFAULT) -> list[int]:
-        """The ids as a list. Text without added tokens goes straight to the engine, where the splitters allow."""
-        if self._direct_chain is not None and (mode is DEFAULT or mode == DEFAULT):
-            text = repair(text)
-            if self._find_raw(text) is None:
-                normalized = self._normalize(text)
-                if self._find_normalized(normalized) is None:
-                    return self._engine.encode_to_list(normalized, self._direct_chain)
-        return self.to_list(self.encode(text, mode))
+        """The ids as a list."""
+        preparer = self.preparers[mode]
+        return self.engine.encode_to_list(preparer.parts(text), preparer.chain)
 
     def encode(
         self, text: str, mode: Mode = DEFAULT, *, continues: bool = False, veto: Veto | None = None
     ) -> "array[int]":
         """The ids. `veto` can keep an added token from matching at some place, in text without surrogates."""
-        if self._needs_origins:
-            return self._encode_traced(text, mode, continues, veto)
-        text, ids = repair(text), array("I")
-        normalizer, splitter = self._normalizers[mode.normalize], self._splitters[mode.pre_tokenize]
-        inner_tokens = self._normalized_tokens[mode.normalize]
-        opening = Place.AFTER_CUT if continues else Place.FIRST
-        for start, stop, token in self._raw_tokens.split(text, mode.split_special_tokens, veto):
-            if token is not None:
-                ids.append(token)
-                continue
-            part = normalizer.apply(text[start:stop], continues and not start)
-            if inner_tokens.find(part) is None:
-                if part:
-                    pieces = splitter.apply(part, Place.LATER if start else opening)
-                    self._engine.encode_into(pieces, splitter.chain, ids)
-                continue
-            if veto:
-                return self._encode_traced(text, mode, continues, veto)
-            for inner_start, inner_stop, token in inner_tokens.split(part, mode.split_special_tokens):
-                if token is not None:
-                    ids.append(token)
-                else:
-                    place = Place.LATER if start or inner_start else opening
-                    self._engine.encode_into(splitter.apply(part[inner_start:inner_stop], place), splitter.chain, ids)
-        return ids
+        preparer = self.preparers[mode]
+        return self.engine.encode(preparer.parts(text, continues, veto), preparer.chain)
 
     def trace(self, text: str, mode: Mode = DEFAULT, *, continues: bool = False) -> Trace:
-        """The ids with their offsets and tokens."""
+        """The ids, with the characters and the word that each came from."""
         repaired, restore = repair_traced(text)
-        trace = Trace(array("I"), [], [])
-        chain, model = self._splitters[mode.pre_tokenize].chain, self._tables.outline.model
-        unspelled = model.unk_id if isinstance(model, Unigram) else None
-        for piece, token in self._traced_pieces(repaired, mode, continues):
-            if token is not None:
-                trace.ids.append(token)
-                trace.offsets.append(piece.offsets(0, len(piece.text)))
-                trace.tokens.append(piece.text)
-                continue
-            known = len(trace.ids)
-            spans = self._engine.trace_into(piece.text, chain, trace.ids)
-            trace.offsets.extend(piece.offsets(start, stop) for start, stop in spans)
-            trace.tokens.extend(
-                piece.text[start:stop] if token == unspelled else self._tokens[token]
-                for token, (start, stop) in zip(trace.ids[known:], spans, strict=True)
-            )
-        return trace._replace(offsets=restore(trace.offsets))
+        stages, unspelled = self._stages[mode], self._unspelled
+        parts, splits_words = stages.trace(repaired, continues), bool(self._model.joins)
+        trace = Trace(*trace_parts(self.engine, stages.splitter.chain, parts, self._widths, splits_words, unspelled))
+        return trace._replace(spans=array("I", map(restore, trace.spans))) if restore else trace
+
+    def tokens(self, trace: Trace) -> list[str]:
+        """The tokens of a trace, as `tokenizers` spells them."""
+        tokens = self._model.spellings.spell(trace.ids, {})
+        for index, text in trace.spellings.items():
+            tokens[index] = text
+        return cast("list[str]", tokens)  # Only added tokens are not the model's, and the trace spells those.
+
+    def spell(self, ids: "array[int]") -> list[str | None]:
+        """The tokens of ids, with None for each that is spelled as in its text, which only a trace can tell."""
+        return self._model.spellings.spell(ids, self._own_spellings)
 
     def normalize(self, text: str) -> str:
         """The text after the normalizer alone."""
-        return self._normalize(repair(text))
+        return self._stages[DEFAULT].normalizer.apply(repair(text))
 
     def pre_tokenize(self, text: str) -> list[tuple[str, tuple[int, int]]]:
         """The pieces that the splitters alone make of the text, with their offsets."""
         text, restore = repair_traced(text)
-        pieces = self._splitters[True].trace(Traced(text, range(len(text))), None, False, whole=True) if text else []
-        offsets = restore([piece.offsets(0, len(piece.text)) for piece in pieces])
+        splitter = self._stages[DEFAULT].splitter
+        pieces = splitter.trace(Traced(text, range(len(text))), None, False, whole=True) if text else []
+        offsets = [piece.offsets(0, len(piece.text)) for piece in pieces]
+        if restore:
+            offsets = [(restore(start), restore(stop)) for start, stop in offsets]
         return [(piece.text, span) for piece, span in zip(pieces, offsets, strict=True)]
 
     def find_cut(self, text: str, start: int, stop: int, mode: Mode = DEFAULT) -> int | None:
         """A safe cut from `start` to before `stop`, or None. It is at least `context` from both ends of the text."""
-        normalizer, inner_tokens = self._normalizers[mode.normalize], self._normalized_tokens[mode.normalize]
-        stages = Stages(self._raw_tokens, normalizer, inner_tokens, self._splitters[mode.pre_tokenize], self.context)
-        return find_cut(stages, text, start, stop)
-
-    def _encode_traced(self, text: str, mode: Mode, continues: bool, veto: Veto | None) -> "array[int]":
-        ids, chain = array("I"), self._splitters[mode.pre_tokenize].chain
-        for piece, token in self._traced_pieces(repair(text), mode, continues, veto):
-            if token is None:
-                self._engine.encode_into([piece.text], chain, ids)
-            else:
-                ids.append(token)
-        return ids
-
-    def _traced_pieces(
-        self, text: str, mode: Mode, continues: bool, veto: Veto | None = None
-    ) -> Iterator[tuple[Traced, int | None]]:
-        """Each added token with its id, and each piece for the engine with None."""
-        normalizer, splitter = self._normalizers[mode.normalize], self._splitters[mode.pre_tokenize]
-        for start, stop, token in self._raw_tokens.split(text, mode.split_special_tokens, veto):
-            if token is not None:
-                yield Traced(text[start:stop], range(stop - start), start), token
-                continue
-            part = Traced(*normalizer.trace(text[start:stop], continues and not start), start)
-            inner_veto = veto and _through(part, veto)
-            inner = self._normalized_tokens[mode.normalize].split(part.text, mode.split_special_tokens, inner_veto)
-            for inner_start, inner_stop, token in inner:
-                stretch = part.part(inner_start, inner_stop)
-                if token is not None:
-                    yield stretch, token
-                else:
-                    opens = not start and not inner_start
-                    is_first = (opens and not continues) if self._version_2_rules else False if continues else None
-                    yield from ((piece, None) for piece in splitter.trace(stretch, is_first, continues and opens))
+        return find_cut(self._stages[mode], text, start, stop)
 
     @cached_property
-    def _tokens(self) -> Mapping[int, str]:
-        return {number: token for token, number in self._tables.vocab.items()}
+    def _own_spellings(self) -> dict[int, str | None]:
+        spellings: dict[int, str | None] = {}
+        for token in self._outline.added_tokens:
+            varies = token.lstrip or token.rstrip or (token.normalized and self._outline.normalizers)
+            spellings[token.id] = None if varies or token.id in spellings else token.content
+        return spellings | {self._unspelled: None}
+
+    @cached_property
+    def _widths(self) -> bytes:
+        return token_widths(self._outline.model, self._model)
 
 
-def _through(part: Traced, veto: Veto) -> Veto:
-    """The veto for places in normalized text."""
-    return lambda token, start, stop: veto(token, *part.offsets(start, stop))
+def _all_stages(tables: Tables, model: OpenModel) -> dict[Mode, Stages]:
+    spec = tables.outline
+    rules = spec.version_2_rules
+    normalizers = {True: Normalizer(spec.normalizers), False: Normalizer(())}
+    raw_tokens = AddedTokens({token.content: token for token in spec.added_tokens if not token.normalized}, rules)
+    # Of the tokens that have one normalized form, the last in this order is matched.
+    normalized = [token for token in spec.added_tokens[:: -1 if rules else 1] if token.normalized]
+    normalized_tokens = {
+        key: AddedTokens({step.apply(token.content): token for token in normalized}, rules)
+        for key, step in normalizers.items()
+    }
+    steps = steps_of(spec.splitters, tables.get("splitters"))
+    respellings = [step for step in steps if not isinstance(step, Scan | Search)]
+    last = units(model.joins) if model.joins else None
+    splitters = {
+        True: Splitter(steps, on_bytes=model.on_bytes, units=last),
+        False: Splitter(respellings, on_bytes=model.on_bytes, units=last),
+    }
+    # Whether a piece is the first depends on its offsets, once something may have dropped what stood before it.
+    may_drop_start = bool(spec.normalizers) and not rules
+    needs_origins = splitters[True].divides_before_first or (splitters[True].prefixes_first and may_drop_start)
+    context = raw_tokens.longest + 2 * normalized_tokens[True].longest + _CUT_MARGIN
+    return {
+        mode: Stages(
+            raw_tokens,
+            normalizers[mode.normalize],
+            normalized_tokens[mode.normalize],
+            splitters[mode.pre_tokenize],
+            context,
+            mode.split_special_tokens,
+            needs_origins,
+            rules,
+        )
+        for mode in starmap(Mode, product((False, True), repeat=len(Mode._fields)))
+    }
+
+
+def _turn_cache() -> TurnCache | None:
+    setting = os.environ.get("STREAMTOK_TURN_CACHE") or str(_TURN_CACHE_MIB)
+    if setting != "off" and not (setting.isdecimal() and len(setting) < 8):
+        raise ValueError(f"STREAMTOK_TURN_CACHE must be a whole number of MiB or 'off', not {setting!r}")
+    return TurnCache(int(setting) << 20) if setting != "off" and int(setting) else None

@@ -1,13 +1,18 @@
 """For offsets, a text remembers where each of its characters stood in the text that the caller gave."""
 
 import re
+from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from streamtok.encode._lists import IntPool
 from streamtok.encode._text import repair
 
 Offsets = list[tuple[int, int]]
+
+to_pairs = IntPool(1 << 15).to_pairs
+"""Turns an array of starts and stops into a list of pairs."""
 
 
 class Traced(NamedTuple):
@@ -29,11 +34,55 @@ class Traced(NamedTuple):
         return self.base + max(self.origins[start], 0), self.base + self.origins[stop - 1] + 1
 
 
-def repair_traced(text: str) -> tuple[str, Callable[[Offsets], Offsets]]:
-    """The text without surrogates, and a function that moves its offsets back to the text in which pairs were two."""
+class Trace(NamedTuple):
+    """The ids of a text, before any framing, and where each came from.
+
+    `spans` has each token's start and stop in characters, one after the other. `words` has the number of the piece or
+    added token that each token is in. `spellings` has, by index, the tokens that are spelled as in the text.
+    """
+
+    ids: "array[int]"
+    spans: "array[int]"
+    words: "array[int]"
+    spellings: dict[int, str]
+
+    @property
+    def offsets(self) -> Offsets:
+        """The spans as a new list of pairs."""
+        return to_pairs(self.spans)
+
+    def part(self, window: slice, shift: int = 0) -> "Trace":
+        """Some neighbouring tokens, with `shift` added to their offsets."""
+        start, stop, _ = window.indices(len(self.ids))
+        spans = self.spans[2 * start : 2 * stop]
+        if stop - start < len(self.spellings):
+            spelled: Iterable[int] = filter(self.spellings.__contains__, range(start, stop))
+        else:
+            spelled = filter(range(start, stop).__contains__, self.spellings)
+        return Trace(
+            self.ids[window],
+            array("I", map(shift.__add__, spans)) if shift else spans,
+            self.words[window],
+            {index - start: self.spellings[index] for index in spelled},
+        )
+
+    @classmethod
+    def join(cls, traces: Iterable["Trace"]) -> "Trace":
+        """The tokens of several traces in a row. Their offsets and words stay as they are."""
+        whole = cls(array("I"), array("I"), array("I"), {})
+        for trace in traces:
+            whole.spellings.update({len(whole.ids) + index: text for index, text in trace.spellings.items()})
+            whole.ids.extend(trace.ids)
+            whole.spans.extend(trace.spans)
+            whole.words.extend(trace.words)
+        return whole
+
+
+def repair_traced(text: str) -> tuple[str, Callable[[int], int] | None]:
+    """The text without surrogates and, if pairs of them were joined, a function that moves a position back."""
     repaired = repair(text)
     if len(repaired) == len(text):
-        return repaired, lambda offsets: offsets
+        return repaired, None
     pairs = re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)
     joined = [pair.start() - count for count, pair in enumerate(pairs)]
-    return repaired, lambda offsets: [(a + bisect_left(joined, a), b + bisect_left(joined, b)) for a, b in offsets]
+    return repaired, lambda position: position + bisect_left(joined, position)

@@ -1,38 +1,37 @@
 """Builds what the caller gets from the ids of each text: rows that are truncated, framed and padded, field by field.
 
-Nothing here encodes, so the ids may come from this process or from workers. Rows are built as their ids arrive, and
-only padding to the longest row has to wait for them all. The work can pause within a row, however long that is.
+Nothing here encodes, so the ids may come from this process or from workers. Rows are built as their ids arrive; only
+tensors, and padding to the longest row, wait for them all. The work can pause within a row, however long that is.
 """
 
+import sys
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
+from streamtok.encode.traced import to_pairs
 from streamtok.inputs import tensors
-from streamtok.inputs.framing import Row, Run, affixes, lay_out
-from streamtok.inputs.offsets import trim
-from streamtok.inputs.options import Plan
+from streamtok.inputs._grid import Grid
+from streamtok.inputs.options import Plan, TensorType
 from streamtok.inputs.samples import Encoded
-from streamtok.slicing import Sliced, aside, at_once
+from streamtok.inputs.truncation import windows
+from streamtok.slicing import Sliced, aside
 
-_SLICE_TOKENS = 2**14
-_SLICE_OFFSETS = 2**10
-_SLICE_ROWS = 64
-
-_CONSTANT_IN_RUNS: dict[str, Callable[[Run], int]] = {
-    "token_type_ids": lambda run: run.type_id,
-    "attention_mask": lambda run: int(not run.is_padding),
-    "special_tokens_mask": lambda run: int(run.text is None),
-}
+_SLICE_IDS = 2**16  # In an array or a matrix.
+_SLICE_TOKENS = 2**14  # In lists.
+_SLICE_OFFSETS = 2**12
+_SLICE_ROWS = 256
+_SLICE_WINDOWS = 64
+_BY_ROW = ("length", "overflow_to_sample_mapping")
 
 
 class Assembler:
     """Collects the fields that a plan names. Give each part to `add` in order, and then call `finish`.
 
     Without `to_list`, the ids of all rows go end to end into `ids`, and their ends into `bounds`.
-    With `apart`, each row is padded as if it were alone. The field `tokens` needs `token_of` for special tokens.
+    With `apart`, each row is padded as if it were alone. With `keep`, `grids` keeps the layout and the ids of each
+    part, beside the number of its first sample.
     """
 
     def __init__(
@@ -41,120 +40,113 @@ class Assembler:
         to_list: Callable[["array[int]"], list[int]] | None,
         *,
         apart: bool = False,
-        token_of: Callable[[int], str] = str,
+        keep: bool = False,
     ) -> None:
-        self._plan, self._to_list, self._token_of = plan, to_list, token_of
-        self._waits = not apart and plan.padding is not None and plan.padding.length is None
-        self._parts: list[Encoded] = []
-        self._samples = self._longest = 0
+        self._plan, self._to_list = plan, to_list
+        self._to_longest = not apart and plan.padding is not None and plan.padding.length is None
+        self._waits = self._to_longest or plan.tensors is not None
+        self._keeps = keep or self._waits
+        self._samples = 0
+        self.grids: list[tuple[Grid, int]] = []
         self.fields: dict[str, Any] = {name: [] for name in plan.fields}
         self.ids, self.bounds = array("I"), array("Q", [0])
         self.tokens = 0
 
     def add(self, encoded: Encoded) -> Sliced[None]:
         """Take the next samples."""
-        self._parts.append(encoded)
+        plan, grid, first = self._plan, Grid(encoded, self._plan.framing), self._samples
+        rooms = _room(plan, 1), _room(plan, 2) if 2 in encoded.sizes else 0
+        while (lengths := grid.add_whole(*rooms)) is not None:
+            for count, kept in enumerate(windows(lengths, plan)):
+                grid.add_windows(kept)
+                if count % _SLICE_WINDOWS == 0:
+                    yield
+            grid.end_sample()
+        self._pad(grid, plan.padding.length if plan.padding else None)
+        self._samples += len(encoded.sizes)
+        if self._keeps:
+            self.grids.append((grid, first))
         if not self._waits:
-            return (yield from self._build(encoded))
-        for row, _ in _rows(encoded, self._plan._replace(padding=None), 0):
-            self._longest = max(self._longest, row.length())
-            yield
+            yield from self._build(grid, first)
 
     def finish(self, *, batched: bool = True) -> Sliced[dict[str, Any]]:
         """Return the fields. Unless `batched`, a lone row of lists is not wrapped in another list."""
-        if self._waits and self._plan.padding:
-            self._plan = self._plan._replace(padding=self._plan.padding._replace(length=self._longest))
-            for encoded in self._parts:
-                yield from self._build(encoded)
+        if self._waits:
+            longest = max([grid.longest for grid, _ in self.grids], default=0)
+            for grid, first in self.grids:
+                if self._to_longest:
+                    self._pad(grid, longest)
+                yield from self._build(grid, first)
         fields, self.fields = self.fields, {}
-        if kind := self._plan.tensors:
-            is_slow = partial(tensors.is_slow, kind, self.tokens)
-            return (yield from aside(partial(tensors.to_tensors, fields, kind), is_slow))
+        if self._plan.tensors:
+            return (yield from self._to_tensors(fields, self._plan.tensors))
         if batched or "overflow_to_sample_mapping" in fields:
             return fields
         return {name: value if name == "length" else value[0] for name, value in fields.items()}
 
-    def rows(self) -> list[Row]:
-        """Lay out the finished rows again. Keeping so many small objects would slow the garbage collector."""
-        rows: list[Row] = []
-        for encoded in self._parts:
-            rows += [row for row, _ in _rows(encoded, self._plan, rows[-1].sample + 1 if rows else 0)]
-        return rows
-
-    def look_up(self, token_of: Callable[[int], str]) -> list[list[str]]:
-        """Spell each finished row from its ids alone."""
-        again = Assembler(self._plan._replace(fields=("input_ids",), tensors=None), self._to_list)
-        for encoded in self._parts:
-            at_once(again.add(encoded))
-        return [list(map(token_of, ids)) for ids in at_once(again.finish())["input_ids"]]
-
-    def _build(self, encoded: Encoded) -> Sliced[None]:
-        plan = self._plan
-        is_plain = not (plan.truncation or plan.padding or plan.fields != ("input_ids",) or 2 in encoded.sizes)
-        if is_plain and len(encoded.ids) <= 4 * _SLICE_TOKENS * len(encoded.sizes) and (ends := affixes(plan.framing)):
-            yield from self._build_plain(encoded, array("I", ends[0]), array("I", ends[1]))
+    def _pad(self, grid: Grid, length: int | None) -> None:
+        if padding := self._plan.padding:
+            grid.pad(length, padding.multiple, padding.side == "left", padding.id)
         else:
-            for row, starts in _rows(encoded, plan, self._samples):
-                yield from self._build_row(row, encoded, starts)
-        self._samples += len(encoded.sizes)
+            grid.pad(None, 1, False, 0)
 
-    def _build_plain(self, encoded: Encoded, before: "array[int]", after: "array[int]") -> Sliced[None]:
-        """Most rows are a whole text between fixed special tokens, and need no layout."""
-        for count, (start, stop) in enumerate(pairwise(encoded.bounds), 1):
-            ids = before + encoded.ids[start:stop] + after if before or after else encoded.ids[start:stop]
-            self.tokens += len(ids)
-            if self._to_list:
-                self.fields["input_ids"].append(self._to_list(ids))
-            else:
-                self.ids += ids
-                self.bounds.append(len(self.ids))
-            if count % _SLICE_ROWS == 0 or len(ids) > _SLICE_TOKENS // _SLICE_ROWS:
+    def _build(self, grid: Grid, first: int) -> Sliced[None]:
+        self.tokens += grid.cells
+        if self._to_list is None:
+            self.bounds += grid.ends(len(self.ids))
+            for at in range(0, grid.cells, _SLICE_IDS):
+                self.ids += grid.values("input_ids", at, min(at + _SLICE_IDS, grid.cells))
                 yield
-
-    def _build_row(self, row: Row, encoded: Encoded, starts: Sequence[int]) -> Sliced[None]:
-        length = row.length()
-        self.tokens += length
+            return
         for name, rows in self.fields.items():
-            if name in ("length", "overflow_to_sample_mapping"):
-                rows.append(length if name == "length" else row.sample)
-                continue
-            values: Any = [] if self._to_list else self.ids
-            size = _SLICE_OFFSETS if name == "offset_mapping" else _SLICE_TOKENS
-            for run in row.runs:
-                for at in range(0, run.length, size):
-                    values += self._values(name, run, at, min(size, run.length - at), encoded, starts)
-                    if length > size:
-                        yield
-            rows.append(values) if self._to_list else self.bounds.append(len(values))
+            if name in _BY_ROW:
+                rows += grid.lengths() if name == "length" else grid.samples(first)
+            elif name == "offset_mapping" and not self._plan.tensors:
+                yield from _add_lists(rows, grid, name, to_pairs, _SLICE_OFFSETS)
+            elif not self._plan.tensors:
+                yield from _add_lists(rows, grid, name, self._to_list, _SLICE_TOKENS)
         yield
 
-    def _values(self, name: str, run: Run, at: int, count: int, encoded: Encoded, starts: Sequence[int]) -> Any:
-        """The values of a field for `count` tokens of a run, from `at` on."""
-        if name in _CONSTANT_IN_RUNS:
-            return [_CONSTANT_IN_RUNS[name](run)] * count
-        if run.text is None and name == "input_ids":
-            return [run.id] * count if self._to_list else array("I", [run.id]) * count
-        if run.text is None:
-            return [self._token_of(run.id) if name == "tokens" else (0, 0)] * count
-        start = starts[run.text] + run.start + at
-        stop = start + count
-        if name == "input_ids":
-            return self._to_list(encoded.ids[start:stop]) if self._to_list else encoded.ids[start:stop]
-        if name == "tokens":
-            return encoded.tokens[start:stop]
-        start -= bool(at)  # Trimming treats a window's first token apart, so a slice from its middle starts early.
-        flat, framing = encoded.offsets[2 * start : 2 * stop], self._plan.framing
-        offsets = list(zip(flat[::2], flat[1::2], strict=True))
-        if framing.trim_offsets:
-            offsets = trim(offsets, encoded.tokens[start:stop], framing.add_prefix_space)
-        return offsets[1:] if at else offsets
+    def _to_tensors(self, fields: dict[str, Any], kind: TensorType) -> Sliced[dict[str, Any]]:
+        """Fill a matrix for each field that has a value for each token, and convert the others."""
+        grids = [grid for grid, _ in self.grids if grid.rows]
+        widths = [width for grid in grids for width in (grid.shortest, grid.longest)]
+        shape = (sum([grid.rows for grid in grids]), tensors.check_width(widths)) if grids else (0,)
+        maker = yield from aside(partial(tensors.TensorMaker, kind), partial(tensors.is_unimported, kind))
+        for name, rows in fields.items():
+            if name in _BY_ROW:
+                fields[name] = yield from aside(partial(maker.convert, rows), partial(tensors.is_many, len(rows)))
+                continue
+            matrix, cells = maker.empty((*shape, 2) if name == "offset_mapping" and self.tokens else shape)
+            done = 0
+            for grid in grids:
+                for at in range(0, grid.cells, _SLICE_TOKENS):
+                    grid.fill(name, at, min(at + _SLICE_TOKENS, grid.cells), cells, done)
+                    yield
+                done += grid.cells
+            fields[name] = yield from aside(partial(maker.finish, matrix), partial(maker.is_slow_to_finish, done))
+        return fields
 
 
-def _rows(encoded: Encoded, plan: Plan, first: int) -> Iterator[tuple[Row, Sequence[int]]]:
-    """Each row of some samples, which are numbered from `first`, with where its sample's texts start among the ids."""
-    text = 0
-    for sample, size in enumerate(encoded.sizes, first):
-        starts = encoded.bounds[text : text + size + 1]
-        text += size
-        for row in lay_out(sample, [stop - start for start, stop in pairwise(starts)], plan):
-            yield row, starts
+def _room(plan: Plan, texts: int) -> int:
+    room = plan.room(texts)
+    return sys.maxsize if room is None else min(room, sys.maxsize)
+
+
+def _add_lists(
+    rows: list[Any], grid: Grid, name: str, convert: Callable[["array[int]"], list[Any]], size: int
+) -> Sliced[None]:
+    """Append a list for each row, and pause after about `size` tokens."""
+    row = 0
+    while row < grid.rows:
+        stop = grid.slice_from(row, size, _SLICE_ROWS)
+        start, end = grid.first_cell(row), grid.first_cell(stop)
+        if end - start <= size:
+            rows += grid.lists(name, row, stop, convert)
+        else:
+            rows.append([])
+            for at in range(start, end, size):
+                rows[-1] += convert(grid.values(name, at, min(at + size, end)))
+                yield
+        row = stop
+        yield

@@ -1,14 +1,13 @@
-"""Lays out a row of a model's input: windows of a sample's tokens between special tokens, with padding on one side.
+"""Describes a row of a model's input: windows of a sample's tokens between special tokens, with padding on one side.
 
-A `Row` holds only that layout. Each field is drawn from it on demand, so a field that nobody asks for costs nothing.
+A `Row` holds only that layout. The grid makes one when a caller asks about a row, and pickles store it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from streamtok.inputs.options import Plan
-from streamtok.inputs.truncation import Windows, windows
+from streamtok.inputs.truncation import Windows
 from streamtok.spec import Framing, Slot
 
 _Value = TypeVar("_Value")
@@ -31,10 +30,6 @@ class Row(NamedTuple):
     sample: int
     runs: list[Run]
 
-    def length(self) -> int:
-        """The number of tokens, padding included."""
-        return sum([run.length for run in self.runs])
-
     def spread(self, value: Callable[[Run], _Value]) -> list[_Value]:
         """A field that is the same all along each run."""
         values: list[_Value] = []
@@ -51,17 +46,6 @@ class Row(NamedTuple):
             else:
                 values += cut(run.text, slice(run.start, run.start + run.length))
         return values
-
-
-def lay_out(sample: int, lengths: Sequence[int], plan: Plan) -> Iterator[Row]:
-    """Yield the rows of a sample whose texts have these lengths. Padding without a length only rounds each row up."""
-    for kept in windows(lengths, plan):
-        row = Row(sample, frame(plan.slots(len(lengths)), kept))
-        if (padding := plan.padding) and (missing := padding.missing(row.length())):
-            row.runs.insert(
-                0 if padding.side == "left" else len(row.runs), Run(missing, id=padding.id, is_padding=True)
-            )
-        yield row
 
 
 def frame(slots: tuple[Slot, ...], kept: Windows) -> list[Run]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from streamtok.arguments import check_choice, check_count
 from streamtok.encode.encoder import Mode
+from streamtok.inputs._grid import padding_for
 from streamtok.spec import Config, Framing, Side, Slot
 
 MAX_PADDED_LENGTH = 2**24
@@ -81,8 +82,7 @@ class Padding(NamedTuple):
 
     def missing(self, length: int) -> int:
         """How many pad tokens a row of this length gets."""
-        target = length if self.length is None else self.length
-        return max(target + -target % self.multiple - length, 0)
+        return padding_for(length, -1 if self.length is None else self.length, self.multiple)
 
 
 class Plan(NamedTuple):
@@ -134,7 +134,7 @@ class Plan(NamedTuple):
     @property
     def is_traced(self) -> bool:
         """Whether the encoder must say where each token came from."""
-        return "offset_mapping" in self.fields or "tokens" in self.fields
+        return "offset_mapping" in self.fields
 
 
 def count_special(slots: tuple[Slot, ...]) -> int:

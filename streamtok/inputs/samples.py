@@ -4,12 +4,16 @@ Where the plan truncates, a text is encoded only as far as the result can depend
 """
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, islice, pairwise
 from typing import Any, Self
 
 from streamtok.encode import budgets
-from streamtok.encode.encoder import Encoder, Trace
+from streamtok.encode.batches import encode_texts
+from streamtok.encode.encoder import Encoder
+from streamtok.encode.traced import Trace
+from streamtok.inputs.offsets import trim
 from streamtok.inputs.options import Plan
 from streamtok.slicing import Sliced
 
@@ -27,36 +31,39 @@ class Encoded:
     """The tokens of some samples, end to end: text `i` has `ids[bounds[i]:bounds[i + 1]]`.
 
     `sizes` has the number of texts in each sample. If the plan needs them, `offsets` has a start and a stop for each
-    id, and `tokens` its spelling.
+    id, and `opening_offsets` has those that the id gets where it opens a window, if they can differ.
     """
 
     def __init__(self, sizes: bytes = b"\1") -> None:
         self.sizes = sizes
-        self.ids, self.bounds, self.offsets = array("I"), array("Q", [0]), array("I")
-        self.tokens: list[str] = []
+        self.ids, self.bounds = array("I"), array("Q", [0])
+        self.offsets, self.opening_offsets = array("I"), array("I")
 
     @classmethod
-    def of(cls, ids: "array[int]") -> Self:
-        """Wrap the ids of one text."""
-        encoded = cls()
-        encoded.ids = ids
-        encoded.end_text()
+    def of(cls, ids: "array[int]", bounds: "array[int] | None" = None) -> Self:
+        """Wrap the ids of lone texts; without `bounds`, of one."""
+        bounds = bounds or array("Q", [0, len(ids)])
+        encoded = cls(b"\1" * (len(bounds) - 1))
+        encoded.ids, encoded.bounds = ids, bounds
         return encoded
 
-    def add_trace(self, trace: Trace, plan: Plan, shift: int = 0) -> None:
-        """Add tokens to the current text. They start `shift` characters into it."""
+    def add_trace(self, trace: Trace, plan: Plan, encoder: Encoder) -> None:
+        """Add tokens to the current text."""
         self.ids += trace.ids
-        offsets = chain.from_iterable(trace.offsets)
-        self.offsets.extend([shift + offset for offset in offsets] if shift else offsets)
-        if plan.framing.trim_offsets or "tokens" in plan.fields:
-            self.tokens += trace.tokens
+        if not plan.framing.trim_offsets:
+            self.offsets += trace.spans
+            return
+        tokens, add_prefix_space = encoder.tokens(trace), plan.framing.add_prefix_space
+        self.offsets += trim(trace.spans, tokens, add_prefix_space)
+        if add_prefix_space:
+            self.opening_offsets += trim(trace.spans, tokens, add_prefix_space, opening=True)
 
     def extend(self, other: Self) -> Sliced[None]:
         """Add all the tokens of another to the current text."""
         for at in range(0, len(other.ids), _SLICE_TOKENS):
             self.ids += other.ids[at : at + _SLICE_TOKENS]
             self.offsets += other.offsets[2 * at : 2 * (at + _SLICE_TOKENS)]
-            self.tokens += other.tokens[at : at + _SLICE_TOKENS]
+            self.opening_offsets += other.opening_offsets[2 * at : 2 * (at + _SLICE_TOKENS)]
             yield
 
     def end_text(self) -> None:
@@ -110,49 +117,70 @@ def texts_of(sample: Sample) -> tuple[Text, ...]:
     return (sample,) if isinstance(sample, str) else sample
 
 
-def encode(encoder: Encoder, samples: Sequence[Sample], plan: Plan) -> Encoded:
-    """Encode each text whole, or as far from the end that is kept as gives the same rows."""
-    encoded = Encoded(bytes([len(texts_of(sample)) for sample in samples]))
-    for texts in map(texts_of, samples):
-        enough = plan.enough(len(texts))
-        parts = [_encode(encoder, text, plan, enough) for text in texts]
-        while enough and plan.is_tied(list(map(len, parts)), enough):
-            enough *= 4
-            parts = [_encode(encoder, text, plan, enough) for text in texts]
-        for text, ids in zip(texts, parts, strict=True):
-            if plan.is_traced:
-                for trace in _traces(encoder, text, plan, enough):
-                    encoded.add_trace(trace, plan)
-            else:
-                encoded.ids += ids
-            encoded.end_text()
-    return encoded
+def encode(encoder: Encoder, samples: Sequence[Any], plan: Plan, threads: int | None = 1) -> Iterator[Encoded]:
+    """Yield the tokens of a few samples at a time: each text whole, or as far as gives the same rows."""
+    if not plan.is_traced and {*map(type, samples)} == {str}:
+        for ids, bounds in encode_texts(encoder, samples, plan.mode, plan.enough(1), plan.keeps_end, threads):
+            yield Encoded.of(ids, bounds)
+        return
+    grouped = list(map(texts_of, samples))
+    texts, sizes = [text for sample in grouped for text in sample], bytes(map(len, grouped))
+    enough = None if plan.split_into_words else max([plan.enough(size) or 0 for size in set(sizes)], default=0) or None
+    encode_all = _trace_all if plan.is_traced else partial(_encode_all, threads=threads)
+    while True:
+        encoded = encode_all(encoder, texts, plan, enough)
+        encoded.sizes = sizes
+        if not (enough and 2 in sizes and _has_tie(encoded, plan, enough)):
+            break
+        enough *= 4
+    yield encoded
 
 
 def encode_span(encoder: Encoder, span: str, start: int, plan: Plan) -> Encoded:
     """Encode the span of a long text that begins at the safe cut `start`."""
     encoded = Encoded()
     if plan.is_traced:
-        encoded.add_trace(encoder.trace(span, plan.mode, continues=start > 0), plan, start)
+        encoded.add_trace(encoder.trace(span, plan.mode, continues=start > 0).part(slice(None), start), plan, encoder)
     else:
         encoded.ids = encoder.encode(span, plan.mode, continues=start > 0)
     return encoded
 
 
-def _encode(encoder: Encoder, text: Text, plan: Plan, enough: int | None) -> "array[int]":
+def trace_text(encoder: Encoder, text: Text, plan: Plan, enough: int | None) -> Trace:
+    """Trace a text whole, or `enough` tokens from the end that is kept. A given word's offsets count from its start."""
     if not isinstance(text, str):
-        return array("I", b"".join([encoder.encode(word, plan.mode) for word in text]))
+        traces = enumerate(encoder.trace(word, plan.mode) for word in text)
+        return Trace.join(trace._replace(words=array("I", [word]) * len(trace.ids)) for word, trace in traces)
     if enough is None:
-        return encoder.encode(text, plan.mode)
-    return budgets.encode_part(encoder, text, enough, plan.mode, from_end=plan.keeps_end)
+        return encoder.trace(text, plan.mode)
+    return budgets.trace_part(encoder, text, enough, plan.mode, from_end=plan.keeps_end)
 
 
-def _traces(encoder: Encoder, text: Text, plan: Plan, enough: int | None) -> list[Trace]:
-    if not isinstance(text, str):
-        return [encoder.trace(word, plan.mode) for word in text]
-    if enough is None:
-        return [encoder.trace(text, plan.mode)]
-    return [budgets.trace_part(encoder, text, enough, plan.mode, from_end=plan.keeps_end)]
+def _trace_all(encoder: Encoder, texts: Sequence[Text], plan: Plan, enough: int | None) -> Encoded:
+    encoded = Encoded()
+    for text in texts:
+        encoded.add_trace(trace_text(encoder, text, plan, enough), plan, encoder)
+        encoded.end_text()
+    return encoded
+
+
+def _encode_all(encoder: Encoder, texts: Sequence[Any], plan: Plan, enough: int | None, threads: int | None) -> Encoded:
+    """Encode texts into one `Encoded`. Given words are encoded one by one, and then lose the bounds between them."""
+    strings = [word for text in texts for word in text] if plan.split_into_words else texts
+    encoded = Encoded()
+    for ids, bounds in encode_texts(encoder, strings, plan.mode, enough, plan.keeps_end, threads):
+        encoded.bounds.extend(map(len(encoded.ids).__add__, bounds[1:]))
+        encoded.ids += ids
+    if plan.split_into_words:
+        encoded.bounds = array("Q", map(encoded.bounds.__getitem__, accumulate(map(len, texts), initial=0)))
+    return encoded
+
+
+def _has_tie(encoded: Encoded, plan: Plan, enough: int) -> bool:
+    """Whether some pair has two texts that were both cut short, and must be read further."""
+    counts = [stop - start for start, stop in pairwise(encoded.bounds)]
+    samples = pairwise(accumulate(encoded.sizes, initial=0))
+    return counts.count(enough) > 1 and any(plan.is_tied(counts[start:stop], enough) for start, stop in samples)
 
 
 def _is_collection(value: object) -> bool:

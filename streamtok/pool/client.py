@@ -5,6 +5,7 @@ Each method takes the call from the tokenizer's pipeline and gives it to the sch
 """
 
 import os
+from array import array
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -19,7 +20,7 @@ from streamtok.cpus import usable_cpus
 from streamtok.decode.options import Errors, TokenIds, UnknownIds
 from streamtok.inputs import BatchEncoding
 from streamtok.inputs.options import InputOptions, RowOptions, TensorType, TextOptions
-from streamtok.pipeline import Pipeline, Runner
+from streamtok.pipeline import Pipeline, Runner, check_threads
 from streamtok.pool.decoding import decode_rows
 from streamtok.pool.each import ReadAhead
 from streamtok.pool.queues import Admission
@@ -37,7 +38,8 @@ class AsyncTokenizer:
     """Tokenizes without stalling the event loop, on asyncio or trio: `async with AsyncTokenizer(tok) as pool`.
 
     Short input is done in place and long input in worker processes. Results, options and errors are those of
-    `Tokenizer`. Every call is a checkpoint; one that is cancelled leaves the queue, and disturbs no other.
+    `Tokenizer`. Every call is a checkpoint; one that is cancelled leaves the queue, and disturbs no other. The workers
+    take the place of threads, so `threads=` is checked and has no effect.
 
     - `tokenizer_or_source`: a `Tokenizer`, or what `Tokenizer.from_pretrained` takes, to be loaded in a thread.
     - `workers`: by default one for each CPU that the process may use, up to 8.
@@ -129,10 +131,26 @@ class AsyncTokenizer:
         text_pairs: Iterable[str] | None = None,
         *,
         add_special_tokens: bool = True,
+        threads: int | None = None,
         **options: Unpack[RowOptions],
     ) -> list[list[int]]:
         """As `Tokenizer.encode_batch`. The batch is one request, shared among the workers; cancelling stops them."""
+        check_threads(threads)
         return await self._scheduler.call(self._pipeline().encode_batch(texts, text_pairs, add_special_tokens, options))
+
+    async def encode_batch_to_array(
+        self,
+        texts: Iterable[str | tuple[str, str]],
+        text_pairs: Iterable[str] | None = None,
+        *,
+        add_special_tokens: bool = True,
+        threads: int | None = None,
+        **options: Unpack[RowOptions],
+    ) -> tuple["array[int]", "array[int]"]:
+        """As `Tokenizer.encode_batch_to_array`. It leaves the event loop the least to do; cancelling stops it."""
+        check_threads(threads)
+        steps = self._pipeline().encode_batch_to_array(texts, text_pairs, add_special_tokens, options)
+        return await self._scheduler.call(steps)
 
     async def encode_each(
         self,
@@ -161,9 +179,11 @@ class AsyncTokenizer:
         text_pair: str | Iterable[str] | Iterable[Sequence[str]] | None = None,
         *,
         add_special_tokens: bool = True,
+        threads: int | None = None,
         **options: Unpack[InputOptions],
     ) -> BatchEncoding:
         """As calling a `Tokenizer`: a model's inputs. Cancelling stops the workers."""
+        check_threads(threads)
         return await self._scheduler.call(self._pipeline().inputs(text, text_pair, add_special_tokens, options))
 
     async def count_tokens(

@@ -19,6 +19,7 @@ def test_random_pipelines_equal_tokenizers(seed):
         assert tok._encoder.encode_to_list(text, mode) == expected.ids, text
         trace = tok._encoder.trace(text, mode)
         assert (list(trace.ids), trace.offsets) == (expected.ids, expected.offsets), text
+        assert (list(trace.words), tok._encoder.tokens(trace)) == (expected.word_ids, expected.tokens), text
 
 
 @pytest.mark.parametrize("seed", range(300))

@@ -89,6 +89,14 @@ def agree(ours, theirs, arguments, options):
     assert dict(got) == dict(expected), (arguments, options)
     assert list(got) == list(expected)
     assert [got.tokens(i) for i in rows] == [expected.tokens(i) for i in rows], (arguments, options)
+    assert [got.word_ids(i) for i in rows] == [expected.word_ids(i) for i in rows], (arguments, options)
+    for row in {rows[0], rows[-1]}:
+        tokens = range(len(expected.tokens(row)) + 2)
+        spans = [got.token_to_chars(row, token) for token in tokens]
+        assert spans == [expected.token_to_chars(row, token) for token in tokens], (arguments, options)
+        places = [(row, char, text) for text in (0, 1) for char in range(0, 80, 3)]
+        found = [got.char_to_token(*place) for place in places]
+        assert found == [expected.char_to_token(*place) for place in places], (arguments, options)
     return True
 
 

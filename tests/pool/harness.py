@@ -19,8 +19,9 @@ DEADLINE = 120
 FAULTS = """
 import os, pathlib
 from streamtok.encode.encoder import Encoder
-encode = Encoder.encode
-def faulty(self, text, *args, **kwargs):
+from streamtok.inputs import samples
+encode, encode_texts = Encoder.encode, samples.encode_texts
+def fault(text):
     if text.startswith("CRASH"):
         os.write(2, b"last words")
         os._exit(70)
@@ -35,8 +36,14 @@ def faulty(self, text, *args, **kwargs):
             pass
     if text.startswith("NOISE"):
         print("noise", flush=True)
+def faulty(self, text, *args, **kwargs):
+    fault(text)
     return encode(self, text, *args, **kwargs)
-Encoder.encode = faulty
+def faulty_batch(encoder, texts, *args):
+    for text in texts:
+        fault(text)
+    return encode_texts(encoder, texts, *args)
+Encoder.encode, samples.encode_texts = faulty, faulty_batch
 """
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from streamtok.encode._trie import build_trie
 from streamtok.encode.models import _unigram, _wordpiece
 from streamtok.encode.models._model import Model
+from streamtok.encode.models._spellings import Spellings, pack_spellings
 from streamtok.encode.models.alphabet import fallback_ids
 from streamtok.encode.models.bpe import compile_bpe, open_bpe
 from streamtok.errors import LoadError
@@ -24,6 +25,7 @@ class OpenModel(NamedTuple):
     max_id: int
     on_bytes: bool
     joins: bytes
+    spellings: Spellings
 
 
 def compile_model(spec: Spec) -> dict[str, bytes]:
@@ -35,23 +37,41 @@ def compile_model(spec: Spec) -> dict[str, bytes]:
         sections = _compile_wordpiece(model)
     else:
         sections = _compile_unigram(model)
-    return {**sections, "model.sizes": pack((len(model.vocab), max(model.vocab.values(), default=-1)))}
+    max_id = max(model.vocab.values(), default=-1)
+    sections["model.spellings"], sections["model.starts"] = pack_spellings(model.vocab, max_id + 1)
+    return {**sections, "model.sizes": pack((len(model.vocab), max_id))}
 
 
 def open_model(tables: Tables) -> OpenModel:
     """The model of these tables."""
     model = tables.outline.model
     vocab_size, max_id = unpack(tables["model.sizes"])
+    spellings = Spellings(tables["model.spellings"], tables["model.starts"].cast("I"))
     if isinstance(model, BPE):
-        joins = bytes(tables.get("bpe.joins") or b"")
-        return OpenModel(open_bpe(tables), vocab_size, max_id, unpack(tables["bpe.options"])["on_bytes"], joins)
+        on_bytes, joins = unpack(tables["bpe.options"])["on_bytes"], bytes(tables.get("bpe.joins") or b"")
+        return OpenModel(open_bpe(tables), vocab_size, max_id, on_bytes, joins, spellings)
     kernel: Model
     if isinstance(model, WordPiece):
         kernel = _wordpiece.WordPieceKernel(tables["wordpiece.trie"], *unpack(tables["wordpiece.options"]))
     else:
         scores, byte_ids = tables["unigram.scores"].cast("d"), tables["unigram.byte_ids"].cast("I")
         kernel = _unigram.UnigramKernel(tables["unigram.trie"], scores, byte_ids, *unpack(tables["unigram.options"]))
-    return OpenModel(kernel, vocab_size, max_id, on_bytes=False, joins=b"")
+    return OpenModel(kernel, vocab_size, max_id, on_bytes=False, joins=b"", spellings=spellings)
+
+
+def token_widths(model: BPE | WordPiece | Unigram, opened: OpenModel) -> bytes:
+    """By id, the bytes of text that a token covers, as far as its spelling tells. See `Spellings.widths`."""
+    if opened.on_bytes:
+        return opened.spellings.widths(True, b"", [])
+    if isinstance(model, WordPiece):
+        return opened.spellings.widths(False, model.continuing_subword_prefix.encode(), [model.unk_token.encode()])
+    if isinstance(model, Unigram):
+        unknown = opened.spellings.spell(array("I", [model.unk_id or 0]), {})[0]
+    elif model.continuing_subword_prefix or model.end_of_word_suffix:
+        return b"\0"
+    else:
+        unknown = model.unk_token
+    return opened.spellings.widths(False, b"", [b"<0x"] if unknown is None else [b"<0x", unknown.encode()])
 
 
 def _compile_wordpiece(model: WordPiece) -> dict[str, bytes]:

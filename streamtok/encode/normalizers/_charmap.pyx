@@ -1,22 +1,26 @@
-"""Replace each character on its own, by a table that is filled from a Python rule as characters turn up.
+"""This kernel replaces each character on its own, by a table that a Python rule fills as characters turn up.
 
 So a chain of rules costs one pass, and loading costs nothing. The table is allocated whole and never moves, which
 lets threads read it without the GIL; the system commits only the pages in use.
 """
 
+cimport cython
+from cpython.unicode cimport PyUnicode_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free
 
 from streamtok.encode._basics cimport LONG_TEXT
 from streamtok.encode.normalizers._output cimport (
-    CODE_POINTS, Output, Text, append, char_at, new_output, release, reserve, result, unit, view,
+    CODE_POINTS, Output, PyUnicode_IS_ASCII, Text, append, char_at, new_output, release, reserve, result, unit, view,
 )
 
 cdef extern from *:
     """
     #define publish(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+    #define entry_at(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
     """
     void publish(uint32_t* place, uint32_t value) nogil
+    uint32_t entry_at(const uint32_t* place) nogil
 
 # An entry is one of the first two, a character plus SINGLE, or an index into the pool plus POOLED.
 cdef enum:
@@ -58,6 +62,10 @@ cdef class CharMap:
         cdef Text text = view(string)
         cdef Output out = new_output(tracing)
         cdef Py_ssize_t done = 0
+        if PyUnicode_IS_ASCII(string) and 0 < text.length < LONG_TEXT:
+            converted = PyUnicode_New(text.length, 0x7F)
+            if convert_ascii(<const uint8_t*>text.data, text.length, self.entries, <uint8_t*>view(converted).data):
+                return (converted, range(text.length)) if tracing else converted
         try:
             while done < text.length:
                 if text.length < LONG_TEXT:
@@ -77,15 +85,17 @@ cdef class CharMap:
         cdef uint32_t code
         for i in range(start, min(text.length, start + 64 * LONG_TEXT)):
             code = char_at(text, i)
-            if self.entries[code] == UNKNOWN:
-                self.store(code, self.rule(chr(code)))
-            if self.entries[code] == CONTEXTUAL:
+            if entry_at(self.entries + code) == UNKNOWN:
+                image = self.rule(chr(code))
+                with cython.critical_section(self):
+                    self.store(code, image)
+            if entry_at(self.entries + code) == CONTEXTUAL:
                 return False
         return True
 
     cdef int store(self, uint32_t code, str image) except -1:
         cdef Py_ssize_t i, start = self.pool_used
-        if self.entries[code] != UNKNOWN:  # Another thread got in while the rule ran.
+        if entry_at(self.entries + code) != UNKNOWN:  # Another thread got in while the rule ran.
             return 0
         if image is None:
             publish(&self.entries[code], CONTEXTUAL)
@@ -120,7 +130,7 @@ cdef class CharMap:
             out.length += count
             i += count
             while i < text.length:
-                entry = self.entries[char_at(text, i)]
+                entry = entry_at(self.entries + char_at(text, i))
                 if entry >= SINGLE:
                     break
                 if entry < POOLED:
@@ -132,6 +142,16 @@ cdef class CharMap:
         return i
 
 
+cdef bint convert_ascii(const uint8_t* chars, Py_ssize_t length, const uint32_t* entries, uint8_t* out) noexcept:
+    """Convert straight into a new string, and tell whether each character did become one ASCII character."""
+    cdef uint32_t code, bits = 0
+    cdef Py_ssize_t i
+    for i in range(length):
+        code = entry_at(entries + chars[i]) - SINGLE
+        out[i], bits = code, bits | code
+    return bits < 0x80
+
+
 cdef inline Py_ssize_t convert_singles(
     const unit* chars, Py_ssize_t length, const uint32_t* entries, Output* out
 ) noexcept nogil:
@@ -139,7 +159,7 @@ cdef inline Py_ssize_t convert_singles(
     cdef uint32_t entry
     cdef Py_ssize_t i
     for i in range(length):
-        entry = entries[chars[i]]
+        entry = entry_at(entries + chars[i])
         if entry < SINGLE:
             return i
         target[i] = entry - SINGLE

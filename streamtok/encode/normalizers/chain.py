@@ -23,11 +23,11 @@ class Steps:
     """Steps in a row. `apply(text, continues=False)` gives the normalized text."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = steps
+        self.steps = steps
         self.apply: Callable[..., str] = steps[0].apply if len(steps) == 1 else self._apply_all
 
     def _apply_all(self, text: str, continues: bool = False) -> str:
-        for step in self._steps:
+        for step in self.steps:
             text = step.apply(text, continues)
         return text
 
@@ -37,7 +37,7 @@ class Steps:
         The index is -1 where those offsets are an empty (0, 0). The indices are a `range` only if nothing moved.
         """
         origins: Sequence[int] = range(len(text))
-        for step in self._steps:
+        for step in self.steps:
             text, moves = step.trace(text, continues)
             if isinstance(origins, range):
                 origins = moves
@@ -54,7 +54,7 @@ class Steps:
         The results leave out their far ends, which text beyond the windows could change.
         """
         left, right = before, after
-        for step in self._steps:
+        for step in self.steps:
             if not (left and right and step.separates(left[-1], right[0])):
                 return None
             # The next step may rely only on what no text beyond the windows can change.

@@ -1,0 +1,14 @@
+from array import array
+from collections.abc import Iterable
+
+from streamtok.encode._engine import Chain, Engine
+from streamtok.encode.traced import Traced
+
+def trace_parts(
+    engine: Engine,
+    chain: Chain,
+    parts: Iterable[tuple[Traced, int | None]],
+    widths: bytes,
+    splits_words: bool,
+    unspelled: int,
+) -> tuple[array[int], array[int], array[int], dict[int, str]]: ...

@@ -1,0 +1,9 @@
+from streamtok.encode._engine import Chain, Parts
+
+class TurnCache:
+    capacity: int
+    size: int
+    hits: int
+    def __init__(self, capacity: int) -> None: ...
+    def recall(self, parts: Parts, chain: Chain) -> Parts: ...
+    def remember(self, text: str, chain: Chain, ids: bytes) -> None: ...
