@@ -1,9 +1,12 @@
 """Race streamtok against its peers: python -m benchmarks.compare [MODEL:JOB[:CORPUS]...]
 
-Jobs: message (120 characters a call), prompt (4,000), document (200,000), stream, decode, load (import included,
-with the tables cached on disk) and firstload (with an empty cache).
+Jobs on one core: message (120 characters a call), prompt (4,000), document (200,000), offsets (of a prompt), turns (a
+ChatML conversation of 200 messages, sent whole as it grows), decode, stream, deltas (ours with a channel and a stop,
+against the peers' plain step), load (import included, with the tables cached on disk) and firstload (with no cache).
+Jobs on all cores: batch (256 prompts a call, to lists), flat (the same, to each library's cheapest form) and padded (64
+messages a call, to a NumPy matrix, for a model that has a pad token).
 Prints each library's best cost over the runs (lower is better), and streamtok's speed-up over the fastest peer.
-A '!' marks ids that differ from those of tokenizers 0.23, the reference. Data and peers are fetched on first use.
+A '!' marks results that differ from those of tokenizers 0.23, the reference. Data and peers are fetched if need be.
 """
 
 import argparse
@@ -16,9 +19,10 @@ from pathlib import Path
 
 from benchmarks.data import CORPORA, DATA, MODELS, UnavailableError, corpus_path, model_path
 from benchmarks.peers import PEERS, interpreter
+from benchmarks.race import BATCHES, CHUNK
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-JOBS = ("message", "prompt", "document", "stream", "decode", "load", "firstload")
+JOBS = (*CHUNK, *BATCHES, "turns", "decode", "stream", "deltas", "load", "firstload")
 CASES = [
     *(f"qwen2:prompt:{kind}" for kind in CORPORA),
     "qwen2:message:english",
@@ -29,15 +33,25 @@ CASES = [
     "llama3:prompt:multilingual",
     "deepseek:prompt:english",
     "deepseek:prompt:cjk",
+    "kimi:prompt:english",
     "mistral:prompt:english",
     "mistral:prompt:code",
     "bert-uncased:prompt:english",
     "bert-uncased:prompt:multilingual",
     "flan-t5:prompt:english",
     "xlm-roberta:prompt:multilingual",
+    "qwen2:batch:english",
+    "qwen2:batch:multilingual",
+    "qwen2:flat:english",
+    "llama3:flat:multilingual",
+    "bert-uncased:padded:english",
+    "gpt2:offsets:english",
+    "bert-uncased:offsets:english",
+    "qwen2:turns:english",
     "qwen2:decode:english",
     "qwen2:stream:english",
     "mistral:stream:cjk",
+    "qwen2:deltas:english",
     "qwen2:load",
     "qwen2:firstload",
 ]
