@@ -358,6 +358,14 @@ class Spec(Part):
     warnings: tuple[str, ...] = ()
     version_2_rules: bool = False
 
+    def space_marker(self) -> str:
+        """The character that stands for a space in a vocabulary such as SentencePiece's; a space in any other."""
+        for part in (*self.normalizers, *self.splitters):
+            match part:
+                case Metaspace(replacement=space) | Replace(pattern=" ", content=space) if len(space) == 1:
+                    return space
+        return " "
+
     def with_warning(self, warning: str) -> "Spec":
         """The same spec with one more warning, which reads as a sentence after the name of its file."""
         return replace(self, warnings=(*self.warnings, warning))

@@ -2,8 +2,6 @@
 
 import codecs
 
-from streamtok.spec import Metaspace, Replace, Spec
-
 _PRINTABLE = frozenset((*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)))
 _STAND_INS = iter(range(0x100, 0x200))
 
@@ -27,12 +25,3 @@ def unspell(token: str) -> bytes | None:
 def byte_token(byte: int) -> str:
     """The token that stands for one byte in a vocabulary with byte fallback."""
     return f"<0x{byte:02X}>"
-
-
-def space_marker(spec: Spec) -> str:
-    """The character that stands for a space in a vocabulary such as SentencePiece's; a space in any other."""
-    for part in (*spec.normalizers, *spec.splitters):
-        match part:
-            case Metaspace(replacement=space) | Replace(pattern=" ", content=space) if len(space) == 1:
-                return space
-    return " "

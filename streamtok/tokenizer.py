@@ -49,7 +49,18 @@ from streamtok.inputs.options import (
 from streamtok.inputs.samples import check_text
 from streamtok.loading import load_packed, load_source
 from streamtok.pipeline import Pipeline, Runner, input_names
-from streamtok.spec import BPE, BertNormalizer, BertSplit, Config, Lowercase, Side, StripAccents, Unigram, WordPiece
+from streamtok.spec import (
+    BPE,
+    BertNormalizer,
+    BertSplit,
+    Config,
+    Lowercase,
+    Side,
+    Spec,
+    StripAccents,
+    Unigram,
+    WordPiece,
+)
 from streamtok.tables import Tables
 from streamtok.tables.packing import pack, unpack
 
@@ -154,13 +165,26 @@ class Tokenizer:
     def save_pretrained(self, folder: StrPath) -> tuple[str, ...]:
         """Write `tokenizer.json` and its config, for this library, `tokenizers` and `transformers`; return the paths.
 
-        Each file appears whole or not at all, and files of an earlier tokenizer that would contradict them go.
+        Each file appears whole or not at all, and files of an earlier tokenizer that would contradict them go. A
+        warning says what those other libraries will read otherwise.
         """
         from streamtok.formats.save import save
 
+        return save(*self._as_saved(), Path(folder))
+
+    def to_json(self) -> str:
+        """The text of the `tokenizer.json` that `save_pretrained` writes."""
+        from streamtok.formats.save import to_json
+
+        return to_json(*self._as_saved())
+
+    def _as_saved(self) -> tuple[Spec, frozenset[str]]:
+        from streamtok.editing.reach import reachable_added_tokens
+
         # The saved class is a generic one, for which `transformers` would not know that BERT needs type ids.
         config = replace(self._config, model_input_names=tuple(self.model_input_names))
-        return save(replace(with_listed_merges(self._tables.spec()), config=config), Path(folder))
+        spec = replace(with_listed_merges(self._tables.spec()), config=config)
+        return spec, reachable_added_tokens(spec, self._encoder)
 
     # A pickle holds the packed spec and nothing compiled, so that every later release can open it.
 
@@ -709,6 +733,15 @@ class Tokenizer:
     def special_token_ids(self) -> list[int]:
         """The sorted ids of all tokens that are flagged special. `all_special_ids` has only those the config names."""
         return sorted({token.id for token in self._tables.outline.added_tokens if token.special})
+
+    @property
+    def stop_token_ids(self) -> list[int]:
+        """The sorted ids at which generation ends: the EOS token, and those that the model's other files name.
+
+        Those are `eos_token_id` of `generation_config.json`, and the ends of a turn and of a message in a GGUF file.
+        """
+        eos = self.eos_token_id
+        return sorted({*self._config.stop_token_ids, *(() if eos is None else (eos,))})
 
     @property
     def im_start_id(self) -> int | None:

@@ -9,7 +9,7 @@ from collections.abc import Container
 
 from streamtok.encode.encoder import Encoder
 from streamtok.spec import BPE, ByteLevel, Spec, WordPiece
-from streamtok.spelling import byte_token, space_marker, spell, unspell
+from streamtok.spelling import byte_token, spell, unspell
 
 
 def as_text(data: bytes) -> str | None:
@@ -25,7 +25,7 @@ class Notation:
 
     def __init__(self, spec: Spec, model: BPE | WordPiece) -> None:
         self.byte_level = any(isinstance(part, ByteLevel) for part in spec.splitters)
-        self._space = space_marker(spec)
+        self._space = spec.space_marker()
         self._prefix = model.continuing_subword_prefix
         self._suffix = model.end_of_word_suffix if isinstance(model, BPE) else ""
         falls_back = isinstance(model, BPE) and model.byte_fallback

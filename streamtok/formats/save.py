@@ -23,12 +23,12 @@ from streamtok.spec import BPE, ByteLevel, Spec
 _SUPERSEDED = (*SETTINGS, "vocab.json", "merges.txt")
 
 
-def to_json(spec: Spec, reachable: Collection[str] = ()) -> str:
+def to_json(spec: Spec, reachable: Collection[str]) -> str:
     """The text of `tokenizer.json`. `reachable` has the added tokens that the model would give if it listed them."""
     return _json(tokenizer_document(spec, reachable))
 
 
-def save(spec: Spec, folder: Path, reachable: Collection[str] = ()) -> tuple[str, ...]:
+def save(spec: Spec, reachable: Collection[str], folder: Path) -> tuple[str, ...]:
     """Write the files of a spec, and return their paths. Warn of what other libraries will read otherwise."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; save_pretrained takes a folder")
@@ -53,7 +53,7 @@ def _files(spec: Spec, folder: Path, reachable: Collection[str]) -> dict[str, st
         files["vocab.json"] = _json(model["vocab"])
         files["merges.txt"] = "#version: 0.2\n" + "".join(f"{left} {right}\n" for left, right in model["merges"])
         # These two files do not say how text is split; with this they load exactly even without `tokenizer.json`.
-        pipeline: Json = document | {"added_tokens": [], "model": model | {"vocab": {}, "merges": []}}
+        pipeline: Json = document | {"model": model | {"vocab": {}, "merges": []}}
         config[EXTENSION] = config.get(EXTENSION, {}) | {"pipeline": pipeline, "merge_count": len(model["merges"])}
 
     templates = spec.config.chat_templates

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from transformers import PreTrainedTokenizerFast
 
@@ -16,6 +18,35 @@ TEXT = "Hello <new> <eos> x<extra>y <img> <|im_end|> world <old>"
         {"tokenizer_config.json": {"eos_token": "<eos>", "additional_special_tokens": ["<extra>", "<new>"]}},
         {"tokenizer_config.json": {"eos_token": "<eos>", "image_token": "<img>", "add_eos_token": True}},
         {"tokenizer_config.json": {"eos_token": {"__type": "AddedToken", "content": "<eos>", "lstrip": True}}},
+        *(
+            {"tokenizer_config.json": {"eos_token": "<eos>", **config}}
+            for config in (
+                {"model_specific_special_tokens": {"image_token": "<img>", "b_token": "<new>"}},
+                {"model_specific_special_tokens": {"image_token": "<img>"}, "extra_special_tokens": ["<extra>"]},
+                {"model_specific_special_tokens": {"image_token": "<img>"}, "audio_token": "<new>"},
+                {"model_specific_special_tokens": {"image_token": "<img>"}, "extra_special_tokens": {"a": "<new>"}},
+                {"model_specific_special_tokens": {"image_token": "<img>"}, "extra_special_tokens": {}},
+                {
+                    "model_specific_special_tokens": {
+                        "x_token": {"__type": "AddedToken", "content": "<img>", "lstrip": True}
+                    }
+                },
+                {"extra_special_tokens": ["<extra>"], "additional_special_tokens": ["<new>"]},
+                {"extra_special_tokens": [], "additional_special_tokens": ["<new>"]},
+                {"extra_special_tokens": {"image_token": "<img>"}, "additional_special_tokens": ["<new>"]},
+                {"x_token": {"content": "<img>"}, "y_token": 7},
+                {"x_token": {"__type": "AddedToken", "content": "<img>"}, "y_token": "<new>"},
+                {"split_special_tokens": True, "add_prefix_space": True, "do_lower_case": True, "add_bos_token": True},
+            )
+        ),
+        *(
+            {
+                "tokenizer_config.json": {"eos_token": "<eos>", **config},
+                "special_tokens_map.json": {key: ["<new>", "<extra>"]},
+            }
+            for config in ({}, {"additional_special_tokens": ["<extra>"]})
+            for key in ("additional_special_tokens", "extra_special_tokens")
+        ),
         {
             "tokenizer_config.json": {"eos_token": "<new>"},
             "special_tokens_map.json": {"eos_token": {"content": "<eos>", "rstrip": True}},
@@ -80,6 +111,15 @@ def test_chat_templates(files, expected, tmp_path):
     assert {
         name: tok.apply_chat_template(messages, chat_template=name, tokenize=False) for name in expected
     } == expected
+
+
+def test_a_token_of_the_models_own(tmp_path):
+    (tmp_path / "tokenizer.json").symlink_to(model_path("smollm2") / "tokenizer.json")
+    own = {"model_specific_special_tokens": {"image_token": "<|image|>"}}
+    config = json.loads((model_path("smollm2") / "tokenizer_config.json").read_bytes())
+    write_files(tmp_path, {"tokenizer_config.json": config | own})
+    for tok in (Tokenizer.from_pretrained(tmp_path), Tokenizer.from_pretrained(model_path("smollm2"), **own)):
+        assert (tok.encode("a<|image|>"), tok.special_tokens_map["image_token"]) == ([81, 49152], "<|image|>")
 
 
 def test_options_override_the_files():

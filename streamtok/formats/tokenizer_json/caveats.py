@@ -3,17 +3,17 @@
 import reprlib
 from collections.abc import Collection, Iterator
 
-from streamtok.formats.tokenizer_json.numbering import vocab_that_keeps_ids
-from streamtok.formats.tokenizer_json.write import second_names_of
+from streamtok.formats.tokenizer_json.numbering import vocab_that_keeps_ids, without_second_names
 from streamtok.spec import Metaspace, Spec
 
 
 def caveats(whole: Spec, reachable: Collection[str]) -> Iterator[str]:
     """A sentence for each difference. `reachable` has the added tokens that the model would give if it listed them."""
-    if second_names := [token.content for token in second_names_of(whole)]:
+    whole, second_names = without_second_names(whole)
+    if second_names:
         yield (
-            f"tokenizer.json has room for one name an id, so other libraries will read {reprlib.repr(second_names)} as "
-            "plain text; streamtok does not"
+            f"tokenizer.json has room for one name an id, so other libraries will read {reprlib.repr([*second_names])} "
+            "as plain text; streamtok does not"
         )
     vocab = vocab_that_keeps_ids(whole, reachable) if reachable else whole.model.vocab
     if listed := sorted(token for token in reachable if token in vocab):

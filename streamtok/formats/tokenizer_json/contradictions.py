@@ -7,12 +7,12 @@ file. Either way the spec gets a warning.
 from dataclasses import replace
 
 from streamtok import spec
-from streamtok.spelling import ALPHABET, space_marker
+from streamtok.spelling import ALPHABET
 
 
 def reconciled(whole: spec.Spec) -> spec.Spec:
     """The spec with a decoder that fits its vocabulary, and a warning for each contradiction."""
-    marker, vocab = space_marker(whole), whole.model.vocab
+    marker, vocab = whole.space_marker(), whole.model.vocab
     byte_level = any(isinstance(part, spec.ByteLevel) for part in whole.splitters)
     if not byte_level and marker != " " and marker not in vocab and ALPHABET[ord(" ")] in vocab:
         return whole.with_warning(

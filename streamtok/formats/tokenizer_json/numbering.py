@@ -14,12 +14,20 @@ from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
 from streamtok.spec import Model, Spec, Unigram
 
 
+def without_second_names(whole: Spec) -> tuple[Spec, dict[str, int]]:
+    """The spec with one added token an id, as the file needs, and the ids of the others. The last name decodes."""
+    by_id = {token.id: token for token in whole.added_tokens}
+    second_names = {token.content: token.id for token in whole.added_tokens if by_id[token.id] is not token}
+    return replace(whole, added_tokens=tuple(by_id.values())), second_names
+
+
 def vocab_that_keeps_ids(whole: Spec, reachable: Collection[str]) -> Mapping[str, int]:
     """The vocabulary to write. It has the model's own tokens, and others only if it must."""
     model = whole.model
     if _keeps_ids(whole, model):
         return model.vocab
     added = {token.content: token.id for token in whole.added_tokens}
+    reachable = added.keys() & reachable
     if reachable and not isinstance(model, Unigram):
         listed = {**model.vocab, **{token: i for token, i in added.items() if token not in reachable}}
         missing = max(min(map(added.__getitem__, reachable)) - len(listed), 0)

@@ -5,13 +5,13 @@ What that version cannot say goes under a key of ours in the model, where other 
 
 import base64
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from operator import itemgetter
 from typing import Any
 
 from streamtok import spec
 from streamtok.formats.fields import EXTENSION, MAX_COUNT
-from streamtok.formats.tokenizer_json.numbering import vocab_that_keeps_ids
+from streamtok.formats.tokenizer_json.numbering import vocab_that_keeps_ids, without_second_names
 
 Json = dict[str, Any]
 
@@ -27,8 +27,7 @@ _FIELD_NAMES = {"left": "strip_left", "right": "strip_right", "text": "prepend",
 
 def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Json:
     """The content of `tokenizer.json`, for a spec whose merges, if it has any, are listed."""
-    second_names = {token.content: token.id for token in second_names_of(whole)}
-    whole = replace(whole, added_tokens=tuple(t for t in whole.added_tokens if t.content not in second_names))
+    whole, second_names = without_second_names(whole)
     model = whole.model
     vocab = vocab_that_keeps_ids(whole, reachable)
     names = {token_id: token for token, token_id in vocab.items()} | {t.id: t.content for t in whole.added_tokens}
@@ -61,12 +60,6 @@ def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Jso
         "decoder": {"type": "Fuse"} if whole.decoders == () else _sequence("decoders", whole.decoders or (), _part),
         "model": fields,
     }
-
-
-def second_names_of(whole: spec.Spec) -> list[spec.AddedToken]:
-    """The special tokens whose id decodes to another name. The file has room for one name an id."""
-    decoded = {token.id: token.content for token in whole.added_tokens}
-    return [token for token in whole.added_tokens if decoded[token.id] != token.content]
 
 
 def _truncation(config: spec.Config) -> Json | None:
