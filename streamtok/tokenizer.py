@@ -369,6 +369,20 @@ class Tokenizer:
         max_tokens = check_count("max_tokens", max_tokens)
         return budgets.index_by_token_count(self._encoder, check_text(text), max_tokens, mode, from_end)
 
+    def split_by_token_count(
+        self, text: str, max_tokens: int, *, overlap: int = 0, **options: Unpack[TextOptions]
+    ) -> Iterator[tuple[int, int]]:
+        """The `(start, stop)` of chunks that cover the text. Each, encoded alone, has at most `max_tokens` tokens.
+
+        A chunk ends with a paragraph, a sentence or a word if it is then three quarters full, and repeats up to
+        `overlap` tokens of the chunk before it. No special tokens count.
+        """
+        from streamtok.encode.chunks import Chunker
+
+        mode = self._pipeline.mode("split_by_token_count", options)
+        max_tokens, overlap = check_count("max_tokens", max_tokens, 1), check_count("overlap", overlap)
+        return Chunker(self._encoder, mode, max_tokens, overlap).spans(check_text(text))
+
     def normalize(self, text: str) -> str:
         """The text after the normalizer."""
         return self._encoder.normalize(check_text(text))

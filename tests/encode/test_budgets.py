@@ -1,9 +1,9 @@
-import copy
 import itertools
 import random
 
 import pytest
 
+from streamtok import Tokenizer
 from streamtok.encode import budgets
 from tests.support import corpus_sample, generated_texts, load, reference
 
@@ -33,8 +33,8 @@ class Meter:
 
 
 def metered(name):
-    tok = copy.copy(load(name))
-    tok._encoder = Meter(tok._encoder)
+    tok = Tokenizer(load(name)._tables)
+    tok._encoder = tok._pipeline.runner.encoder = Meter(tok._encoder)
     return tok, tok._encoder
 
 
