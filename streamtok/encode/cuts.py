@@ -25,6 +25,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def find_cut(stages: Stages, text: str, start: int, stop: int) -> int | None:
     """A safe cut from `start` to before `stop`, or None. Where many guesses fail it samples, to stay cheap."""
+    if stages.version_2_rules and stages.splitter.divides_before_first:
+        return None  # A piece's prefix then depends on whether an added token comes anywhere before it.
     at, size, stride = max(start, stages.context), _FIRST_WINDOW, 0
     stop = min(stop, len(text) - stages.context + 1)
     while at < stop:

@@ -1,7 +1,8 @@
 """Compile splitters that only divide text into the tables that a `Scanner` runs.
 
 Splitters in a row become one automaton, so a chain costs no more than one pattern. Where that would be too large, each
-gets its own, and one that has none is left to `regex`. A load from the table cache never imports this module.
+gets its own, and one that has none is left to `regex`. Neither a load from the table cache nor a load of
+the most used splitters imports this module.
 """
 
 import re

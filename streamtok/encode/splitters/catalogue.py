@@ -1,17 +1,20 @@
 """Turn the splitters of a spec into steps. Dividers in a row become one step, whose automaton is kept in the tables."""
 
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain
+from pathlib import Path
 
 from streamtok import spec
 from streamtok.encode.splitters._scanner import Scanner
-from streamtok.encode.splitters.dividers import Divider, literals_of, masks_of
+from streamtok.encode.splitters.dividers import Divider, literals_of, masks_of, name_of
 from streamtok.encode.splitters.steps import SEPARATOR, MarkSpaces, Prefix, Scan, Search, SpellBytes, SplitStep
 from streamtok.patterns import known
 from streamtok.tables.packing import pack, unpack
 
+STORED_FILE = Path(__file__).parents[2] / "data" / "automata.msgpack"  # Written by scripts/make_automata.py.
 SEPARATION = spec.Split(SEPARATOR, "Removed")
 
 _Respelling = Prefix | MarkSpaces | SpellBytes
@@ -20,9 +23,14 @@ _Respelling = Prefix | MarkSpaces | SpellBytes
 @lru_cache(maxsize=8)
 def compile_splitters(splitters: tuple[spec.Splitter, ...]) -> bytes:
     """The section of the tables with the automata of these splitters."""
-    from streamtok.encode.splitters.automata import compile_runs
+    runs = [stage for stage in _stages(splitters) if isinstance(stage, list)]
+    stored = unpack(STORED_FILE.read_bytes())
+    found = [stored.get(pack(name_of(run))) for run in runs]
+    if not all(found):
+        from streamtok.encode.splitters.automata import compile_runs
 
-    return pack(list(compile_runs([stage for stage in _stages(splitters) if isinstance(stage, list)])))
+        compiled = compile_runs([run for run, data in zip(runs, found, strict=True) if not data])
+    return pack([unpack(zlib.decompress(data)) if data else next(compiled) for data in found])
 
 
 def steps_of(splitters: tuple[spec.Splitter, ...], section: memoryview | None = None) -> list[SplitStep]:

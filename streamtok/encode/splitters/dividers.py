@@ -30,10 +30,15 @@ MASKS: dict[tuple[str | Divider, ...], dict[str, Any]] = {
 
 def masks_of(dividers: Sequence[Divider]) -> dict[str, Any]:
     """The options of the masks for these dividers in a row, if they have any."""
-    return MASKS.get(tuple(map(_name_in_masks, dividers)), {})
+    return MASKS.get(name_of(dividers), {})
 
 
-def _name_in_masks(divider: Divider) -> str | Divider:
+def name_of(dividers: Sequence[Divider]) -> tuple[str | Divider, ...]:
+    """These dividers as the keys of `MASKS` say them. Those that have one name divide text alike."""
+    return tuple(map(_name_of_one, dividers))
+
+
+def _name_of_one(divider: Divider) -> str | Divider:
     if not isinstance(divider, spec.Split) or isinstance(divider.pattern, str):
         return divider
     source = divider.pattern.source.replace("\r", r"\r").replace("\n", r"\n")

@@ -2,14 +2,16 @@ import os
 import random
 import subprocess
 import sys
+import zlib
 from functools import cache
 
 import pytest
 from tokenizers import Regex, pre_tokenizers
 
+from scripts.make_automata import stored_automata
 from streamtok import spec
 from streamtok.encode.splitters._scanner import Scanner
-from streamtok.encode.splitters.catalogue import compile_splitters, steps_of
+from streamtok.encode.splitters.catalogue import STORED_FILE, compile_splitters, steps_of
 from streamtok.encode.splitters.dividers import MASKS, masks_of
 from streamtok.encode.splitters.splitter import Place, Splitter
 from streamtok.encode.splitters.steps import Scan, Search
@@ -97,6 +99,11 @@ def test_masks_equal_the_automaton(dividers):
     plain, masked = Scanner.of_automaton(tables), Scanner.of_automaton(tables, **masks_of(dividers))
     for text in texts():
         assert masked.spans(text) == plain.spans(text), ascii(text)
+
+
+def test_the_stored_automata_are_up_to_date():
+    stored = {name: zlib.decompress(data) for name, data in unpack(STORED_FILE.read_bytes()).items()}
+    assert stored == stored_automata(), "run scripts/make_automata.py"
 
 
 @pytest.mark.parametrize("vectors", ["portable", "sse2", "avx2"])
