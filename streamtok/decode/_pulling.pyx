@@ -7,6 +7,8 @@ cimport cython
 from cpython.time cimport monotonic_ns
 from libc.stdint cimport int64_t
 
+from streamtok.decode._machine cimport Machine
+
 from collections.abc import AsyncIterable
 
 
@@ -61,10 +63,11 @@ async def pull(stream, source):
 
     push_many = stream.push_many
     steps = aiter(source)
+    cdef Machine machine = stream if isinstance(stream, Machine) else None  # Its `finish_reason` takes no call.
     cdef int64_t turn_ends = monotonic_ns() + TURN_NANOSECONDS
     try:
         deltas = push_many(())
-        while stream.finish_reason is None:
+        while (stream.finish_reason if machine is None else machine.finish_reason) is None:
             for delta in deltas:
                 yield delta
             if monotonic_ns() >= turn_ends:
