@@ -60,6 +60,7 @@ cdef class Machine:
     cdef Machine trial(self)
     cdef void adopt(self, Machine trial) noexcept
     cdef void settle(self) noexcept
+    cdef bint is_stop_id(self, int64_t token_id) noexcept
     cdef int step(self, int64_t token_id) except -1
     cdef int close(self, str reason) except -1
     cdef int read(self, int64_t token_id) except -1
@@ -91,15 +92,9 @@ cdef inline bint is_shown(Machine machine, int64_t position) noexcept:
 
 cdef inline bint is_ordinary(Machine machine, int64_t token_id) noexcept:
     """Whether nothing is held back, and this id can end nothing by its value or its number."""
-    return (
-        machine.at.idle
-        and machine.at.count + 1 != machine.at.max_tokens
-        and not machine.at.stop_id_filter & filter_bit(token_id)
-    )
-
-
-cdef inline bint begins_no_stop(Machine machine, str text) noexcept:
-    return machine.stops is None or not machine.at.screening or is_clear(machine.stops, text)
+    if not machine.at.idle or machine.at.count + 1 == machine.at.max_tokens:
+        return False
+    return not (machine.at.stop_id_filter & filter_bit(token_id) and machine.is_stop_id(token_id))
 
 
 cdef inline str preview(Machine machine, int64_t token_id, TextState *after):
@@ -111,7 +106,7 @@ cdef inline str preview(Machine machine, int64_t token_id, TextState *after):
     if known == NULL and machine.stops is not None and is_hidden(machine, token_id):
         return None
     cdef str text = <str>known if known != NULL else assemble(after, machine.table, token_id)
-    return text if begins_no_stop(machine, text) else None
+    return text if machine.stops is None or not machine.at.screening or is_clear(machine.stops, text) else None
 
 
 cdef inline void accept(Machine machine, TextState *after) noexcept:

@@ -111,16 +111,15 @@ cdef class Machine:
             self.tape.forget(self.at.delivered, self.at.end)
         self.at.idle = self.finish_reason is None and self.at.delivered == self.at.end and not self.at.stop_node
 
+    cdef bint is_stop_id(self, int64_t token_id) noexcept:
+        return self.at.stop_id_filter & filter_bit(token_id) and token_id in self.stop_ids
+
     cdef int step(self, int64_t token_id) except -1:
         if self.finish_reason is not None:
             return 0
         self.at.count += 1
         self.at.idle = False
-        if (
-            self.at.stop_id_filter & filter_bit(token_id)
-            and self.at.count > self.at.min_tokens
-            and token_id in self.stop_ids
-        ):
+        if self.is_stop_id(token_id) and self.at.count > self.at.min_tokens:
             self.matched_stop = token_id
             if self.at.include_stop:
                 self.at.stops_after = INT64_MAX
@@ -210,20 +209,20 @@ cdef class Machine:
 
     cdef str deliver(self):
         """The text that has been released since the last delivery."""
-        cdef int64_t here, start = self.at.delivered
+        cdef int64_t here, start = self.at.delivered, end = self.at.released
         cdef Py_ssize_t length = 0
         cdef uint64_t widest = 0
-        for here in range(start, self.at.released):
+        for here in range(start, end):
             if is_shown(self, here):
                 length += 1
                 widest = max(widest, cell_at(self.tape, here)[0] & CHARACTER)
         cdef str text = PyUnicode_New(length, widest)
+        cdef int kind = PyUnicode_KIND(text)
+        cdef void *data = PyUnicode_DATA(text)
         length = 0
-        for here in range(start, self.at.released):
+        for here in range(start, end):
             if is_shown(self, here):
-                PyUnicode_WRITE(
-                    PyUnicode_KIND(text), PyUnicode_DATA(text), length, cell_at(self.tape, here)[0] & CHARACTER
-                )
+                PyUnicode_WRITE(kind, data, length, cell_at(self.tape, here)[0] & CHARACTER)
                 length += 1
-        self.at.delivered = self.at.released
+        self.at.delivered = end
         return text

@@ -7,7 +7,8 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from streamtok.decode._ids cimport Ids, read_id
-from streamtok.decode._machine cimport Machine, accept, begins_no_stop, is_ordinary, preview
+from streamtok.decode._machine cimport Machine, accept, is_ordinary, preview
+from streamtok.decode._matcher cimport is_clear
 from streamtok.decode._table cimport STRICT, Table, row_bytes
 from streamtok.decode._text cimport TextState, known_text
 
@@ -62,19 +63,30 @@ cdef class StreamDecoder(Machine):
                 prefetch(row_bytes(self.table, token_id).data)
 
     cdef inline str take(self, int64_t token_id):
-        """One step, with a short way for the usual case: a token that has been met before and begins no stop."""
+        """One step, with a short way for the usual case: a token that has been met before and can end nothing."""
         cdef PyObject *known = known_text(&self.at.text, self.table, token_id)
-        if known == NULL or not is_ordinary(self, token_id) or not begins_no_stop(self, <str>known):
+        if known == NULL or not is_ordinary(self, token_id):
             return self.take_slowly(token_id)
+        if self.stops is not None:
+            return self.take_if_clear(token_id, <str>known)
         self.at.count += 1
         return <str>known
+
+    cdef str take_if_clear(self, int64_t token_id, str text):
+        if not is_clear(self.stops, text):
+            return self.take_by_tape(token_id)
+        self.at.count += 1
+        return text
 
     cdef str take_slowly(self, int64_t token_id):
         cdef TextState after
         cdef str text = preview(self, token_id, &after)
-        if text is not None:
-            accept(self, &after)
-            return text
+        if text is None:
+            return self.take_by_tape(token_id)
+        accept(self, &after)
+        return text
+
+    cdef str take_by_tape(self, int64_t token_id):
         cdef StreamDecoder trial = <StreamDecoder>self.trial()
         trial.step(token_id)
         self.adopt(trial)
