@@ -1,6 +1,6 @@
 cimport cython
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND, PyUnicode_READ
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
 cdef enum:
@@ -43,8 +43,9 @@ cdef inline bint is_clear(Matcher matcher, str text) noexcept:
     cdef uint8_t may_start = 0
     cdef int32_t node = 0
     if kind == 1 and length <= SHORT_TEXT:
-        for i in range(SHORT_TEXT):  # Always as many turns, since the end of a token's text cannot be predicted.
-            may_start |= matcher.starts[data[i if i < length else 0]]
+        # A branch on the length would be mispredicted, so each turn past the end reads the first character again.
+        for i in range(SHORT_TEXT):
+            may_start |= matcher.starts[data[i & (<int64_t>(i - length) >> 63)]]
         if not may_start:
             return True
     for i in range(length):
