@@ -9,6 +9,7 @@ it delays. The peers are plain FastAPI apps on `tokenizers`: one encodes in its 
 import argparse
 import asyncio
 import json
+import resource
 import socket
 import statistics
 import subprocess
@@ -66,18 +67,21 @@ def serve(name: str, port: int, workers: int) -> None:
 
 
 @contextmanager
-def started(name: str, workers: int) -> Iterator[int]:
+def started(name: str, workers: int, cap_bytes: int | None = None) -> Iterator[tuple[int, int]]:
+    """The port and the process id of a server."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "benchmarks.server", name, "--serve", str(port), "--workers", str(workers)]
     with subprocess.Popen(command) as process:
         try:
+            if cap_bytes:
+                resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap_bytes, cap_bytes))
             while process.poll() is None:
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.05)
-            yield port
+            yield port, process.pid
         finally:
             process.terminate()
 
@@ -152,7 +156,7 @@ def main() -> None:
     shorts, longs = ([json.dumps({"prompt": text}).encode() for text in group] for group in (parts, texts[1:]))
     results, ids = {}, {}
     for name in args.servers:
-        with started(name, args.workers) as port:
+        with started(name, args.workers) as (port, _):
             results[name], ids[name] = uvloop.run(measure(port, shorts, longs, args.seconds))
     first = args.servers[0]
     if any(other != ids[first] for other in ids.values()):

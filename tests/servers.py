@@ -1,4 +1,4 @@
-"""Real servers on loopback, and a browser, for the tests of the service and the examples."""
+"""Real servers on loopback, a proxy and browsers, for the tests of the service and the examples."""
 
 import os
 import shutil
@@ -10,10 +10,30 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import httpx
+import pytest
 import uvicorn
+
+_CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+_FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "dom.push.connection.enabled": False,
+    "app.normandy.enabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+}
 
 
 def wait_until(condition: Callable[[], object], seconds: float = 30) -> None:
@@ -23,10 +43,17 @@ def wait_until(condition: Callable[[], object], seconds: float = 30) -> None:
         time.sleep(0.02)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
-def serving(app) -> Iterator[httpx.Client]:
+def serving(app, **settings) -> Iterator[httpx.Client]:
     """Run an app on uvicorn in a thread, and give a client of it."""
-    server = uvicorn.Server(uvicorn.Config(app, port=0, log_config=None, timeout_graceful_shutdown=5))
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, **{"port": 0, "timeout_graceful_shutdown": 5} | settings)
+    )
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -40,12 +67,18 @@ def serving(app) -> Iterator[httpx.Client]:
 
 @contextmanager
 def launched(
-    *arguments, ready: str = "/health", env=None, python=sys.executable
+    *arguments, ready: str = "/health", env=None, port=None
 ) -> Iterator[tuple[subprocess.Popen, httpx.Client]]:
     """Run `python *arguments --port P` until the path `ready` answers, and give the process and a client of it."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [python, *map(str, arguments), "--port", str(port)]
+    port = port or free_port()
+    with running([sys.executable, *arguments, "--port", port], port, ready=ready, env=env) as process_and_client:
+        yield process_and_client
+
+
+@contextmanager
+def running(command, port: int, *, ready: str, env=None) -> Iterator[tuple[subprocess.Popen, httpx.Client]]:
+    """Run a program that listens on `port`, until the path `ready` answers."""
+    command = list(map(str, command))
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}), process_group=0) as process,
@@ -71,20 +104,69 @@ def launched(
             print(log.read())
 
 
-@contextmanager
-def browser_page():
-    """A page of headless Chromium: the one on PATH, or else Playwright's own. A script's error fails the test."""
-    from playwright.sync_api import sync_playwright
+def program(name: str) -> str:
+    """The path of a program that `.ci/run` installs. Without it a test fails in CI, and skips elsewhere."""
+    if path := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
+        return path
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
 
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+@contextmanager
+def proxied(client: httpx.Client, prefix: str) -> Iterator[str]:
+    """The address at which nginx serves a server under `prefix`, which it strips without telling the server."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        Path(folder, "nginx.conf").write_text(f"""
+            daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}
+            http {{
+                access_log off; {paths}
+                server {{
+                    listen 127.0.0.1:{port};
+                    location {prefix} {{
+                        proxy_pass {client.base_url.join("/")};
+                        proxy_http_version 1.1;
+                        proxy_set_header Upgrade $http_upgrade;
+                        proxy_set_header Connection upgrade;
+                    }}
+                }}
+            }}""")
+        with running([program("nginx"), "-e", "stderr", "-c", f"{folder}/nginx.conf"], port, ready=prefix):
+            yield f"http://127.0.0.1:{port}{prefix}"
+
+
+@contextmanager
+def browser(name: str = "chromium"):
+    """Debian's headless `chromium` or `firefox-esr`, which reaches nothing but loopback."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page, errors = browser.new_page(viewport={"width": 1240, "height": 860}), []
+        if name == "chromium":
+            launched = playwright.chromium.launch(executable_path=program(name), args=_CHROMIUM_FLAGS)
+        else:  # This channel drives an ordinary Firefox, through WebDriver BiDi.
+            options = {"channel": "moz-firefox", "firefox_user_prefs": _FIREFOX_PREFERENCES}
+            launched = playwright.firefox.launch(executable_path=program(name), **options)
+        with closing(launched):
+            yield launched
+
+
+@contextmanager
+def page_of(browser, **options):
+    """A page with nothing stored. A script's error fails the test."""
+    with browser.new_context(**{"viewport": {"width": 1240, "height": 860}} | options) as context:
+        page, errors = context.new_page(), []
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
         yield page
-        browser.close()
     assert not errors
+
+
+@contextmanager
+def browser_page():
+    """A page of a Chromium of its own."""
+    with browser() as chromium, page_of(chromium) as page:
+        yield page
 
 
 def _client(port: int) -> httpx.Client:

@@ -26,4 +26,4 @@ def serve(
         raise CommandError(
             f'the server needs its extra ({error}); in a clone of streamtok, run: pip install ".[server]"'
         ) from None
-    running.serve(options.load(model), host=host, port=port, workers=workers, api_key=api_key)
+    running.serve(options.load(model), host=host, port=port, workers=workers, api_key=api_key, source=model)

@@ -11,13 +11,15 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from streamtok import AsyncTokenizer, Tokenizer, __version__
-from streamtok.server import monitoring, routes, streaming
+from streamtok.server import monitoring, schema, streaming
+from streamtok.server.errors import RefusalError
+from streamtok.server.exchange import PostEndpoint, error_reply
+from streamtok.server.limits import MAX_BODY_BYTES
+from streamtok.server.routes import ROUTES
 from streamtok.server.service import Service
-from streamtok.server.writing import error_reply
-
-MAX_BODY_BYTES = 32 * 2**20
 
 _PLAYGROUND = Path(__file__).with_name("playground")
 _PAGE_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'self'"
@@ -34,58 +36,76 @@ def create_app(
     api_key: str | None = None,
     max_pending: int = 1024,
     max_body_bytes: int = MAX_BODY_BYTES,
+    model_name: str | None = None,
 ) -> FastAPI:
     """The service as an ASGI app, to run or to mount in another. docs/server.md describes its routes.
 
     - `tokenizer`: a `Tokenizer`, or what `Tokenizer.from_pretrained` takes, which is loaded now.
     - `workers`, `max_pending`: as in `AsyncTokenizer`. Past `max_pending`, a request gets a 503.
     - `api_key`: the bearer token that all routes but `/health`, the playground's page and the docs then require.
-    - `max_body_bytes`: a larger body gets a 413.
+    - `max_body_bytes`: a larger body gets a 413. The budget of memory grows with it.
+    - `model_name`: what `/info` and the playground call the model. By default it comes from a hub id or a path.
     """
     if api_key is not None and not (api_key and all("!" <= character <= "~" for character in api_key)):
         raise ValueError("the API key must be printable ASCII without spaces, and not empty, to travel in a header")
     if max_body_bytes < 1:
         raise ValueError(f"max_body_bytes must be at least 1, not {max_body_bytes}")
     if isinstance(tokenizer, str | os.PathLike):
+        model_name = model_name or public_name(tokenizer)
         tokenizer = Tokenizer.from_pretrained(tokenizer)
     make_pool = partial(AsyncTokenizer, tokenizer, workers=workers, max_pending=max_pending, on_overload="raise")
-    make_pool()  # refuses wrong arguments now
     tokenizer.convert_ids_to_tokens(-1)  # unpacks the vocabulary, which would stall the first request for `token_strs`
 
     app = _App(title="streamtok", description=_DESCRIPTION, version=__version__, redoc_url=None, lifespan=_lifespan)
-    app.state.service = Service(make_pool, api_key, max_body_bytes)
-    app.exception_handler(HTTPException)(_refuse)
-    app.include_router(routes.router)
+    app.state.service = Service(
+        make_pool, model_name=model_name, api_key=api_key, max_pending=max_pending, max_body_bytes=max_body_bytes
+    )
+    app.exception_handler(RefusalError)(_refuse)
+    app.exception_handler(HTTPException)(_refuse_route)
+    for path in ROUTES:
+        app.router.routes.append(Route(path, PostEndpoint(path), methods=["POST"]))
     app.add_api_websocket_route("/stream", streaming.stream)
-    app.add_api_route("/health", monitoring.health, responses={503: {"description": "No worker is alive."}})
+    for path in schema.OPEN_PATHS:
+        app.add_api_route(path, monitoring.health, responses={503: {"description": "No worker is alive."}})
+    app.add_api_route("/info", monitoring.info)
     app.add_api_route("/metrics", monitoring.metrics, response_class=Response)
     app.add_api_route("/", _playground, include_in_schema=False)
     app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
     return app
 
 
+def public_name(source: str | os.PathLike[str]) -> str:
+    """What clients are told of a model: its hub id, or its own file or folder without the path that leads there."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        return os.fspath(source)
+    path = Path(os.path.normpath(path.absolute()))
+    return path.parent.name if path.stem == "tokenizer" and path.is_file() else path.name
+
+
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds the key, which is checked before FastAPI sees a request."""
-        schema = super().openapi()
-        if self.state.service.api_key:
-            schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-            schema["security"] = [{"key": []}]
-            schema["paths"]["/health"]["get"]["security"] = []
-        return schema
+        self.openapi_schema = self.openapi_schema or schema.openapi(self, needs_key=bool(self.state.service.api_key))
+        return self.openapi_schema
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    await app.state.service.pool()
     try:
+        await app.state.service.start()
         yield
     finally:
         await app.state.service.close()
 
 
-async def _refuse(request: Request, error: HTTPException) -> Response:
+async def _refuse(request: Request, error: RefusalError) -> Response:
     return error_reply(error)
+
+
+async def _refuse_route(request: Request, error: HTTPException) -> Response:
+    response = error_reply(RefusalError(error.status_code, error.detail))
+    response.headers.update(error.headers or {})
+    return response
 
 
 async def _playground() -> Response:

@@ -7,6 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from streamtok import PoolStats
+from streamtok.server.budget import Budget
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
@@ -20,17 +21,24 @@ class Metrics:
         self._seconds = Histogram(
             "streamtok_request_seconds", "Time from headers to reply.", ["route"], buckets=_SECONDS, registry=registry
         )
-        self.encoded = Counter("streamtok_encoded_tokens", "Tokens made from text.", registry=registry)
-        self.decoded = Counter("streamtok_decoded_tokens", "Tokens turned into text.", registry=registry)
+        self._encoded = Counter("streamtok_encoded_tokens", "Tokens made from text.", registry=registry)
+        self._decoded = Counter("streamtok_decoded_tokens", "Tokens turned into text.", registry=registry)
         self.streams = Gauge("streamtok_open_streams", "WebSocket streams that are open.", registry=registry)
+        self._held = Gauge("streamtok_held_bytes", "Memory that counts against the budget.", registry=registry)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         """Record a request that has ended."""
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)
 
-    def render(self, stats: PoolStats) -> bytes:
-        """These counts and the pool's, in Prometheus' text format."""
+    def count_tokens(self, encoded: int, decoded: int) -> None:
+        """Record tokens that were made from text, and tokens that were turned into text."""
+        self._encoded.inc(encoded)
+        self._decoded.inc(decoded)
+
+    def render(self, stats: PoolStats, budget: Budget) -> bytes:
+        """These counts, the pool's and the budget's, in Prometheus' text format."""
+        self._held.set(budget.held)
         return generate_latest(self._registry) + generate_latest(_PoolCollector(stats))
 
 

@@ -1,94 +1,137 @@
-"""These are the POST routes. Each makes one call of the pool, and writes the result as its reply."""
+"""These are the POST routes: each takes a checked body, calls the tokenizer, and gives the fields of its reply.
 
-from functools import cache, partial
-from typing import Annotated, Any
+They know nothing of HTTP, so the same functions run on the event loop for short requests and in a body worker for long
+ones. Each checks the size of its reply before it makes it.
+"""
 
-from fastapi import APIRouter, Body, Request, Response
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
 
 from streamtok import Tokenizer
-from streamtok.server import shapes
-from streamtok.server.intake import Intake
-from streamtok.server.messages import template_arguments
-from streamtok.server.service import service_of
-from streamtok.server.writing import map_in_turns, reply
-
-_NO_LIMIT = 2**31 - 1  # vLLM's clients expect an integer, and one that fits their types
-
-router = APIRouter(
-    route_class=Intake,
-    responses={
-        "4XX": {"model": shapes.Error, "description": "The request is refused; the message says why."},
-        503: {"model": shapes.Error, "description": "The pool is overloaded or down. See `Retry-After`."},
-    },
-)
+from streamtok.server import shapes, wire
+from streamtok.server.jobs import Result, Tools
+from streamtok.server.limits import Limits
 
 
-@router.post("/tokenize", response_model=shapes.Tokens)
-async def tokenize(body: Annotated[shapes.Tokenize, Body()], request: Request) -> Response:
+class Answer(NamedTuple):
+    """The fields of a reply, and the tokens that were encoded and decoded for it."""
+
+    fields: dict[str, Any]
+    encoded: int = 0
+    decoded: int = 0
+
+
+async def tokenize(body: shapes.Prompt | shapes.Chat | shapes.Content, tools: Tools) -> Answer:
     """The ids of vLLM's `prompt` or `messages`, or of llama.cpp's `content`, each with that server's defaults."""
-    service = service_of(request)
-    pool = await service.pool()
-    tok = pool.tokenizer
+    tok = tools.tok
     match body:
         case shapes.Prompt():
-            ids = await pool.encode(body.prompt, add_special_tokens=body.add_special_tokens)
+            ids = await tools.pool.encode(body.prompt, add_special_tokens=body.add_special_tokens)
         case shapes.Content():
-            ids = await pool.encode(
-                body.content, add_special_tokens=body.add_special, split_special_tokens=not body.parse_special
-            )
+            ids = await _content_ids(body, tools)
         case shapes.Chat():
-            arguments = await template_arguments(body)
-            ids = await pool.apply_chat_template(**arguments, allow_control_tokens=body.allow_control_tokens)
+            ids = await tools.pool.encode_chat_request(body.given(), allow_control_tokens=body.allow_control_tokens)
             if body.add_special_tokens:
                 ids = tok.build_inputs_with_special_tokens(ids)
-    service.metrics.encoded.inc(len(ids))
-    fields = {"tokens": ids, "count": len(ids), "max_model_len": min(tok.model_max_length, _NO_LIMIT)}
-    fields["token_strs"] = None
+    tools.sizes.check_ids([ids])
+    fields = {"tokens": ids, "count": len(ids), "max_model_len": shapes.max_model_len(tok), "token_strs": None}
     if isinstance(body, shapes.Content):
         if body.with_pieces:
-            fields["tokens"] = await map_in_turns(partial(map, cache(partial(_piece, tok))), ids)
+            fields["tokens"] = _spelled(ids, partial(_piece, tok), tools)
     elif body.return_token_strs:
-        fields["token_strs"] = await map_in_turns(tok.convert_ids_to_tokens, ids)
-    return await reply(request, fields)
+        fields["token_strs"] = _spelled(ids, tok.convert_ids_to_tokens, tools)
+    return Answer(fields, encoded=len(ids))
 
 
-@router.post("/tokenize/batch", response_model=shapes.TokenRows)
-async def tokenize_batch(body: shapes.Prompts, request: Request) -> Response:
+async def tokenize_batch(body: shapes.Prompts, tools: Tools) -> Answer:
     """The ids of each text, in order."""
-    service = service_of(request)
-    pool = await service.pool()
-    rows = await pool.encode_batch(body.prompts, add_special_tokens=body.add_special_tokens)
+    rows = await tools.pool.encode_batch(body.prompts, add_special_tokens=body.add_special_tokens)
+    tools.sizes.check_ids(rows)
     counts = list(map(len, rows))
-    service.metrics.encoded.inc(sum(counts))
-    return await reply(request, {"tokens": rows, "counts": counts})
+    return Answer({"tokens": rows, "counts": counts}, encoded=sum(counts))
 
 
-@router.post("/detokenize", response_model=shapes.Text)
-async def detokenize(body: shapes.Detokenize, request: Request) -> Response:
+async def detokenize(body: shapes.Detokenize, tools: Tools) -> Answer:
     """The text of some ids."""
-    service = service_of(request)
-    pool = await service.pool()
-    text = await pool.decode(body.tokens, skip_special_tokens=body.skip_special_tokens, errors=body.errors)
-    service.metrics.decoded.inc(len(body.tokens))
-    return await reply(request, {"prompt": text, "content": text})
+    tools.sizes.check_text([body.tokens], copies=2)
+    text = await tools.pool.decode(body.tokens, skip_special_tokens=body.skip_special_tokens, errors=body.errors)
+    return Answer({"prompt": text, "content": text}, decoded=len(body.tokens))
 
 
-@router.post("/detokenize/batch", response_model=shapes.Texts)
-async def detokenize_batch(body: shapes.DetokenizeBatch, request: Request) -> Response:
+async def detokenize_batch(body: shapes.DetokenizeBatch, tools: Tools) -> Answer:
     """The text of each row of ids, in order."""
-    service = service_of(request)
-    pool = await service.pool()
-    texts = await pool.batch_decode(body.tokens, skip_special_tokens=body.skip_special_tokens, errors=body.errors)
-    service.metrics.decoded.inc(sum(map(len, body.tokens)))
-    return await reply(request, {"prompts": texts})
+    tools.sizes.check_text(body.tokens, copies=1)
+    texts = await tools.pool.batch_decode(body.tokens, skip_special_tokens=body.skip_special_tokens, errors=body.errors)
+    return Answer({"prompts": texts}, decoded=sum(map(len, body.tokens)))
 
 
-@router.post("/apply-template", response_model=shapes.Rendered)
-async def apply_template(body: shapes.Conversation, request: Request) -> Response:
+async def apply_template(body: shapes.Conversation, tools: Tools) -> Answer:
     """A conversation as the text that the model's chat template makes of it."""
-    pool = await service_of(request).pool()
-    text = await pool.apply_chat_template(**await template_arguments(body), tokenize=False)
-    return await reply(request, {"prompt": text})
+    # This route is llama.cpp's, to which an empty list means no tools. Some templates would announce them all the same.
+    text = await tools.pool.encode_chat_request(body.given() | {"tools": body.tools or None}, tokenize=False)
+    tools.sizes.check(len(text))
+    return Answer({"prompt": text})
+
+
+class PostRoute(NamedTuple):
+    """A route's function, and the shapes of its body and its reply."""
+
+    answer: Callable[[Any, Tools], Awaitable[Answer]]
+    takes: Any
+    gives: Any
+
+
+ROUTES = {
+    "/tokenize": PostRoute(tokenize, shapes.Tokenize, shapes.Tokens),
+    "/tokenize/batch": PostRoute(tokenize_batch, shapes.Prompts, shapes.TokenRows),
+    "/detokenize": PostRoute(detokenize, shapes.Detokenize, shapes.Text),
+    "/detokenize/batch": PostRoute(detokenize_batch, shapes.DetokenizeBatch, shapes.Texts),
+    "/apply-template": PostRoute(apply_template, shapes.Conversation, shapes.Rendered),
+}
+_ADAPTERS: dict[str, TypeAdapter[Any]] = {path: TypeAdapter(route.takes) for path, route in ROUTES.items()}
+
+
+class PostJob(NamedTuple):
+    """The job of answering one POST."""
+
+    path: str
+    packed_body: bool
+    packed_reply: bool
+
+    def read(self, data: wire.Data, limits: Limits) -> Any:
+        """The checked body."""
+        fields = wire.load(data, packed=self.packed_body, max_values=limits.values)
+        if not isinstance(fields, dict):
+            raise ValueError("the body must be an object")
+        return _ADAPTERS[self.path].validate_python(fields)
+
+    async def run(self, parsed: Any, tools: Tools) -> Result:
+        """The written reply."""
+        fields, encoded, decoded = await ROUTES[self.path].answer(parsed, tools)
+        data = wire.dump(fields, packed=self.packed_reply)
+        tools.sizes.check(len(data))
+        return Result(data, encoded, decoded)
+
+
+async def _content_ids(body: shapes.Content, tools: Tools) -> list[int]:
+    """As in llama.cpp, each string of a list is encoded alone, and only one that comes first gets special tokens."""
+    encode = partial(tools.pool.encode, split_special_tokens=not body.parse_special)
+    if isinstance(body.content, str):
+        return await encode(body.content, add_special_tokens=body.add_special)
+    ids: list[int] = []
+    for index, part in enumerate(body.content):
+        if isinstance(part, str):
+            ids += await encode(part, add_special_tokens=body.add_special and index == 0)
+        else:
+            ids.append(part)
+    return ids
+
+
+def _spelled(ids: list[int], spell: Callable[[int], Any], tools: Tools) -> list[Any]:
+    return list(map(tools.sizes.spelled(ids, spell).__getitem__, ids))
 
 
 def _piece(tok: Tokenizer, token_id: int) -> dict[str, Any]:

@@ -3,29 +3,42 @@
 import signal
 import socket
 import sys
+from functools import partial
+from typing import Any
 
 import anyio
 import uvicorn
+from fastapi import FastAPI
 
 from streamtok import Tokenizer
-from streamtok.server.app import MAX_BODY_BYTES, create_app
+from streamtok.server.app import create_app, public_name
+from streamtok.server.connections import BoundedHTTP, BoundedWebSocket
+from streamtok.server.limits import MAX_BODY_BYTES
 
 DRAIN_SECONDS = 25  # within the 30 that Kubernetes allows by default
 
 
-def serve(tokenizer: Tokenizer, *, host: str, port: int, workers: int | None, api_key: str | None) -> None:
+def bounded_connections(app: FastAPI) -> dict[str, Any]:
+    """The settings of uvicorn that bound what its connections hold."""
+    websocket = partial(BoundedWebSocket, budget=app.state.service.budget)
+    return {"http": BoundedHTTP, "ws": websocket, "ws_max_size": MAX_BODY_BYTES, "ws_per_message_deflate": False}
+
+
+def serve(
+    tokenizer: Tokenizer, *, host: str, port: int, workers: int | None, api_key: str | None, source: str | None = None
+) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests under way. Port 0 picks a free one.
 
+    `source` is where the tokenizer came from, which names the model.
     An address that cannot be used is an `OSError`, and workers that cannot start are a `WorkerError`.
     """
-    app = create_app(tokenizer, workers=workers, api_key=api_key)
+    app = create_app(tokenizer, workers=workers, api_key=api_key, model_name=source and public_name(source))
     config = uvicorn.Config(
         app,
         lifespan="off",  # it is run below, where its errors reach the caller
         log_level="warning",
         timeout_graceful_shutdown=DRAIN_SECONDS,
-        ws_max_size=MAX_BODY_BYTES,
-        ws_per_message_deflate=False,
+        **bounded_connections(app),
     )
     server = uvicorn.Server(config)
 

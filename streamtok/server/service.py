@@ -1,31 +1,56 @@
-"""A `Service` holds what the routes of one app share: its settings, its pool and its metrics.
+"""A `Service` holds what the routes of one app share: its settings, its budget, its workers and its metrics.
 
-A mounted app gets no lifespan events. So the pool is opened by the lifespan or else by the first request, and is closed
-by the lifespan or else with the event loop. Until it is opened a service can be pickled, as Ray Serve needs.
+A mounted app gets no lifespan events. So the workers are started by the lifespan or else by the first request, and are
+ended by the lifespan or else with the event loop. Until they are started a service can be pickled, as Ray Serve needs.
 """
 
 import hmac
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
+from contextlib import closing, suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import anyio
-from anyio.lowlevel import current_token
-from fastapi import HTTPException
+from anyio.lowlevel import checkpoint, current_token
 from starlette.requests import HTTPConnection
 
-from streamtok import AsyncTokenizer
+from streamtok import AsyncTokenizer, PoolStats
+from streamtok.server.budget import Budget, Hold
+from streamtok.server.errors import LimitError, RefusalError
+from streamtok.server.jobs import Job, Result, Tools
+from streamtok.server.limits import SHORT, service_limits
 from streamtok.server.metrics import Metrics
+from streamtok.server.offload import BodyWorkers
+from streamtok.server.wire import Data
+
+_TINY_BYTES = 4096
+_PARSED_BYTES = 16  # About what each byte of a short body takes once it is parsed and encoded.
+
+
+class _Running(NamedTuple):
+    pool: AsyncTokenizer
+    tools: Tools
+    body_workers: BodyWorkers
+    turn: anyio.Lock
 
 
 class Service:
     """What the routes of one app share."""
 
-    def __init__(self, make_pool: Callable[[], AsyncTokenizer], api_key: str | None, max_body_bytes: int) -> None:
-        self.max_body_bytes = max_body_bytes
-        self.held_bytes = 0
-        self.api_key = api_key
-        self._make_pool = make_pool
-        self._pool: AsyncTokenizer | None = None
+    def __init__(
+        self,
+        make_pool: Callable[[], AsyncTokenizer],
+        *,
+        model_name: str | None,
+        api_key: str | None,
+        max_pending: int,
+        max_body_bytes: int,
+    ) -> None:
+        self.tok = make_pool().tokenizer  # This also refuses wrong arguments of the pool at once.
+        self.model_name, self.api_key = model_name, api_key
+        self.limits, self.budget = service_limits(max_body_bytes), Budget(max_body_bytes)
+        self._make_pool, self._max_pending = make_pool, max_pending
+        self._running: _Running | None = None
         self._loop: object = None
 
     @cached_property
@@ -38,31 +63,76 @@ class Service:
         if self.api_key is None:
             return
         scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-        key = token.strip() if scheme.lower() == "bearer" else sent
-        if not (isinstance(key, str) and hmac.compare_digest(key.encode(), self.api_key.encode())):
-            message = "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'"
-            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        key = token if scheme.lower() == "bearer" else sent
+        if not (isinstance(key, str) and hmac.compare_digest(key.strip().encode(), self.api_key.encode())):
+            raise RefusalError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
 
-    async def pool(self) -> AsyncTokenizer:
-        """This event loop's open pool. If it cannot start, that is a `WorkerError`, and the next call tries again."""
-        if self._loop != current_token():  # a test client may run each request on a new loop
-            self._loop, self._pool, self._opening = current_token(), None, anyio.Lock()
-        if self._pool is None:
-            async with self._opening:
-                self._pool = self._pool or await self._open()
-        return self._pool
+    def check_size(self, size: int) -> None:
+        """Refuse a body or a frame that is too large."""
+        if size > self.limits.body_bytes:
+            raise RefusalError(413, f"the body is too large: the limit is {self.limits.body_bytes:,} bytes; send less")
+
+    async def answer(self, job: Job, data: Data, hold: Hold) -> Result:
+        """Do a job on the event loop if it proves short, and otherwise in a body worker."""
+        if len(data) <= SHORT.body_bytes:
+            tools = (await self._started()).tools
+            hold.resize(_PARSED_BYTES * len(data))
+            await self.take_turn(len(data))
+            with suppress(LimitError):
+                return await job.run(job.read(data, SHORT), tools)
+            hold.resize(len(data))
+        return await self.offload(job, data, hold)
+
+    async def offload(self, job: Job, data: Data, hold: Hold) -> Result:
+        """Do a job in a body worker."""
+        return await (await self._started()).body_workers.run(job, data, hold)
+
+    async def take_turn(self, size: int) -> None:
+        """Wait to parse `size` bytes on the loop. Each pass of the loop parses one body, and any that are tiny."""
+        if size > _TINY_BYTES:
+            async with (await self._started()).turn:
+                await checkpoint()
+
+    async def stats(self) -> PoolStats:
+        """The state of the workers and their queues."""
+        running = await self._started()
+        return running.body_workers.added_to(running.pool.stats())
+
+    async def start(self) -> None:
+        """Start the workers now, and not with the first request that needs them."""
+        await (await self._started()).body_workers.start()
 
     async def close(self) -> None:
-        """Let the pool finish its work, and end its workers."""
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            await pool.__aexit__(None)
+        """Let the pool finish its work, and end all workers."""
+        running, self._running = self._running, None
+        if running is not None:
+            await self._lifetime.aclose()
+            await running.pool.__aexit__(None)
 
-    async def _open(self) -> AsyncTokenizer:
-        # Shielded, or clients with short timeouts, such as probes, could keep it from ever starting.
-        with anyio.CancelScope(shield=True):
-            pool = await self._make_pool().__aenter__()
-        return pool
+    async def _started(self) -> _Running:
+        """This event loop's workers. If the pool cannot start, that is a `WorkerError`; the next call tries again."""
+        if self._loop != current_token():  # A test client may run each request on a new loop.
+            self._loop, self._running, self._starting = current_token(), None, anyio.Lock()
+        if self._running is None:
+            async with self._starting:
+                # Shielded, or clients with short timeouts, such as probes, could keep it from ever starting.
+                with anyio.CancelScope(shield=True):
+                    self._running = self._running or await self._start()
+        assert self._running is not None
+        return self._running
+
+    async def _start(self) -> _Running:
+        pool = await self._make_pool().__aenter__()
+        body_workers = BodyWorkers(self.tok, self.limits, pool.stats().workers, self._max_pending)
+        self._lifetime = _until_the_loop_ends(body_workers)
+        await anext(self._lifetime)
+        return _Running(pool, Tools(pool, SHORT), body_workers, anyio.Lock())
+
+
+async def _until_the_loop_ends(body_workers: BodyWorkers) -> AsyncGenerator[None, None]:
+    """An event loop closes the generators that are still open when it ends."""
+    with closing(body_workers):
+        yield
 
 
 def service_of(connection: HTTPConnection) -> Service:

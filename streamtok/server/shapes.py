@@ -3,20 +3,29 @@
 As there, a `null` means the default, and fields that we do not know are ignored. Reply models only make the schema.
 """
 
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, WrapValidator, field_validator, model_validator
 
-MAX_BATCH = 65_536
-MAX_MESSAGES = 10_000
+from streamtok import Tokenizer
+from streamtok.server.limits import MAX_BATCH, MAX_MESSAGES
 
-Ids = Annotated[list[int], Field(fail_fast=True)]
+
+def _compact(ids: Any, validate: Callable[[Any], list[int]]) -> "array[int] | list[int]":
+    """An array takes a tenth of a list's memory. An id that does not fit in one is unknown, and no error."""
+    if isinstance(ids, list) and set(map(type, ids)) == {int}:
+        with suppress(OverflowError):
+            return array("I", ids)
+    return validate(ids)
+
+
+Ids = Annotated[list[int], Field(fail_fast=True), WrapValidator(_compact)]
 Objects = Annotated[list[dict[str, Any]], Field(max_length=MAX_MESSAGES, fail_fast=True)]
 Marker = Annotated[str, Field(min_length=1, max_length=256)]
 Errors = Literal["replace", "ignore", "strict"]
-
-_NO_TEMPLATES = "a template sent in a request is refused; the server uses its tokenizer's own"
 
 
 class Body(BaseModel):
@@ -30,7 +39,7 @@ class Body(BaseModel):
         if not isinstance(fields, dict):
             raise ValueError("the body must be an object")
         if fields.get("chat_template") is not None:
-            raise ValueError(_NO_TEMPLATES)
+            raise ValueError("a template sent in a request is refused; the server uses its tokenizer's own")
         return {name: fields[name] for name in cls.model_fields if fields.get(name) is not None}
 
 
@@ -42,10 +51,19 @@ class Prompt(Body):
     return_token_strs: bool = False
 
 
+_Part = Annotated[
+    Annotated[str, Tag("<text>")] | Annotated[int, Field(ge=0, lt=2**32), Tag("<id>")],
+    Discriminator(lambda part: "<text>" if isinstance(part, str) else "<id>"),
+]
+
+
 class Content(Body):
     """llama.cpp's request for the ids of a text."""
 
-    content: str
+    content: Annotated[
+        Annotated[str, Tag("<text>")] | Annotated[list[_Part], Field(fail_fast=True), Tag("<list>")],
+        Discriminator(lambda content: "<list>" if isinstance(content, list) else "<text>"),
+    ] = Field(description="A text, or a list that mixes texts and ids.")
     add_special: bool = False
     parse_special: bool = Field(True, description="If false, special tokens in the text are plain text.")
     with_pieces: bool = False
@@ -56,16 +74,16 @@ class Conversation(Body):
 
     messages: Objects = Field(min_length=1, examples=[[{"role": "user", "content": "Hello!"}]])
     tools: Objects | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    documents: Objects | None = None
+    reasoning_effort: str | None = None
     add_generation_prompt: bool = Field(True, description="False by default with `continue_final_message`.")
     continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = Field({}, description="Variables for the template.")
 
-    @field_validator("chat_template_kwargs")
-    @classmethod
-    def _without_template(cls, variables: dict[str, Any]) -> dict[str, Any]:
-        if "chat_template" in variables:
-            raise ValueError(_NO_TEMPLATES)
-        return variables
+    def given(self) -> dict[str, Any]:
+        """The fields that the client set."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
 
 
 class Chat(Conversation):
@@ -121,7 +139,7 @@ class StreamOpening(_Decoding):
 
     prompt_ids: Ids = []
     stop: list[Marker] = Field([], max_length=256, fail_fast=True)
-    stop_token_ids: Ids = Field([], max_length=4096)
+    stop_token_ids: list[int] = Field([], max_length=4096, fail_fast=True)
     include_stop: bool = False
     min_tokens: int = Field(0, ge=0)
     max_tokens: int | None = Field(None, ge=0)
@@ -184,6 +202,19 @@ class Rendered(BaseModel):
     prompt: str
 
 
+class ModelInfo(BaseModel):
+    """The tokenizer that is served."""
+
+    model: str | None
+    kind: str
+    vocab_size: int = Field(description="The number of tokens, with the added ones.")
+    max_model_len: int
+    has_chat_template: bool
+    eos_token: str | None
+    special_token_ids: list[int]
+    added_token_ids: list[int]
+
+
 class Cause(BaseModel):
     """What went wrong."""
 
@@ -198,8 +229,6 @@ class Error(BaseModel):
     error: Cause
 
 
-def describe(fault: ErrorDetails) -> str:
-    """One line on a fault that pydantic found. It names the field and never repeats its value."""
-    path = ".".join(str(step)[:80] for step in fault["loc"] if step != "body" and not str(step).startswith("<"))
-    message = fault["msg"].removeprefix("Value error, ")
-    return f"{path}: {message}" if path else message
+def max_model_len(tok: Tokenizer) -> int:
+    """vLLM's clients expect an integer that fits their types, even where the model states no limit."""
+    return min(tok.model_max_length, 2**31 - 1)

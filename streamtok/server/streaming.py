@@ -1,93 +1,125 @@
-"""The WebSocket route takes a stream's options and then its ids, and sends deltas of text back.
+"""The WebSocket route takes a stream's options and then its ids, and sends deltas back.
 
     -> {"stop": ["\\n"]}    -> 9707    -> [11, 1879]    -> null (no more ids)
     <- one message a delta; after the one with a `finish_reason` the server closes
 
-Text frames are JSON and binary frames msgpack; the server writes as the first frame was written.
+Text frames are JSON and binary frames msgpack; the server writes as the first frame was written. The options, the frame
+in hand and the ids that no delta has carried yet all count against the budget. Deltas are made only as fast as the
+client reads them, and a client that stops reading is dropped.
 """
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
-from dataclasses import asdict
+import sys
+from contextlib import suppress
 from typing import Any
 
 import anyio
-import msgpack
-from fastapi import HTTPException, WebSocket, WebSocketDisconnect, status
-from pydantic import TypeAdapter
+from anyio.lowlevel import checkpoint
+from starlette import status
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from streamtok.server import shapes
-from streamtok.server.intake import READ_SECONDS, as_http_errors, check_size
-from streamtok.server.parsing import parse_json, parse_msgpack
-from streamtok.server.service import service_of
-from streamtok.server.writing import error_fields, slices
+from streamtok import Delta, DeltaDecoder
+from streamtok.server import limits, wire
+from streamtok.server.budget import Hold
+from streamtok.server.errors import LimitError, RefusalError, as_refusals
+from streamtok.server.frames import ClientFrame, FrameJob, frame_of
+from streamtok.server.limits import MAX_HELD_IDS, SHORT
+from streamtok.server.service import Service, service_of
 
-_IDS_A_STEP = 256  # a long list is pushed in steps, between which other requests run
-_IDS = TypeAdapter(shapes.Ids)
+_IDS_A_STEP = 256  # A long list is pushed in steps, between which other requests run.
+_STREAM_BYTES, _OPTION_BYTES, _HELD_ID_BYTES = 2**15, 16, 64  # About what each takes in memory.
 
 
 async def stream(socket: WebSocket) -> None:
     """Serve one stream."""
     await socket.accept()
-    connection = _Connection(socket)
-    with suppress(WebSocketDisconnect), connection.service.metrics.streams.track_inprogress():
-        try:
-            with as_http_errors():
-                await connection.run()
-        except HTTPException as error:
-            await connection.send(error_fields(error))
-            await socket.close(
-                status.WS_1013_TRY_AGAIN_LATER if error.status_code == 503 else status.WS_1008_POLICY_VIOLATION
-            )
-        else:
-            await socket.close()
+    service = service_of(socket)
+    with (
+        suppress(WebSocketDisconnect, TimeoutError),
+        service.metrics.streams.track_inprogress(),
+        Hold(service.budget) as state,
+        Hold(service.budget) as frame,
+    ):
+        await _Session(socket, service, state, frame).serve()
 
 
-class _Connection:
-    def __init__(self, socket: WebSocket) -> None:
-        self.service = service_of(socket)
-        self._socket = socket
+class _Session:
+    def __init__(self, socket: WebSocket, service: Service, state: Hold, frame: Hold) -> None:
+        self._socket, self._service, self._state, self._frame = socket, service, state, frame
         self._packed: bool | None = None
+        self._held_ids = 0
+        self._finished = False
 
-    async def run(self) -> None:
-        options = await self._options()
-        tok = (await self.service.pool()).tokenizer
-        async with aclosing(tok.aiter_deltas(self._steps(), **options)) as deltas:
-            async for delta in deltas:
-                self.service.metrics.decoded.inc(len(delta.token_ids))
-                await self.send(asdict(delta))
+    async def serve(self) -> None:
+        code, refusal = status.WS_1000_NORMAL_CLOSURE, None
+        try:
+            with as_refusals():
+                decoder = await self._open()
+                while not self._finished:
+                    await self._take_frame(decoder)
+        except RefusalError as error:
+            code = status.WS_1013_TRY_AGAIN_LATER if error.status == 503 else status.WS_1008_POLICY_VIOLATION
+            refusal = error.fields
+        self._frame.resize(0)
+        if refusal:
+            await self._send(refusal)
+        with anyio.fail_after(limits.STALL_SECONDS):
+            await self._socket.close(code)
 
-    async def send(self, fields: dict[str, Any]) -> None:
-        if self._packed:
-            await self._socket.send_bytes(msgpack.packb(fields))
-        else:
-            await self._socket.send_json(fields)
+    async def _open(self) -> DeltaDecoder:
+        self._state.resize(_STREAM_BYTES)
+        with anyio.move_on_after(limits.READ_SECONDS):
+            frame = await self._receive()
+            self._service.check_key(self._socket, frame.api_key)
+            if frame.refusal:
+                raise frame.refusal
+            self._state.resize(_STREAM_BYTES + _OPTION_BYTES * frame.option_bytes)
+            return self._service.tok.delta_stream(prompt_ids=frame.ids, **frame.options)
+        raise RefusalError(408, f"the stream's options did not arrive within {limits.READ_SECONDS:g} seconds")
 
-    async def _options(self) -> dict[str, Any]:
-        with anyio.move_on_after(READ_SECONDS):
-            fields = await self._receive()
-            if not isinstance(fields, dict):
-                raise ValueError("the first message must be an object of stream options, such as {}")
-            # A browser cannot set a header here, and a key in the address would be logged.
-            self.service.check_key(self._socket, fields.pop("api_key", None))
-            return dict(shapes.StreamOpening.model_validate(fields))
-        raise HTTPException(408, f"the stream's options did not arrive within {READ_SECONDS} seconds")
+    async def _take_frame(self, decoder: DeltaDecoder) -> None:
+        frame = await self._receive()
+        if frame.is_last:
+            return await self._deliver(0, decoder.finish())
+        with anyio.fail_after(limits.WRITE_SECONDS):
+            for start in range(0, len(frame.ids) or 1, _IDS_A_STEP):
+                step = frame.ids[start : start + _IDS_A_STEP]
+                await self._deliver(len(step), decoder.push_many(step))
+                if self._finished:
+                    return
+                await checkpoint()
 
-    async def _steps(self) -> AsyncIterator[Any]:
-        while (step := await self._receive()) is not None:
-            if not isinstance(step, int | list):
-                raise ValueError("after the options, send an id, a list of ids, or null to finish")
-            for ids in slices(
-                _IDS.validate_python(step if isinstance(step, list) else [step], strict=True), _IDS_A_STEP
-            ):
-                yield ids
+    async def _deliver(self, pushed: int, deltas: list[Any]) -> None:
+        carried = sum(len(delta.token_ids) for delta in deltas)
+        self._service.metrics.count_tokens(0, carried)
+        for delta in deltas:
+            await self._send(delta)
+            self._finished = delta.finish_reason is not None
+        if pushed != carried:
+            self._held_ids += pushed - carried
+            if self._held_ids > MAX_HELD_IDS:
+                raise RefusalError(413, f"over {MAX_HELD_IDS:,} ids in a row have given no text")
+            self._state.resize(self._state.size + _HELD_ID_BYTES * (pushed - carried))
 
-    async def _receive(self) -> Any:
+    async def _send(self, message: Delta | dict[str, Any]) -> None:
+        data = wire.dump(message, packed=bool(self._packed))
+        with anyio.fail_after(limits.STALL_SECONDS):
+            await (self._socket.send_bytes(data) if self._packed else self._socket.send_text(data.decode()))
+
+    async def _receive(self) -> ClientFrame:
+        self._frame.resize(0)
         message = await self._socket.receive()
         if message["type"] == "websocket.disconnect":
             raise WebSocketDisconnect
-        text = message.get("text")
-        if self._packed is None:
-            self._packed = text is None
-        check_size(self.service, len(message["bytes"] if text is None else text))
-        return await (parse_msgpack(message["bytes"]) if text is None else parse_json(text))
+        packed = message.get("text") is None
+        job, data = FrameJob(packed, is_first=self._packed is None), message["bytes" if packed else "text"]
+        if job.is_first:
+            self._packed = packed
+        self._service.check_size(len(data))
+        self._frame.resize(sys.getsizeof(data))
+        if len(data) <= SHORT.body_bytes:
+            await self._service.take_turn(len(data))
+            with suppress(LimitError):
+                return job.read(data, SHORT)
+        result = await self._service.offload(job, data, self._frame)
+        self._frame.resize(len(result.data))
+        return frame_of(result)

@@ -3,6 +3,7 @@ import copy
 import pytest
 
 from streamtok.server import create_app
+from streamtok.server.running import bounded_connections
 from tests.servers import serving
 from tests.support import load
 
@@ -19,5 +20,6 @@ def qwen():
     """A client of a server of Qwen 2, with a template that shows tools, their calls and variables."""
     tok = copy.copy(load("qwen2"))
     tok.chat_template = TEMPLATE
-    with serving(create_app(tok, workers=1)) as client:
+    app = create_app(tok, workers=1)
+    with serving(app, **bounded_connections(app)) as client:
         yield client

@@ -1,5 +1,7 @@
 """The POST routes over loopback, against `tokenizers` and known values."""
 
+import json
+
 import msgpack
 import pytest
 
@@ -40,6 +42,12 @@ def test_llama_cpp_adds_none_unless_told_to(bert):
     assert post(bert, "/tokenize", content="")["tokens"] == []
 
 
+def test_content_may_mix_ids_and_strings(bert):
+    assert post(bert, "/tokenize", content=[5, "Hello", 6, "world"], add_special=True)["tokens"] == [5, 7592, 6, 2088]
+    assert post(bert, "/tokenize", content=["Hello", "world"], add_special=True)["tokens"] == [101, 7592, 102, 2088]
+    assert post(bert, "/tokenize", content=[])["tokens"] == []
+
+
 def test_parse_special(qwen):
     assert post(qwen, "/tokenize", content="<|im_end|>")["tokens"] == [151645]
     assert post(qwen, "/tokenize", content="<|im_end|>", parse_special=False)["tokens"] == [27, 91, 318, 6213, 91, 29]
@@ -64,6 +72,26 @@ def test_a_long_text_goes_there_and_back(qwen):
     assert (reply["tokens"], reply["token_strs"], reply["count"]) == (expected.ids, expected.tokens, len(expected))
     decoded = reference("qwen2").decode(expected.ids, skip_special_tokens=False)
     assert post(qwen, "/detokenize", tokens=expected.ids) == {"prompt": decoded, "content": decoded}
+
+
+def test_a_text_that_is_encoded_in_spans_is_framed_once(bert):
+    text = corpus_sample("english", 1, 4_300_000)[0]
+    assert post(bert, "/tokenize", prompt=text)["tokens"] == load("bert-uncased").encode(text)
+
+
+@pytest.mark.parametrize("size", [100, 60_000, 200_000], ids=["short", "short with a long reply", "long"])
+def test_pieces_in_msgpack_wherever_they_are_made(qwen, size):
+    text = corpus_sample("code", 1, size)[0].encode("ascii", "ignore").decode()
+    response = qwen.post("/tokenize", content=msgpack.packb({"content": text, "with_pieces": True}), headers=PACKED)
+    tokens = msgpack.unpackb(response.content)["tokens"]
+    assert ([token["id"] for token in tokens], "".join(token["piece"] for token in tokens)) == (ids_of(text), text)
+
+
+def test_a_chunked_body(qwen):
+    text = "Hello, world! " * 20_000
+    data = json.dumps({"prompt": text}).encode()
+    response = qwen.post("/tokenize", content=(data[at : at + 50_000] for at in range(0, len(data), 50_000)))
+    assert response.json()["tokens"] == ids_of(text)
 
 
 def test_batches(qwen):
@@ -108,14 +136,17 @@ def test_openai_messages_are_converted_for_the_template(qwen):
         "add_generation_prompt": False,
     }
     expected = (
-        'Hey[{"type": "function", "function": {"name": "f"}}]<|im_start|>user\none\ntwo<|im_end|>\n'
+        'Hey[{"type": "function", "function": {"name": "f", "description": null, "parameters": null}}]'
+        "<|im_start|>user\none\ntwo<|im_end|>\n"
         '<|im_start|>assistant\n{"b": "中", "a": 1}<|im_end|>\n'
     )
     assert post(qwen, "/apply-template", **body)["prompt"] == expected
     assert post(qwen, "/tokenize", **body)["tokens"] == ids_of(expected)
 
 
-@pytest.mark.parametrize("content", ["in place", "in a worker " * 1000], ids=["short", "long"])
+@pytest.mark.parametrize(
+    "content", ["in place", "in the pool " * 1000, "in a body worker " * 5000], ids=["short", "pooled", "long"]
+)
 @pytest.mark.parametrize("variables", [{"lead_token": "<|endoftext|>"}, {"mode": "endoftext"}])
 def test_control_tokens_in_variables_are_text_unless_allowed(qwen, variables, content):
     body = {"messages": [{"role": "user", "content": content}], "chat_template_kwargs": variables}
@@ -166,11 +197,14 @@ def chat(**message):
         ("/tokenize", [], "must be an object"),
         ("/tokenize", {"prompt": 1}, "prompt: Input should be a valid string"),
         ("/tokenize", {"content": "a", "add_special": "no"}, "add_special: "),
+        ("/tokenize", {"content": 1}, "content: Input should be a valid string"),
+        ("/tokenize", {"content": ["a", 1.5]}, "content.1: Input should be a valid integer"),
+        ("/tokenize", {"content": [2**70]}, "content.0: "),
+        ("/tokenize", {"content": [151900], "with_pieces": True}, "151900 is not in the vocabulary"),
         ("/tokenize", {"messages": []}, "messages: "),
-        ("/tokenize", {"messages": [{}]}, "messages.0: a message needs a role"),
+        ("/tokenize", {"messages": [{}]}, "messages.0.role: a message needs a role"),
         ("/tokenize", chat(content=5), "content must be"),
         ("/tokenize", chat(content=[{"type": "image_url"}]), "images"),
-        ("/tokenize", chat(tool_calls=[{"function": {"arguments": "{"}}]), "arguments of a tool call"),
         ("/tokenize", chat(tool_calls=[1]), "a tool call must be"),
         ("/tokenize", {"messages": HI, "chat_template": "{{ 1 }}"}, "template sent in a request is refused"),
         ("/apply-template", {"messages": HI, "chat_template": "{{ 1 }}"}, "is refused"),
@@ -185,8 +219,9 @@ def chat(**message):
         ("/detokenize", {"tokens": [1, True]}, "tokens.1: "),
     ],
 )
-def test_a_wrong_body_gets_its_cause(qwen, route, body, cause):
-    response = qwen.post(route, json=body)
+@pytest.mark.parametrize("length", [0, 70_000], ids=["short", "long"])
+def test_a_wrong_body_gets_its_cause(qwen, route, body, cause, length):
+    response = qwen.post(route, content=json.dumps(body).ljust(length))
     assert response.status_code == response.json()["error"]["code"] == 400
     assert cause in response.json()["error"]["message"]
 
@@ -199,7 +234,7 @@ def test_a_wrong_body_gets_its_cause(qwen, route, body, cause):
         (b'{"prompt": "\xff"}', {}, 400, "utf-8"),
         (b"[" * 100_000, {}, 400, "nested too deeply"),
         (b"\x91" * 100_000, PACKED, 400, "nested too deeply"),
-        (b"\xdd\xff\xff\xff\xff", PACKED, 400, "ends too soon"),
+        (b"\xdd\xff\xff\xff\xff", PACKED, 400, "truncated"),
         (b"", PACKED, 400, "not valid msgpack"),
         (msgpack.packb({"prompt": b"a"}), PACKED, 400, "send text as str"),
         (b"\x1f\x8b", {"content-encoding": "gzip"}, 415, "compressed"),

@@ -4,16 +4,12 @@ import json
 
 import msgpack
 import pytest
-from websockets.sync.client import connect
 
 from streamtok import Tokenizer
 from streamtok.server import create_app
+from tests.server.clients import open_stream
 from tests.servers import serving, wait_until
 from tests.support import corpus_sample, reference
-
-
-def open_stream(client, **options):
-    return connect(str(client.base_url.copy_with(scheme="ws", path="/stream")), proxy=None, **options)
 
 
 def talk(client, *messages, **options):
@@ -55,6 +51,22 @@ def test_many_ids_after_a_prompt(qwen):
     assert [token_id for delta in deltas for token_id in delta["token_ids"]] == [117, *ids]
 
 
+def test_long_frames(qwen):
+    ids = reference("qwen2").encode(corpus_sample("cjk", 1, 30_000)[0]).ids
+    deltas, code = talk(qwen, {"prompt_ids": [*ids, 51461], "stop": "never"}, [117, *ids, -1], None)
+    assert "".join(delta["text"] for delta in deltas) == "根" + reference("qwen2").decode(ids) + "\ufffd"
+    assert ([token_id for delta in deltas for token_id in delta["token_ids"]], code) == ([117, *ids, -1], 1000)
+
+
+def test_an_id_beyond_64_bits_is_an_error_where_msgpack_must_carry_it(qwen):
+    assert talk(qwen, {}, [2**70], None)[0][0]["token_ids"] == [2**70]
+    with open_stream(qwen) as socket:
+        socket.send(msgpack.packb({}))
+        socket.send(json.dumps([2**70]))
+        error = msgpack.unpackb(socket.recv(30))["error"]
+    assert (error["code"], "64 bits" in error["message"]) == (400, True)
+
+
 def test_binary_frames_are_msgpack(qwen):
     with open_stream(qwen) as socket:
         socket.send(msgpack.packb({"max_tokens": 1}))
@@ -70,6 +82,9 @@ def test_binary_frames_are_msgpack(qwen):
         ([{"stops": ["a"]}], "no option 'stops'"),
         ([{"stop": ["a", ""]}], "stop.1: "),
         ([{"start_channel": "x"}], "start_channel must be one of"),
+        ([{"stop": "a" * 2**20}], "options are too large"),
+        ([{}, [2**70] * 9000], "64 bits"),
+        ([{"skip_special_tokens": True}, [151643] * 270_000], "262,144 ids in a row"),
         ([{}, "a"], "send an id"),
         ([{}, [1.5]], "valid integer"),
         ([{"errors": "strict"}, 151900], "151900"),
@@ -90,7 +105,7 @@ def test_a_client_that_leaves_is_forgotten(qwen):
 
 def test_the_key_comes_in_a_header_or_with_the_options():
     with serving(create_app(Tokenizer.builtin(), workers=1, api_key="secret", max_body_bytes=100)) as client:
-        for options in ({}, {"api_key": "wrong"}, {"api_key": 1}):
+        for options in ({}, {"stops": 1}, {"api_key": "wrong"}, {"api_key": 1}):
             assert talk(client, options)[0][0]["error"]["code"] == 401
         assert talk(client, {"api_key": "secret"}, None)[1] == 1000
         assert talk(client, {}, None, additional_headers={"Authorization": "Bearer secret"})[1] == 1000

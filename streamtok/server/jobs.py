@@ -1,0 +1,70 @@
+"""A job turns the bytes of a body or a frame into a result. It runs unchanged on the event loop or in a body worker.
+
+A job has two steps, so that a worker can free the bytes before it does the work.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
+
+from streamtok import AsyncTokenizer, Tokenizer
+from streamtok.server import wire
+from streamtok.server.limits import Limits
+from streamtok.server.sizes import ReplySizes
+
+_HUGE_CHARS = 2**22
+
+
+class Result(NamedTuple):
+    """The bytes that a job made, the tokens that it encoded and decoded for them, and any small value besides."""
+
+    data: bytes | memoryview
+    encoded: int = 0
+    decoded: int = 0
+    note: Any = None
+
+
+class Blocking:
+    """Gives a `Tokenizer` the awaitable calls of a pool, for a process in which nothing else waits."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        async def call(*arguments: Any, **options: Any) -> Any:
+            return getattr(self.tokenizer, name)(*arguments, **options)
+
+        return call
+
+    async def encode(self, text: str, *, add_special_tokens: bool, **options: Any) -> list[int]:
+        """A huge text is encoded a span at a time, as in the pool: whole, it would be copied several times."""
+        tok = self.tokenizer
+        if len(text) > _HUGE_CHARS and not self._pads_or_truncates():
+            with suppress(ValueError):  # A few framings cannot be put around spans.
+                parts = tok.encode_chunks([text], add_special_tokens=add_special_tokens, **options)
+                return list(chain.from_iterable(parts))
+        return tok.encode(text, add_special_tokens=add_special_tokens, **options)
+
+    def _pads_or_truncates(self) -> bool:
+        """Whether it does so by default, as after `with_truncation`, which `encode_chunks` would not honour."""
+        tok = self.tokenizer
+        return any(len(tok.encode_to_array(text)) != tok.count_tokens(text) for text in ("", " a" * _HUGE_CHARS))
+
+
+class Tools:
+    """What the jobs of one process work with."""
+
+    def __init__(self, pool: AsyncTokenizer | Blocking, limits: Limits) -> None:
+        self.pool, self.tok, self.limits = pool, pool.tokenizer, limits
+        self.sizes = ReplySizes(pool.tokenizer, limits.reply_bytes)
+
+
+class Job(Protocol):
+    """It must pickle, to reach a worker."""
+
+    def read(self, data: wire.Data, limits: Limits) -> Any:
+        """Parse and check the bytes."""
+
+    async def run(self, parsed: Any, tools: Tools) -> Result:
+        """Do what they ask for."""
