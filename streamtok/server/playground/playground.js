@@ -1,127 +1,118 @@
-// Addresses are relative, so that the page works wherever the app is mounted. Text enters the page only as text nodes.
+// This keeps the results in step with the editor. Results that could not be brought up to date are marked as old.
 
-const MAX_SHOWN = 5000;
-const COLOURS = 5;
-const $ = (id) => document.getElementById(id);
+import { call, KeyError, UnavailableError } from "./api.js";
+import { $, counted } from "./dom.js";
+import * as editor from "./editor.js";
+import { replay } from "./replay.js";
+import { MAX_SHOWN, showTokens, wholeCharacters } from "./tokens.js";
 
-let tokens = [];
-let tokenizing = new AbortController();
+const TYPING_PAUSE = 300;
+const RETRY_PAUSE = 1500;
+
+let model = null;
+let timer;
+let updating = new AbortController();
 let replaying = null;
 
-async function post(route, body, signal) {
-  const headers = { "Content-Type": "application/json" };
-  if ($("key").value) headers.Authorization = `Bearer ${$("key").value}`;
-  const response = await fetch(route, { method: "POST", headers, body: JSON.stringify(body), signal });
-  $("unlock").hidden = response.status !== 401;
-  const reply = await response.json();
-  if (!response.ok) throw new Error(reply.error.message);
-  $("error").hidden = true;
-  return reply;
+async function describeModel(signal) {
+  const info = await call("info", undefined, signal);
+  $("model").textContent = info.model ?? "";
+  const kind = { bpe: "BPE", wordpiece: "WordPiece", unigram: "Unigram" }[info.kind];
+  $("model-facts").textContent = `${kind}, ${counted(info.vocab_size, "token")}`;
+  document.title = [info.model, "streamtok playground"].filter(Boolean).join(" · ");
+  editor.suggestMessages(info.eos_token);
+  const [special, added] = [new Set(info.special_token_ids), new Set(info.added_token_ids)];
+  // Markers such as <think> are often added without being flagged special. So are plain words, which control nothing.
+  const isControl = ({ id, piece }) => special.has(id) || (added.has(id) && /^[<[]/.test(piece));
+  return { isControl, hasTemplate: info.has_chat_template };
+}
+
+/** All the ids of what the editor holds, the tokens to show, and the text that they stand for. */
+async function tokenize(signal) {
+  const { isControl, hasTemplate } = (model ??= await describeModel(signal));
+  if (editor.isChat() && !hasTemplate) throw new Error("This model has no chat template, so it takes only text.");
+  const body = editor.body();
+  const { tokens: ids } = await call("tokenize", body, signal);
+  const { tokens } = await call("tokenize", { content: ids.slice(0, MAX_SHOWN + 1), with_pieces: true }, signal);
+  const text = body.content ?? (await call("detokenize", { tokens: ids }, signal)).prompt;
+  return { ids, text, tokens: wholeCharacters(tokens).map((token) => ({ ...token, isControl: isControl(token) })) };
+}
+
+function showCounts({ ids, text }) {
+  const bytes = new Blob([text]).size;
+  $("count").textContent = ids.length.toLocaleString();
+  $("characters").textContent = [...text].length.toLocaleString();
+  $("bytes").textContent = bytes.toLocaleString();
+  $("ratio").textContent = ids.length ? (bytes / ids.length).toFixed(2) : "0";
+}
+
+/** The results are "current", "pending" or "stale". */
+function setState(state) {
+  document.body.dataset.state = state;
+  $("stale").hidden = state !== "stale" || !$("tokens").children.length;
+  $("copy").disabled = state !== "current";
 }
 
 function report(error) {
-  if (error.name === "AbortError") return;
-  $("error").textContent = error.message;
-  $("error").hidden = !$("unlock").hidden && !$("key").value;
+  const isUnavailable = error instanceof UnavailableError;
+  $("unlock").hidden = !(error instanceof KeyError);
+  $("error").textContent = isUnavailable ? `${error.message} The page will catch up when it is back.` : error?.message;
+  $("error").hidden = !error?.message;
+  if (isUnavailable) waitForServer();
 }
 
-function element(tag, properties) {
-  return Object.assign(document.createElement(tag), properties);
+/** Ask for its health, so that a long text is not posted over and over. It may come back with another model. */
+function waitForServer() {
+  model = null;
+  clearTimeout(timer);
+  const retry = (error) => (error instanceof UnavailableError ? waitForServer() : update());
+  timer = setTimeout(() => call("health").then(update, retry), RETRY_PAUSE);
 }
 
-function chip({ id, piece }, index) {
-  const isText = typeof piece === "string";
-  const hex = (byte) => byte.toString(16).toUpperCase().padStart(2, "0");
-  const label = isText ? piece.replaceAll("\n", "↵\n") : piece.map(hex).join(" ");
-  const [kind, textContent] = $("show-ids").checked ? ["id", id] : [isText ? "text" : "bytes", label];
-  const title = `id ${id}: ${isText ? JSON.stringify(piece) : label}`;
-  return element("span", { className: `token ${kind} c${index % COLOURS}`, textContent, title });
+function interrupt() {
+  clearTimeout(timer);
+  updating.abort();
+  updating = new AbortController();
+  if (document.body.dataset.state !== "stale") setState("pending");
 }
 
-function showTokens() {
-  $("tokens").replaceChildren(...tokens.slice(0, MAX_SHOWN).map(chip));
-  $("legend").textContent =
-    tokens.length > MAX_SHOWN
-      ? `The first ${MAX_SHOWN.toLocaleString()} tokens are shown and replayed; the counts cover them all.`
-      : "A dashed token holds only part of a character, and shows its bytes. Point at a token for its id.";
-}
-
-async function tokenize() {
-  tokenizing.abort();
-  tokenizing = new AbortController();
-  const content = $("text").value;
-  const request = { content, add_special: $("special").checked, with_pieces: true };
-  ({ tokens } = await post("tokenize", request, tokenizing.signal));
-  const bytes = new Blob([content]).size;
-  $("count").textContent = tokens.length.toLocaleString();
-  $("characters").textContent = [...content].length.toLocaleString();
-  $("bytes").textContent = bytes.toLocaleString();
-  $("ratio").textContent = tokens.length ? (bytes / tokens.length).toFixed(2) : "0";
-  showTokens();
-}
-
-function append(output, text) {
-  const nodes = text.split(/(\uFFFD)/).map((part) => (part === "\uFFFD" ? element("mark", { textContent: part }) : part));
-  output.append(...nodes.filter(Boolean));
-  output.scrollTop = output.scrollHeight;
-}
-
-function judge(name, ending = "") {
-  const broken = $(name).querySelectorAll("mark").length;
-  $(`${name}-verdict`).textContent = `${broken || "no"} replacement character${broken === 1 ? "" : "s"}${ending}`;
-  $(`${name}-verdict`).classList.toggle("good", !broken);
-}
-
-function openStream(run) {
-  const socket = new WebSocket(new URL("stream", location.href).href.replace(/^http/, "ws"));
-  run.signal.onabort = () => socket.close();
-  socket.onclose = () => run.abort();
-  socket.onmessage = ({ data }) => {
-    const delta = JSON.parse(data);
-    if (delta.error) return report(delta.error);
-    append($("streamed"), delta.text);
-    judge("streamed", delta.finish_reason === "stop" ? `, stopped at ${JSON.stringify(delta.matched_stop)}` : "");
-  };
-  return new Promise((resolve, reject) => {
-    socket.onopen = () => resolve(socket);
-    socket.onerror = () => reject(new Error("The stream could not be opened."));
-  });
-}
-
-async function replay(run) {
-  await tokenize();
-  const ids = tokens.slice(0, MAX_SHOWN).map(({ id }) => id);
-  const { prompts: alone } = await post("detokenize/batch", { tokens: ids.map((id) => [id]) }, run.signal);
-  for (const id of ["streamed", "naive", "streamed-verdict", "naive-verdict"]) $(id).replaceChildren();
-  const socket = await openStream(run);
-  const closed = new Promise((resolve) => socket.addEventListener("close", resolve));
-  socket.send(JSON.stringify({ stop: $("stop").value || null, api_key: $("key").value }));
-  for (const [index, id] of ids.entries()) {
-    if (socket.readyState !== WebSocket.OPEN) break;
-    socket.send(JSON.stringify(id));
-    append($("naive"), alone[index]);
-    judge("naive");
-    $("progress").value = (index + 1) / ids.length;
-    await new Promise((resolve) => setTimeout(resolve, 1000 / $("speed").value));
+async function update() {
+  interrupt();
+  const { signal } = updating;
+  try {
+    const result = await tokenize(signal);
+    signal.throwIfAborted();
+    showCounts(result);
+    showTokens(result.tokens, result.ids);
+    setState("current");
+    report(null);
+    return result;
+  } catch (error) {
+    if (signal.aborted) return;
+    setState("stale");
+    report(error);
   }
-  if (socket.readyState === WebSocket.OPEN) socket.send("null");
-  await closed;
 }
 
+$("editor").oninput = ({ target }) => {
+  interrupt();
+  timer = setTimeout(update, target.matches("textarea") ? TYPING_PAUSE : 0);
+};
+$("unlock").onsubmit = (event) => {
+  event.preventDefault();
+  update();
+};
 $("replay").onclick = async () => {
   if (replaying) return replaying.abort();
   replaying = new AbortController();
   $("replay").textContent = "Cancel";
-  await replay(replaying).catch(report);
+  try {
+    const result = await update();
+    if (result) await replay(result.tokens.map(({ id }) => id), result.ids.length, replaying.signal);
+  } catch (error) {
+    if (!replaying.signal.aborted) report(error);
+  }
   replaying = null;
   $("replay").textContent = "Replay";
 };
-
-const refresh = () => tokenize().catch(report);
-$("text").oninput = $("special").onchange = refresh;
-$("show-ids").onchange = showTokens;
-$("unlock").onsubmit = (event) => {
-  event.preventDefault();
-  refresh();
-};
-refresh();
+addEventListener("pageshow", update);

@@ -1,0 +1,75 @@
+// A replay sends tokens through the WebSocket, beside what each would print alone. It is judged only if it finishes.
+
+import { call, openStream } from "./api.js";
+import { $, counted, element, pause } from "./dom.js";
+
+const OUTPUTS = ["streamed", "naive"];
+const TOKENS_AT_FULL_LENGTH = 600; // A longer replay is sped up, so that it takes no longer than one of these.
+const SHORTEST_PAUSE = 15;
+
+function append(name, text) {
+  const mark = (part) => (part === "\uFFFD" ? element("mark", { textContent: part }) : part);
+  $(name).append(...text.split(/(\uFFFD)/).filter(Boolean).map(mark));
+  $(name).scrollTop = $(name).scrollHeight;
+}
+
+function setVerdict(name, text, tone = "") {
+  Object.assign($(`${name}-verdict`), { textContent: text, className: `verdict ${tone}` });
+}
+
+function judge(name) {
+  const broken = $(name).querySelectorAll("mark").length;
+  if (broken) setVerdict(name, counted(broken, "replacement character"), "bad");
+  else setVerdict(name, "no replacement characters", "good");
+}
+
+async function send(socket, ids, alone) {
+  for (let sent = 0; sent < ids.length; ) {
+    const interval = 1000 / $("speed").value / Math.max(1, ids.length / TOKENS_AT_FULL_LENGTH);
+    const count = Math.ceil(SHORTEST_PAUSE / interval);
+    if (socket.readyState !== WebSocket.OPEN) return;
+    for (const id of ids.slice(sent, sent + count)) socket.send(JSON.stringify(id));
+    append("naive", alone.slice(sent, sent + count).join(""));
+    sent += count;
+    $("progress").value = sent / ids.length;
+    await pause(count * interval);
+  }
+  if (socket.readyState === WebSocket.OPEN) socket.send("null");
+}
+
+/** The last message that the server sends before the stream closes. */
+function receive(socket) {
+  let last = {};
+  socket.onmessage = ({ data }) => {
+    last = JSON.parse(data);
+    append("streamed", last.text ?? "");
+  };
+  return new Promise((resolve) => (socket.onclose = () => resolve(last)));
+}
+
+function ending(last, count, total) {
+  if (last.finish_reason === "stop") return `The stream stopped at ${JSON.stringify(last.matched_stop)}.`;
+  if (count === total) return `Replayed ${counted(count, "token")}.`;
+  return `The replay was cut to the first ${count.toLocaleString()} of ${counted(total, "token")}.`;
+}
+
+/** Replay `ids`, which are the first of `total`, until they end or `signal` aborts. */
+export async function replay(ids, total, signal) {
+  const { prompts: alone } = await call("detokenize/batch", { tokens: ids.map((id) => [id]) }, signal);
+  const socket = await openStream({ stop: $("stop").value || null });
+  for (const id of [...OUTPUTS, "ending"]) $(id).replaceChildren();
+  for (const name of OUTPUTS) setVerdict(name, "");
+  signal.onabort = () => socket.close();
+  if (signal.aborted) socket.close();
+  const [last] = await Promise.all([receive(socket), send(socket, ids, alone)]);
+  if (last.finish_reason) {
+    OUTPUTS.forEach(judge);
+    $("ending").textContent = ending(last, ids.length, total);
+  } else if (signal.aborted) {
+    for (const name of OUTPUTS) setVerdict(name, "cancelled");
+    $("ending").textContent = "You cancelled the replay.";
+  } else {
+    for (const name of OUTPUTS) setVerdict(name, "cut off", "bad");
+    $("ending").textContent = `The replay was cut off: ${last.error?.message ?? "the connection was lost"}.`;
+  }
+}
