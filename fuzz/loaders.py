@@ -21,6 +21,34 @@ from tests.formats import samples
 TEXT = "Hello,  wörld 中 12 <s>[CLS]<|im_end|>\n"
 VALUES = (None, True, -1, 0, 1, 300, 2**21, 2**70, 0.5, float("nan"), "", "a", "\ud800", "(", [], [[]], ["a", 1], {})
 
+SETTINGS = {
+    "tokenizer_class": "Qwen2Tokenizer",
+    "auto_map": {"AutoTokenizer": ["own.Own", None]},
+    "model_specific_special_tokens": {"image_token": "<img>"},
+    "chat_control_tokens": ["<img>"],
+    "response_template": {"fields": {}},
+    "fast_tokenizer_files": [],
+    "fix_mistral_regex": True,
+    "streamtok": {"stop_token_ids": [1], "former_stop_token_ids": [2], "truncation_length": 9, "set_aside": {"a": 1}},
+}
+METASPACE = {"type": "Metaspace", "replacement": "Ġ", "prepend": "first", "whitespace_match": "any_unicode"}
+TEMPLATE = {"type": "TemplateProcessing", "single": [{"ids": [1]}, {"seq": "A"}], "pair": [{"seq": "A"}, {"seq": "B"}]}
+VERSION_2 = samples.version_2_document() | {"post_processor": TEMPLATE, "role_to_token": {"eos_token": "<|im_end|>"}}
+OUR_MODEL = VERSION_2["model"] | {
+    "byte_level": False,
+    "streamtok": {"only_listed": ["?!"], "second_names": {"<b>": 855}},
+}
+JSON_FILES = (
+    {"tokenizer.json": VERSION_2 | {"piece_normalizer": {"type": "PrefixSpace"}}},
+    {"tokenizer.json": VERSION_2 | {"piece_normalizer": METASPACE, "model": OUR_MODEL}},
+    {
+        "tokenizer.json": samples.builtin_document(),
+        "tokenizer_config.json": SETTINGS,
+        "generation_config.json": {"eos_token_id": [853, 855]},
+        "tekken.json": {"config": {"pattern": r"\w+|\W"}},
+    },
+)
+
 
 def sound_files(folder: Path) -> list[dict[str, bytes]]:
     """One small tokenizer in each format, as its files by name."""
@@ -36,6 +64,7 @@ def sound_files(folder: Path) -> list[dict[str, bytes]]:
         {"model.gguf": samples.write_gguf(folder / "model.gguf", "qwen2", metadata).read_bytes()},
         *({"tokenizer.model": data} for data in spm),
     ]
+    sets += [{name: json.dumps(content).encode() for name, content in files.items()} for files in JSON_FILES]
     loaded = [Tokenizer.from_file(io.BytesIO(data)) for data in (sets[0]["vocab.txt"], *spm)]
     for tok in (*loaded, Tokenizer.builtin()):
         saved = {path.name: path.read_bytes() for path in map(Path, tok.save_pretrained(folder))}
@@ -73,7 +102,9 @@ def check_reader(files: dict[str, bytes], choices: atheris.FuzzedDataProvider, f
         tok = Tokenizer.from_pretrained(samples.write_files(folder, files | {name: damaged}), **options)
     except LoadError:
         return
-    tok.decode(tok.encode(TEXT, TEXT))
+    tok.decode(tok.encode(TEXT, TEXT, truncation=False))
+    if name != "tokenizer.json":  # Settings are kept for saving without being understood.
+        tok.save_pretrained(folder)
 
 
 def check_cache(choices: atheris.FuzzedDataProvider, folder: Path) -> None:

@@ -119,7 +119,7 @@ def test_the_max_length_of_a_new_vocabulary_still_truncates(tmp_path):
     ("name", "removed", "text", "split", "ids"),
     [
         ("bert-uncased", "playing", "XXURL", False, [22038, 3126, 2140]),
-        ("llama3", " playing", "xxurl", True, [4239, 1103]),
+        pytest.param("llama3", " playing", "xxurl", True, [4239, 1103], marks=pytest.mark.heavy),
     ],
 )
 def test_text_cannot_make_a_special_id_after_saving(name, removed, text, split, ids, tmp_path):

@@ -180,9 +180,10 @@ def _end_ids(generation: Fields) -> list[int]:
     return [each for each in ids if each is not None and each >= 0]
 
 
-def _take_special_tokens(settings: Settings, config: Fields) -> None:
+def _take_special_tokens(settings: Settings, config: Fields, mark: str = "__type") -> None:
+    """An object under a role that is not a standard one is a token only if it has the key `mark`."""
     for key, value in config.values.items():
-        is_token = isinstance(value, str) or (isinstance(value, dict) and "content" in value)
+        is_token = isinstance(value, str) or (isinstance(value, dict) and mark in value)
         if key in ROLES or (key.endswith("_token") and is_token):
             settings.roles[key] = None if value in (None, "") else _special_token(value, key)
     config.optional("model_specific_special_tokens", dict)
@@ -196,7 +197,7 @@ def _take_special_tokens(settings: Settings, config: Fields) -> None:
 def _take_special_tokens_map(settings: Settings, tokens: Fields) -> None:
     """Its roles replace the config's. Its list is added to the config's if it has the newer name, or else yields."""
     of_config = settings.additional
-    _take_special_tokens(settings, tokens)
+    _take_special_tokens(settings, tokens, mark="content")
     if of_config and settings.additional is not of_config:
         known = {token.content for token in of_config}
         more = settings.additional if "extra_special_tokens" in tokens else []
