@@ -34,6 +34,7 @@ FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
 	$(BIN)/python -m fuzz.loaders -max_total_time=$(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.kernels -max_total_time=$(FUZZ_SECONDS)
+	$(BIN)/python -m fuzz.patterns -max_total_time=$(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.streams -max_total_time=$(FUZZ_SECONDS)
 
 check-install: $(VENV)/.group-kernels
@@ -44,7 +45,7 @@ bench: $(VENV)/.group-test
 	$(BIN)/python -m benchmarks.compare --json build/race.json $(ARGS)
 	$(BIN)/python -m benchmarks.chart build/race.json build/race.svg
 ifndef ARGS
-	for name in scaling streaming chat pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in scaling patterns streaming chat pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
 endif
 
 clean:

@@ -79,7 +79,7 @@ class Encoder:
         """The ids, with the characters and the word that each came from."""
         repaired, restore = repair_traced(text)
         stages, unspelled = self._stages[mode], self._unspelled
-        parts, splits_words = stages.trace(repaired, continues), bool(self._model.joins)
+        parts, splits_words = stages.trace(repaired, continues), stages.splitter.splits_words
         trace = Trace(*trace_parts(self.engine, stages.splitter.chain, parts, self._widths, splits_words, unspelled))
         return trace._replace(spans=array("I", map(restore, trace.spans))) if restore else trace
 

@@ -5,6 +5,7 @@ import pytest
 
 from streamtok import Tokenizer
 from streamtok.encode import budgets
+from streamtok.pipeline import Pipeline
 from tests.support import corpus_sample, generated_texts, load, reference
 
 MODELS = ["gpt2", "qwen2", "llama3", "deepseek", "mistral", "llama2", "bert-uncased", "xlm-roberta"]
@@ -35,6 +36,7 @@ class Meter:
 def metered(name):
     tok = Tokenizer(load(name)._tables)
     tok._encoder = tok._pipeline.runner.encoder = Meter(tok._encoder)
+    tok._pipeline = Pipeline(tok._pipeline.runner, tok._pipeline.config)
     return tok, tok._encoder
 
 

@@ -1,9 +1,12 @@
-"""Split patterns for tests: those of real models, and random ones."""
+"""Split patterns for tests, both real and random, and the checks that the tests share with the fuzzer."""
+
+import tokenizers
+from tokenizers import pre_tokenizers
 
 from streamtok.errors import LoadError
 from streamtok.patterns import known
 from streamtok.patterns.oniguruma import translate
-from streamtok.spec import ByteLevel, Digits, Punctuation, Regex, Split
+from streamtok.spec import BertSplit, ByteLevel, Digits, Punctuation, Regex, Split
 
 _BLOOM = r" ?[^(\s|[.,!?…。，、।۔،])]+"
 _CLIP = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
@@ -62,7 +65,48 @@ def random_split(rng):
     while True:
         source = "|".join(random_pattern(rng) for _ in range(rng.randint(1, 3)))
         try:
-            translate(source)
-        except LoadError:
+            translate(source), tokenizers.Regex(source)
+        except Exception as error:
+            assert isinstance(error, LoadError) or "Oniguruma" in str(error), source
             continue
         return Split(Regex(source), rng.choice((*BEHAVIORS, "Isolated")), rng.random() < 0.25)
+
+
+def oracle_of(splitter):
+    match splitter:
+        case Split(pattern, behavior, invert):
+            return pre_tokenizers.Split(
+                tokenizers.Regex(pattern.source), behavior.replace("With", "_with_").lower(), invert
+            )
+        case ByteLevel(add_prefix_space, use_regex):
+            return pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space, use_regex=use_regex)
+        case Digits(individual):
+            return pre_tokenizers.Digits(individual)
+        case Punctuation(behavior):
+            return pre_tokenizers.Punctuation(behavior.lower())
+        case BertSplit():
+            return pre_tokenizers.BertPreTokenizer()
+    return getattr(pre_tokenizers, type(splitter).__name__)()
+
+
+def assert_verdict_holds(scanner, left, right, rng):
+    """Returns the scanner's verdict on the position between two texts, of which it sees only a part."""
+    verdict = scanner.verdict(left[-rng.randint(1, 9) :], right[: rng.randint(1, 9)])
+    if verdict is not None:
+        cut, whole = len(left), scanner.spans(left + right)
+        apart = scanner.spans(left) + [(cut + start, cut + stop) for start, stop in scanner.spans(right)]
+        divided = [part for a, b in whole for part in ([(a, cut), (cut, b)] if a < cut < b else [(a, b)])]
+        assert apart == (whole if verdict else divided), ascii((left, right))
+    return verdict
+
+
+def damaged(tables, rng):
+    """An automaton's tables with one of them changed."""
+    index = rng.randrange(len(tables))
+    if isinstance(table := tables[index], int):
+        table = rng.choice((0, 1, table + 1, 5000))
+    else:
+        data = bytearray(table)
+        data[rng.randrange(len(data))] = rng.choice((0, 1, 2, 255))
+        table = bytes(data[: rng.choice((None, None, None, rng.randrange(len(data))))])
+    return (*tables[:index], table, *tables[index + 1 :])

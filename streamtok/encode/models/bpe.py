@@ -8,7 +8,7 @@ from streamtok.encode.models import _bpe
 from streamtok.encode.models._pairs import PairTable, hash_pairs
 from streamtok.encode.models._shortcuts import find_shortcuts
 from streamtok.encode.models._tokens import PackedVocab
-from streamtok.encode.models.alphabet import Alphabet
+from streamtok.encode.models.alphabet import NO_ID, Alphabet
 from streamtok.encode.models.merges import number_merges
 from streamtok.spec import BPE, Splitter
 from streamtok.tables import Tables
@@ -39,8 +39,8 @@ def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
     wholes = {tokens[number]: number for number in unreached} if model.ignore_merges else {}
     if wholes:
         sections["bpe.unmerged"] = build_trie({piece.decode("latin-1"): number for piece, number in wholes.items()})
-    if not alphabet.on_bytes and alphabet.covers_all and alphabet.spells_all_of(merges.lefts, merges.rights):
-        sections["bpe.joins"] = _keeping_whole(tokens.joins(merges.lefts, merges.rights), wholes)
+    if alphabet.covers_all and alphabet.spells_all_of(merges.lefts, merges.rights):
+        sections["bpe.joins"] = _keeping_whole(tokens.joins(merges.lefts, merges.rights), wholes, alphabet)
     return sections
 
 
@@ -62,12 +62,18 @@ def open_bpe(tables: Tables) -> _bpe.BPEKernel:
     )
 
 
-def _keeping_whole(joins: bytes, wholes: Iterable[bytes]) -> bytes:
-    """Also join within and around these tokens, so that a unit is one of them only if its whole piece is."""
+def _keeping_whole(joins: bytes, wholes: Iterable[bytes], alphabet: Alphabet) -> bytes:
+    """Also join within and around these tokens, so that a unit is one of them only if its whole piece is.
+
+    A byte that has no token is joined likewise, because it is dropped and its neighbours then meet.
+    """
     table = bytearray(joins)
-    for token in wholes:
-        if len(token.decode()) > 1:
-            table[token[0] :: 256] = table[token[-1] << 8 : token[-1] + 1 << 8] = b"\1" * 256
-            for left, right in pairwise(token):
-                table[left << 8 | right] = True
+    if alphabet.on_bytes:
+        kept = [*wholes, *(bytes([byte]) for byte, token in enumerate(alphabet.byte_ids) if token == NO_ID)]
+    else:
+        kept = [token for token in wholes if len(token.decode()) > 1]
+    for token in filter(None, kept):
+        table[token[0] :: 256] = table[token[-1] << 8 : token[-1] + 1 << 8] = b"\1" * 256
+        for left, right in pairwise(token):
+            table[left << 8 | right] = True
     return bytes(table)

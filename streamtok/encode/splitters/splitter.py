@@ -19,14 +19,18 @@ class Place(Enum):
 
 
 class Splitter:
-    """`on_bytes` says that the model reads bytes as they are. `units` is a last step that changes no id."""
+    """`on_bytes` says that the model reads bytes as they are. `units` is a last step that changes no id.
+
+    Where the model reads bytes, its pieces are short enough without `units`, which then only serves to find cuts.
+    """
 
     def __init__(self, steps: Sequence[SplitStep], *, on_bytes: bool, units: Scan | None) -> None:
         self._all_steps = list(steps)
         if on_bytes:
             steps = steps[: max(index for index, step in enumerate(steps) if isinstance(step, SpellBytes))]
         self._steps = [*steps, *([units] if units else [])]
-        self.leading = list(self._steps)
+        self.splits_words = units is not None and not on_bytes
+        self.leading = list(self._steps if self.splits_words else steps)
         scanners: list[Scanner] = []
         while self.leading and isinstance(last := self.leading[-1], Scan) and len(scanners) < MAX_SCANNERS:
             scanners.append(last.scanner)
@@ -67,7 +71,7 @@ class Splitter:
         return pieces
 
     def rough_pieces(self, text: Traced) -> Iterator[Traced]:
-        """The pieces that the model would get, lazily and without any prefix."""
+        """The pieces after the last step, lazily and without any prefix."""
         pieces = iter([text] if text.text else [])
         for step in self._steps:
             if not isinstance(step, Prefix):

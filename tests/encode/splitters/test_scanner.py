@@ -6,7 +6,7 @@ import zlib
 from functools import cache
 
 import pytest
-from tokenizers import Regex, pre_tokenizers
+from tokenizers import pre_tokenizers
 
 from scripts.make_automata import stored_automata
 from streamtok import spec
@@ -19,7 +19,7 @@ from streamtok.patterns import known
 from streamtok.patterns.behaviors import piece_spans
 from streamtok.patterns.search import compile_pattern, find_spans
 from streamtok.tables.packing import unpack
-from tests.patterns.samples import CHAINS, LETTERS, chain, random_split
+from tests.patterns.samples import CHAINS, LETTERS, assert_verdict_holds, chain, damaged, oracle_of, random_split
 from tests.support import corpus_sample, generated_texts
 
 MASKED = [chain(*parts) for parts in MASKS]
@@ -42,21 +42,6 @@ def texts():
     for _ in range(8):  # Runs that are longer than a block.
         samples.append("".join(part * rng.choice((1, 70, 700)) for part in rng.choices(ASCII + OTHERS, k=6)))
     return samples
-
-
-def oracle_of(splitter):
-    match splitter:
-        case spec.Split(pattern, behavior, invert):
-            return pre_tokenizers.Split(Regex(pattern.source), behavior.replace("With", "_with_").lower(), invert)
-        case spec.ByteLevel(add_prefix_space, use_regex):
-            return pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space, use_regex=use_regex)
-        case spec.Digits(individual):
-            return pre_tokenizers.Digits(individual)
-        case spec.Punctuation(behavior):
-            return pre_tokenizers.Punctuation(behavior.lower())
-        case spec.BertSplit():
-            return pre_tokenizers.BertPreTokenizer()
-    return getattr(pre_tokenizers, type(splitter).__name__)()
 
 
 def spans_by_regex(splits, text):
@@ -157,13 +142,7 @@ def test_verdicts_of_real_patterns(dividers):
 def checked_verdict(scanner, rng, parts):
     parts = rng.sample(parts, rng.randint(2, 6))
     left, right = ("".join(rng.choices(parts, k=rng.randint(1, 9))) for _ in range(2))
-    verdict = scanner.verdict(left[-rng.randint(1, 9) :], right[: rng.randint(1, 9)])
-    if verdict is not None:
-        cut, whole = len(left), scanner.spans(left + right)
-        apart = scanner.spans(left) + [(cut + start, cut + stop) for start, stop in scanner.spans(right)]
-        divided = [part for a, b in whole for part in ([(a, cut), (cut, b)] if a < cut < b else [(a, b)])]
-        assert apart == (whole if verdict else divided), ascii((left, right))
-    return verdict
+    return assert_verdict_holds(scanner, left, right, rng)
 
 
 @pytest.mark.parametrize("letter", ["1", "٣"])
@@ -190,15 +169,8 @@ def test_damaged_tables_are_refused_or_harmless():
     rng, refused = random.Random(0), 0
     ((tables,),) = unpack(compile_splitters(chain(known.O200K)))
     for _ in range(300):
-        damaged, index = list(tables), rng.randrange(len(tables))
-        if isinstance(tables[index], int):
-            damaged[index] = rng.choice((0, 1, tables[index] + 1, 5000))
-        else:
-            data = bytearray(tables[index])
-            data[rng.randrange(len(data))] = rng.choice((0, 1, 2, 255))
-            damaged[index] = bytes(data[: rng.choice((None, None, None, rng.randrange(len(data))))])
         try:
-            scanner = Scanner.of_automaton(tuple(damaged), rng.choice((None, "o200k")))
+            scanner = Scanner.of_automaton(damaged(tables, rng), rng.choice((None, "o200k")))
         except ValueError:
             refused += 1
             continue
