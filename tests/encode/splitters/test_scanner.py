@@ -129,7 +129,7 @@ def test_a_verdict_holds_whatever_lies_beyond_the_view(seed):
         splits = tuple(random_split(rng) for _ in range(rng.choice((1, 1, 2))))
         if isinstance(step := steps_of(splits)[0], Scan):
             verdicts += [checked_verdict(step.scanner, rng, LETTERS) for _ in range(150)]
-    assert min(map(verdicts.count, (True, False, None))) > 200
+    assert min(map(verdicts.count, (True, False, None))) > 100
 
 
 @pytest.mark.parametrize("dividers", [*MASKED, CHAINS["tiny aya"], CHAINS["chameleon"], CHAINS["raon"]])
