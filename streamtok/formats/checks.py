@@ -1,10 +1,11 @@
 """Checks what must hold of any vocabulary, whichever file it came from. Only a faulty one is walked in Python."""
 
 import math
+import operator
 import reprlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from streamtok.errors import LoadError
@@ -16,11 +17,13 @@ def checked_vocab(vocab: Mapping[str, Any], part: str = "the vocabulary") -> Map
     ids = vocab.values()
     if not vocab:
         raise LoadError(f"{part} is empty")
-    if set(map(type, ids)) != {int} or min(ids) < 0 or max(ids) > MAX_TOKEN_ID:
+    are_ints = set(map(type, ids)) == {int}
+    are_in_order = are_ints and len(vocab) <= MAX_TOKEN_ID and all(map(operator.eq, ids, count()))
+    if not are_in_order and (not are_ints or min(ids) < 0 or max(ids) > MAX_TOKEN_ID):
         token = next(token for token, i in vocab.items() if type(i) is not int or not 0 <= i <= MAX_TOKEN_ID)
         found = f"{reprlib.repr(token)} the id {reprlib.repr(vocab[token])}"
         raise LoadError(f"{part} gives {found}; ids are whole numbers from 0 to {MAX_TOKEN_ID}")
-    if len(set(ids)) < len(vocab):
+    if not are_in_order and len(set(ids)) < len(vocab):
         [(shared, _)] = Counter(ids).most_common(1)
         first, second, *_ = (reprlib.repr(token) for token, i in vocab.items() if i == shared)
         raise LoadError(f"{part} gives the id {shared} to both {first} and {second}")

@@ -1,4 +1,7 @@
-"""Picks the reader for a file and returns its checked spec. The content decides; the suffix only words an error."""
+"""Picks the reader for a file and returns its checked spec. The content decides; the suffix only words an error.
+
+The readers of the rarer formats are imported on use, since importing them all would slow every first load.
+"""
 
 import re
 from pathlib import PurePath
@@ -6,15 +9,12 @@ from typing import Literal
 
 from streamtok.errors import LoadError
 from streamtok.formats.checks import check_added_tokens, check_sought_tokens
-from streamtok.formats.fields import Fields, object_of
-from streamtok.formats.gguf.reader import read_gguf
-from streamtok.formats.ranks import read_ranks
-from streamtok.formats.sentencepiece import read_sentencepiece
+from streamtok.formats.fields import Fields
 from streamtok.formats.settings.apply import with_options_alone, with_settings, with_switches
 from streamtok.formats.settings.options import BERT, Options
 from streamtok.formats.settings.read import Settings, read_settings
 from streamtok.formats.sources import GGUF_MAGIC, File, Source, blame
-from streamtok.formats.tekken import read_tekken
+from streamtok.formats.tokenizer_json.parse import parsed
 from streamtok.formats.tokenizer_json.read import read_tokenizer_json
 from streamtok.formats.vocab_files import read_vocab_json, read_vocab_txt
 from streamtok.spec import Spec, WordPiece
@@ -67,15 +67,23 @@ def _read(container: _Container, source: Source, settings: Settings, options: Op
     data = source.main.data
     match container:
         case "gguf":
+            from streamtok.formats.gguf.reader import read_gguf
+
             return read_gguf(data), False
         case "ranks":
+            from streamtok.formats.ranks import read_ranks
+
             return read_ranks(data, options, settings), False
         case "sentencepiece":
+            from streamtok.formats.sentencepiece import read_sentencepiece
+
             return read_sentencepiece(data, settings), False
         case "lines":
             return read_vocab_txt(data, settings), False
-    root = object_of(data)
+    root = parsed(data)
     if _has_object(root, "config") and "vocab" in root:
+        from streamtok.formats.tekken import read_tekken
+
         return read_tekken(root), False
     if type(next(iter(root.values.values()), None)) is int and not _has_object(root, "model"):
         return read_vocab_json(root, source.companions.get("merges.txt"), settings), False

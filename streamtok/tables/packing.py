@@ -5,8 +5,9 @@ from typing import Any
 import msgpack
 
 from streamtok import spec
+from streamtok.tables.merge_list import MergeList
 
-_PART = 1
+_PART, _MERGE_LIST = 1, 2
 _CLASSES = {part.__name__: part for part in spec.Part.__subclasses__()}
 
 
@@ -22,11 +23,15 @@ def unpack(data: bytes | memoryview) -> Any:
 
 
 def _pack_part(part: object) -> msgpack.ExtType:
+    if isinstance(part, MergeList):
+        return msgpack.ExtType(_MERGE_LIST, part.flat)
     if type(part).__name__ not in _CLASSES:
         raise TypeError(f"cannot pack a {type(part).__name__}")
     return msgpack.ExtType(_PART, pack((type(part).__name__, vars(part))))
 
 
-def _unpack_part(_code: int, data: bytes) -> object:
+def _unpack_part(code: int, data: bytes) -> object:
+    if code == _MERGE_LIST:
+        return MergeList(data)
     name, fields = unpack(data)
     return _CLASSES[name](**fields)

@@ -71,6 +71,25 @@ cdef class PackedVocab:
                 products[i] = self.vocab[left + right.removeprefix(prefix)]
         return columns
 
+    def number_flat(self, bytes flat not None):
+        """As `number_merges` without a prefix, for the bytes of a `MergeList`; `None` if any token is not found."""
+        cdef Py_ssize_t count = flat.count(0) // 2, i, left_size, right_size
+        columns = [array("I", [0]) * count for _ in range(3)]
+        cdef uint32_t[::1] lefts = columns[0], rights = columns[1], products = columns[2]
+        cdef const uint8_t *source = flat
+        cdef bytearray scratch = bytearray(len(flat) + 1)
+        cdef uint8_t *text = scratch
+        for i in range(count):
+            left_size = take_token(self, &source, text)
+            right_size = take_token(self, &source, text + left_size) if left_size else 0
+            if not right_size:
+                return None
+            lefts[i], rights[i] = self.slot_for(text, left_size)[0], self.slot_for(text + left_size, right_size)[0]
+            products[i] = self.slot_for(text, left_size + right_size)[0]
+            if <uint32_t>NO_ID in (lefts[i], rights[i], products[i]):
+                return None
+        return columns
+
     def splits(self, token_ids):
         """Every way to make each of these tokens from two others, as lefts, rights and products."""
         lefts, rights, products = array("I"), array("I"), array("I")
@@ -136,3 +155,24 @@ cdef class PackedVocab:
             if slot[0] == NO_ID or self.sizes[slot[0]] == size and not memcmp(bytes_of(self, slot[0]), text, size):
                 return slot
             hashed += 1
+
+
+cdef Py_ssize_t take_token(PackedVocab tokens, const uint8_t **source, uint8_t *out) noexcept:
+    """Write the bytes of the UTF-8 token at `source`, and move past its NUL. Return their count, or else 0."""
+    cdef const uint8_t *at = source[0]
+    cdef Py_ssize_t size = 0
+    cdef uint32_t letter
+    while at[0]:
+        letter, at = at[0], at + 1
+        if tokens.on_bytes:
+            if letter >= 0x80:
+                if letter >> 5 != 0b110 or not at[0]:
+                    return 0
+                letter, at = (letter & 0x1F) << 6 | at[0] & 0x3F, at + 1
+            if letter >= LETTERS or tokens.bytes_by_letter[letter] < 0:
+                return 0
+            letter = tokens.bytes_by_letter[letter]
+        out[size] = letter
+        size += 1
+    source[0] = at + 1
+    return size

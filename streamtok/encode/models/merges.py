@@ -16,6 +16,7 @@ from streamtok.encode.models._tokens import PackedVocab
 from streamtok.encode.models.alphabet import Alphabet
 from streamtok.errors import LoadError
 from streamtok.spec import BPE, MAX_MERGES, Spec
+from streamtok.tables.merge_list import MergeList
 
 
 class Merges(NamedTuple):
@@ -68,6 +69,8 @@ def _from_list(model: BPE, tokens: PackedVocab) -> Merges:
     prefix = model.continuing_subword_prefix
     if prefix and not all(right.startswith(prefix) for _, right in model.merges):
         raise LoadError(f"model.merges: the right side of a merge lacks the prefix {prefix!r}")
+    if isinstance(model.merges, MergeList) and not prefix and (columns := tokens.number_flat(model.merges.flat)):
+        return Merges(*columns, array("I"))
     try:
         lefts, rights, products = tokens.number_merges(model.merges, prefix)
     except KeyError as missing:

@@ -18,6 +18,7 @@ from streamtok.formats.tokenizer_json.contradictions import reconciled
 from streamtok.formats.tokenizer_json.version2 import with_version_2_parts
 from streamtok.framings import bert_framing, roberta_framing
 from streamtok.patterns.tiktoken import translated
+from streamtok.tables.merge_list import MergeList
 
 _Part = TypeVar("_Part")
 _SIDES = ("Left", "Right")
@@ -95,6 +96,8 @@ def _model(model: Fields) -> spec.Model:
     match model.optional("type", str) or _type_of_old(model):
         case "BPE":
             vocab = checked_vocab(model.get("vocab", dict), "model.vocab")
+            if isinstance(merges := model.values.get("merges"), MergeList):
+                return read_bpe(model, vocab, merges)
             return read_bpe(model, vocab, checked_merges(model.get("merges", list), "model.merges"))
         case "WordPiece":
             return spec.WordPiece(

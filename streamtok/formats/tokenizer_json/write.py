@@ -34,7 +34,7 @@ def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Jso
     fields = {"type": type(model).__name__, **vars(model), "vocab": dict(sorted(vocab.items(), key=itemgetter(1)))}
     if isinstance(model, spec.BPE):
         del fields["ranks"]
-        fields |= {"dropout": None, "merges": model.merges}
+        fields |= {"dropout": None, "merges": list(model.merges)}
         fields |= {key: fields[key] or None for key in ("continuing_subword_prefix", "end_of_word_suffix")}
     elif isinstance(model, spec.Unigram):
         del fields["scores"], fields["as_sentencepiece"]
