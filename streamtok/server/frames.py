@@ -71,7 +71,7 @@ def _first_frame(fields: Any) -> ClientFrame:
     frame = ClientFrame(option_bytes=size, api_key=key if isinstance(key, str) else None)
     try:
         with as_refusals():
-            options = dict(shapes.StreamOpening.model_validate(fields))
+            options = shapes.StreamOpening.model_validate(fields).options()
     except RefusalError as error:
         return replace(frame, refusal=RefusalError(*error.args))
     return replace(frame, ids=options.pop("prompt_ids"), options=options)

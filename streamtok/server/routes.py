@@ -57,14 +57,14 @@ async def tokenize_batch(body: shapes.Prompts, tools: Tools) -> Answer:
 async def detokenize(body: shapes.Detokenize, tools: Tools) -> Answer:
     """The text of some ids."""
     tools.sizes.check_text([body.tokens], copies=2)
-    text = await tools.pool.decode(body.tokens, skip_special_tokens=body.skip_special_tokens, errors=body.errors)
+    text = await tools.pool.decode(body.tokens, **body.decoding())
     return Answer({"prompt": text, "content": text}, decoded=len(body.tokens))
 
 
 async def detokenize_batch(body: shapes.DetokenizeBatch, tools: Tools) -> Answer:
     """The text of each row of ids, in order."""
     tools.sizes.check_text(body.tokens, copies=1)
-    texts = await tools.pool.batch_decode(body.tokens, skip_special_tokens=body.skip_special_tokens, errors=body.errors)
+    texts = await tools.pool.batch_decode(body.tokens, **body.decoding())
     return Answer({"prompts": texts}, decoded=sum(map(len, body.tokens)))
 
 

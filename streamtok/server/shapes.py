@@ -120,6 +120,11 @@ class Prompts(Body):
 class _Decoding(Body):
     skip_special_tokens: bool = False
     errors: Errors = Field("replace", description="What unknown ids and bytes that are not UTF-8 give.")
+    unknown_ids: Literal["skip"] | None = Field(None, description="With `skip`, unknown ids give nothing.")
+
+    def decoding(self) -> dict[str, Any]:
+        """The keywords of `decode`."""
+        return {name: getattr(self, name) for name in _Decoding.model_fields}
 
 
 class Detokenize(_Decoding):
@@ -145,6 +150,18 @@ class StreamOpening(_Decoding):
     max_tokens: int | None = Field(None, ge=0)
     channels: dict[str, Annotated[list[Marker], Field(min_length=2, max_length=2)]] = Field({}, max_length=32)
     start_channel: str | None = None
+    reply: bool = False
+    tools: Objects | None = None
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of `reply_stream`, which has `tools` among them, or else those of `delta_stream`."""
+        if self.tools is None and not self.reply:
+            return {name: value for name, value in self if name not in ("reply", "tools")}
+        if self.channels or self.start_channel:
+            raise ValueError("a reply takes no channels, because its parts come from the chat template")
+        if "reply" in self.model_fields_set and not self.reply:
+            raise ValueError("tools are for a reply, so reply cannot be false")
+        return {name: value for name, value in self if name not in ("reply", "channels", "start_channel")}
 
     @field_validator("stop", mode="before")
     @classmethod

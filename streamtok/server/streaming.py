@@ -3,13 +3,17 @@
     -> {"stop": ["\\n"]}    -> 9707    -> [11, 1879]    -> null (no more ids)
     <- one message a delta; after the one with a `finish_reason` the server closes
 
+With `reply` or `tools` among the options, the deltas are those of an assistant's reply, in OpenAI's form.
+
 Text frames are JSON and binary frames msgpack; the server writes as the first frame was written. The options, the frame
 in hand and the ids that no delta has carried yet all count against the budget. Deltas are made only as fast as the
 client reads them, and a client that stops reading is dropped.
 """
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -17,7 +21,7 @@ from anyio.lowlevel import checkpoint
 from starlette import status
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from streamtok import Delta, DeltaDecoder
+from streamtok import Delta, DeltaDecoder, ReplyDecoder, ReplyDelta
 from streamtok.server import limits, wire
 from streamtok.server.budget import Hold
 from streamtok.server.errors import LimitError, RefusalError, as_refusals
@@ -65,7 +69,7 @@ class _Session:
         with anyio.fail_after(limits.STALL_SECONDS):
             await self._socket.close(code)
 
-    async def _open(self) -> DeltaDecoder:
+    async def _open(self) -> DeltaDecoder | ReplyDecoder:
         self._state.resize(_STREAM_BYTES)
         with anyio.move_on_after(limits.READ_SECONDS):
             frame = await self._receive()
@@ -73,10 +77,13 @@ class _Session:
             if frame.refusal:
                 raise frame.refusal
             self._state.resize(_STREAM_BYTES + _OPTION_BYTES * frame.option_bytes)
-            return self._service.tok.delta_stream(prompt_ids=frame.ids, **frame.options)
+            tok, options = self._service.tok, frame.options | {"prompt_ids": frame.ids}
+            if "tools" in options:  # The first reply learns its format from the template, which takes a while.
+                return await anyio.to_thread.run_sync(partial(tok.reply_stream, **options))
+            return tok.delta_stream(**options)
         raise RefusalError(408, f"the stream's options did not arrive within {limits.READ_SECONDS:g} seconds")
 
-    async def _take_frame(self, decoder: DeltaDecoder) -> None:
+    async def _take_frame(self, decoder: DeltaDecoder | ReplyDecoder) -> None:
         frame = await self._receive()
         if frame.is_last:
             return await self._deliver(0, decoder.finish())
@@ -88,11 +95,11 @@ class _Session:
                     return
                 await checkpoint()
 
-    async def _deliver(self, pushed: int, deltas: list[Any]) -> None:
+    async def _deliver(self, pushed: int, deltas: Sequence[Delta | ReplyDelta]) -> None:
         carried = sum(len(delta.token_ids) for delta in deltas)
         self._service.metrics.count_tokens(0, carried)
         for delta in deltas:
-            await self._send(delta)
+            await self._send(delta if isinstance(delta, Delta) else _reply_message(delta))
             self._finished = delta.finish_reason is not None
         if pushed != carried:
             self._held_ids += pushed - carried
@@ -123,3 +130,8 @@ class _Session:
         result = await self._service.offload(job, data, self._frame)
         self._frame.resize(len(result.data))
         return frame_of(result)
+
+
+def _reply_message(delta: ReplyDelta) -> dict[str, Any]:
+    ending = {"finish_reason": delta.finish_reason, "matched_stop": delta.matched_stop}
+    return {"delta": delta.to_openai(), "token_ids": delta.token_ids, **ending}

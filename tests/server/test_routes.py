@@ -105,6 +105,8 @@ def test_batches(qwen):
 
 def test_unknown_ids(qwen):
     assert post(qwen, "/detokenize", tokens=[9707, 151900, -1, 2**70])["prompt"] == "Hello\ufffd\ufffd\ufffd"
+    assert post(qwen, "/detokenize", tokens=[9707, 151900], unknown_ids="skip", errors="strict")["prompt"] == "Hello"
+    assert post(qwen, "/detokenize/batch", tokens=[[9707, 151900]], unknown_ids="skip")["prompts"] == ["Hello"]
     response = qwen.post("/detokenize", json={"tokens": [151900], "errors": "strict"})
     assert (response.status_code, "151900" in response.text) == (400, True)
 

@@ -1,5 +1,6 @@
 """The WebSocket route over loopback."""
 
+import copy
 import json
 
 import msgpack
@@ -9,7 +10,14 @@ from streamtok import Tokenizer
 from streamtok.server import create_app
 from tests.server.clients import open_stream
 from tests.servers import serving, wait_until
-from tests.support import corpus_sample, reference
+from tests.support import corpus_sample, load, reference
+
+TOOL_TEMPLATE = (
+    "{% if tools %}{{ tools | tojson }}{% endif %}{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}{{ message.content }}"
+    "{% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 def talk(client, *messages, **options):
@@ -67,6 +75,34 @@ def test_an_id_beyond_64_bits_is_an_error_where_msgpack_must_carry_it(qwen):
     assert (error["code"], "64 bits" in error["message"]) == (400, True)
 
 
+@pytest.mark.parametrize("options", [{}, {"reply": True}], ids=["deltas", "reply"])
+def test_unknown_ids_may_be_skipped(qwen, options):
+    messages, _ = talk(qwen, options | {"unknown_ids": "skip"}, [9707, 151900], None)
+    assert (
+        "".join(message.get("text") or message.get("delta", {}).get("content", "") for message in messages) == "Hello"
+    )
+
+
+@pytest.mark.parametrize("question", ["Weather?", "Weather? " * 20_000], ids=["short prompt", "long prompt"])
+def test_a_reply_has_reasoning_content_and_tool_calls(question):
+    tok = copy.copy(load("qwen2"))
+    tok.chat_template = TOOL_TEMPLATE
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
+    prompt = tok.encode_chat_request({"messages": [{"role": "user", "content": question}], "tools": tools})
+    ids = tok.encode(
+        '<think>Hm.</think>One moment.<tool_call>{"name": "weather", "arguments": {"city": "根"}}</tool_call>'
+    )
+    with serving(create_app(tok, workers=1)) as client:
+        messages, code = talk(client, {"prompt_ids": prompt, "tools": tools}, *ids, tok.im_end_id)
+    deltas = [message["delta"] for message in messages]
+    parts = ["".join(delta.get(part, "") for delta in deltas) for part in ("reasoning_content", "content")]
+    calls = [call["function"] for delta in deltas for call in delta.get("tool_calls", ())]
+    assert (parts, calls[0]["name"]) == (["Hm.", "One moment."], "weather")
+    assert json.loads("".join(call["arguments"] for call in calls)) == {"city": "根"}
+    assert [token_id for message in messages for token_id in message["token_ids"]] == [*ids, tok.im_end_id]
+    assert (messages[-1]["finish_reason"], code) == ("tool_calls", 1000)
+
+
 def test_binary_frames_are_msgpack(qwen):
     with open_stream(qwen) as socket:
         socket.send(msgpack.packb({"max_tokens": 1}))
@@ -85,6 +121,8 @@ def test_binary_frames_are_msgpack(qwen):
         ([{"stop": "a" * 2**20}], "options are too large"),
         ([{}, [2**70] * 9000], "64 bits"),
         ([{"skip_special_tokens": True}, [151643] * 270_000], "262,144 ids in a row"),
+        ([{"reply": True, "start_channel": "x"}], "a reply takes no channels"),
+        ([{"reply": False, "tools": []}], "tools are for a reply"),
         ([{}, "a"], "send an id"),
         ([{}, [1.5]], "valid integer"),
         ([{"errors": "strict"}, 151900], "151900"),
