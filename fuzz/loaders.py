@@ -48,6 +48,19 @@ JSON_FILES = (
         "tekken.json": {"config": {"pattern": r"\w+|\W"}},
     },
 )
+SMALL_GGUF = {
+    "tokens": ["<unk>", "<s>", "a", "▁", "▁a", "  ", "<0x0A>"],
+    "token_type": [2, 3, 1, 1, 1, 4, 6],
+    "scores": [0.0, 0.0, -1.0, -2.0, -3.0, 0.0, 0.0],
+    "merges": ["▁ a"],
+    "unknown_token_id": 0,
+    "bos_token_id": 1,
+    "eot_token_id": 1,
+    "tokenizer.ggml.normalizer.nfc": True,
+    "tokenizer.ggml.normalizer.lowercase": True,
+    "tokenizer.ggml.metaspace.prepend_scheme": "first",
+    "general.nested": [[1], [2]],
+}
 
 
 def sound_files(folder: Path) -> list[dict[str, bytes]]:
@@ -64,6 +77,11 @@ def sound_files(folder: Path) -> list[dict[str, bytes]]:
         {"model.gguf": samples.write_gguf(folder / "model.gguf", "qwen2", metadata).read_bytes()},
         *({"tokenizer.model": data} for data in spm),
     ]
+    for model in ("gemma4", "whitespace", "llama", "t5", "bert"):
+        file = samples.write_gguf(folder / "model.gguf", "llama", SMALL_GGUF | {"model": model})
+        sets.append({"model.gguf": file.read_bytes()[:1500]})  # Without most of the weights, edits hit the keys.
+    listed = {"added_tokens_decoder": {"900": {"content": "<s>", "special": True}}}
+    sets.append({"ranks.tiktoken": samples.rank_file(), "tokenizer_config.json": json.dumps(listed).encode()})
     sets += [{name: json.dumps(content).encode() for name, content in files.items()} for files in JSON_FILES]
     loaded = [Tokenizer.from_file(io.BytesIO(data)) for data in (sets[0]["vocab.txt"], *spm)]
     for tok in (*loaded, Tokenizer.builtin()):
@@ -93,10 +111,12 @@ def check_reader(files: dict[str, bytes], choices: atheris.FuzzedDataProvider, f
     """Damage one file, and load."""
     name = choices.PickValueInList(list(files))
     if name.endswith(".json") and choices.ConsumeIntInRange(0, 3):
-        damaged = json.dumps(with_value_edited(json.loads(files[name]), choices)).encode()
+        document = with_value_edited(json.loads(files[name]), choices)
+        # Merges take another way through the reader if they have escapes.
+        damaged = json.dumps(document, ensure_ascii=choices.ConsumeBool()).encode(errors="backslashreplace")
     else:
         damaged = with_bytes_edited(files[name], choices)
-    options = {"pattern": r"\w+|\s+|."} if name.endswith(".tiktoken") else {}
+    options = {"pattern": r"\w+|\s+|.", "special_tokens": {"<a>": 853, "<b>": 853}} if "ranks.tiktoken" in files else {}
     os.environ["STREAMTOK_CACHE"] = "off"
     try:
         tok = Tokenizer.from_pretrained(samples.write_files(folder, files | {name: damaged}), **options)

@@ -186,7 +186,7 @@ def test_merges_on_plain_characters(keys, tokens, tmp_path):
 def test_the_ends_of_a_turn_and_a_message_stop_generation(metadata, tmp_path):
     metadata |= {"eos_token_id": 855, "eot_token_id": 854, "eom_token_id": 853}
     tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "qwen2", metadata))
-    assert sorted({*tok._config.stop_token_ids, tok.eos_token_id}) == [853, 854, 855]
+    assert tok.stop_token_ids == [853, 854, 855]
 
 
 def test_the_letters_of_deepseek_llm_are_cased_letters():
