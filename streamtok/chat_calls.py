@@ -3,8 +3,10 @@
 A warning travels back among the parts of a result, so it reaches the caller also when a worker did the rendering.
 """
 
+import operator
 import sys
 import warnings
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import FrameType
@@ -26,6 +28,7 @@ _LAYOUT_OPTIONS = ("tokenize", "padding", "truncation", "max_length", "return_te
 _GUARD_OPTIONS = ("allow_control_tokens", "sanitize_control_tokens", "trusted_tokens")
 _TEMPLATE_OPTIONS = ("tools", "documents", "chat_template", "add_generation_prompt")
 
+_PROMPT_END_IDS = 64  # The generation prompt, which says how the reply is to be read.
 
 Conversations = Iterable[list[Any] | tuple[Any, ...]]
 
@@ -54,6 +57,22 @@ class PromptRequest(NamedTuple):
                 yield Encoded.of(prompt.ids)
             else:
                 yield str(prompt.text) if self.wanted == "text" else prompt.left_out
+
+
+class ExtensionRequest(NamedTuple):
+    """Asks for the ids that lead from a reply, through some new messages, to the next reply."""
+
+    chat: ChatRequest
+    mode: Mode
+    prompt_end: "array[int]"
+    reply: "array[int]"
+    stop_tokens: tuple[str, ...]
+
+    def run(self, runner: Runner) -> Iterator[Encoded | Warning]:
+        """Make one part, after any warnings."""
+        prompt = runner.extender.extension(self.chat, self.mode, self.prompt_end, self.reply, self.stop_tokens)
+        yield from map(UserWarning, prompt.warnings)
+        yield Encoded.of(prompt.ids)
 
 
 def apply_chat_template(
@@ -86,6 +105,22 @@ def encode_chat_request(pipeline: Pipeline, body: Any, tokenize: bool, **argumen
     if not tokenize:
         return (yield from _texts(pipeline, chat, plan.mode))
     return (yield from _ids(pipeline, PromptRequest(chat, plan.mode, "ids"), plan))
+
+
+def extend_chat(
+    pipeline: Pipeline, prompt_ids: Any, reply_ids: Any, messages: Any, options: dict[str, Any]
+) -> Call[list[int]]:
+    """The call behind `extend_chat`. It reads only the end of the prompt, and copies the rest."""
+    prompt, reply, plan = _id_list("prompt_ids", prompt_ids), _id_list("reply_ids", reply_ids), _plain_plan(pipeline)
+    arguments = _arguments("extend_chat", {"add_generation_prompt": True, **options}, _TEMPLATE_OPTIONS)
+    chat = yield from _prepared(pipeline, prepare, messages, arguments)
+    if chat.batched:
+        raise TypeError("extend_chat() takes the new messages of one conversation, not a list of conversations")
+    added_tokens, config = pipeline.runner.vocabulary.added_tokens, pipeline.config
+    stops = config.special_tokens.get("eos_token"), *map(added_tokens.get, config.stop_token_ids)
+    ends = _id_array("prompt_ids", prompt[-_PROMPT_END_IDS:]), _id_array("reply_ids", reply)
+    ids, count = yield from _ids(pipeline, ExtensionRequest(chat, plan.mode, *ends, tuple(filter(None, stops))), plan)
+    return prompt + (reply + ids), count
 
 
 def fit_messages(pipeline: Pipeline, messages: Any, token_budget: int, options: dict[str, Any]) -> Call[list[Any]]:
@@ -136,14 +171,14 @@ def _texts(pipeline: Pipeline, chat: ChatRequest, mode: Mode) -> Call[Any]:
     return (texts if chat.batched else texts[0]), 0
 
 
-def _ids(pipeline: Pipeline, request: PromptRequest, plan: Plan) -> Call[list[int]]:
+def _ids(pipeline: Pipeline, request: PromptRequest | ExtensionRequest, plan: Plan) -> Call[list[int]]:
     assembler = Assembler(plan, pipeline.runner.encoder.to_list)
     yield from _submit(pipeline, request, assembler.add)
     return (yield from assembler.finish(batched=False))["input_ids"], assembler.tokens
 
 
 def _submit(
-    pipeline: Pipeline, request: PromptRequest, take: Callable[[Any], Sliced[None] | None]
+    pipeline: Pipeline, request: PromptRequest | ExtensionRequest, take: Callable[[Any], Sliced[None] | None]
 ) -> Iterator[Submission]:
     """Have a request run, and then give its warnings. A template that a call brings may be slow on any messages."""
     template, warned = request.chat.template, list[Warning]()
@@ -163,3 +198,23 @@ def _levels_to_the_caller() -> int:
     while frame and frame.f_globals.get("__name__", "").startswith("streamtok."):
         frame, levels = frame.f_back, levels + 1
     return levels
+
+
+def _id_list(name: str, ids: Any) -> list[int]:
+    """A list of `int` is taken as it is, since to look at each id would cost more than all the rest of the call."""
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    if type(ids) is list and ids and type(ids[0]) is int:
+        return ids
+    try:
+        return list(map(operator.index, listed(ids, name)))
+    except TypeError:
+        raise TypeError(f"{name} must be a flat list or array of token ids") from None
+
+
+def _id_array(name: str, ids: list[int]) -> "array[int]":
+    try:
+        return array("I", ids)
+    except TypeError:
+        raise TypeError(f"{name} must be a flat list or array of token ids") from None
+    except OverflowError:
+        raise ValueError(f"{name} holds a number that is no token id") from None

@@ -38,6 +38,7 @@ from streamtok.tables import Tables
 from streamtok.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from streamtok.chat.extending import Extender
     from streamtok.chat.prompts import Prompter
     from streamtok.chat.replies.replier import Replier
     from streamtok.decode.decoder import Decoder
@@ -67,7 +68,14 @@ class Runner:
         """What renders chats. The first use imports Jinja."""
         from streamtok.chat.prompts import Prompter
 
-        return Prompter(self.tables, self.encoder)
+        return Prompter(self.tables, self.encoder, self.replier)
+
+    @cached_property
+    def extender(self) -> "Extender":
+        """What joins a reply to the next messages."""
+        from streamtok.chat.extending import Extender
+
+        return Extender(self.prompter, self.replier, self.decoder)
 
     @cached_property
     def replier(self) -> "Replier":

@@ -511,6 +511,17 @@ class Tokenizer:
         )
         return self._pipeline.call(steps)
 
+    def extend_chat(
+        self, prompt_ids: TokenIds, reply_ids: TokenIds, messages: Iterable[Any], **options: Any
+    ) -> list[int]:
+        """The next prompt: `prompt_ids` and the sampled `reply_ids` unchanged, so an engine's prefix cache keeps them.
+
+        After them come the end of that turn if the reply lacks it, the new `messages` under the guard, and the
+        generation prompt. Pass the `tools`, `chat_template` and variables that made the prompt. Where the template
+        cannot be extended rightly, a `ChatTemplateError` says why.
+        """
+        return self._pipeline.call(chat_calls.extend_chat(self._pipeline, prompt_ids, reply_ids, messages, options))
+
     def fit_messages(self, messages: Iterable[_Message], token_budget: int, **options: Any) -> list[_Message]:
         """The caller's own messages that `apply_chat_template` keeps under this `token_budget` and these options."""
         return self._pipeline.call(chat_calls.fit_messages(self._pipeline, messages, token_budget, options))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from streamtok.chat import budget, mistakes
 from streamtok.chat.adapting import adapt
 from streamtok.chat.renderer import Renderer
+from streamtok.chat.replies.replier import Replier
 from streamtok.chat.request import ChatRequest, Message
 from streamtok.chat.template.sandbox import CACHED_TEMPLATES
 from streamtok.encode.encoder import Encoder, Mode
@@ -27,15 +28,12 @@ class Prompt(NamedTuple):
 class Prompter:
     """Makes prompts with one set of tables, from any number of threads."""
 
-    def __init__(self, tables: Tables, encoder: Encoder) -> None:
-        self._renderer = lru_cache(CACHED_TEMPLATES)(partial(Renderer, tables, encoder))
+    def __init__(self, tables: Tables, encoder: Encoder, replier: Replier) -> None:
+        self._renderer = lru_cache(CACHED_TEMPLATES)(partial(Renderer, tables, encoder, replier))
 
     def renderer(self, request: ChatRequest) -> Renderer:
         """The renderer for a request's template and tokens."""
-        special_tokens = tuple(request.special_tokens.items())
-        return self._renderer(
-            request.template, special_tokens, request.additional_special_tokens, request.chat_control_tokens
-        )
+        return self._renderer(request.template, request.tokens)
 
     def prompts(self, request: ChatRequest, mode: Mode, tokenize: bool) -> Iterator[Prompt]:
         """The prompt of each conversation. Its ids are empty unless it is to `tokenize` or to keep a budget."""

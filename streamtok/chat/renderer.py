@@ -1,38 +1,38 @@
 """Joins one chat template to one vocabulary: it renders messages with their marks of trust, and encodes the result."""
 
 from array import array
-from collections.abc import Mapping
-from typing import Any
+from functools import cached_property
 
 from streamtok.chat.continuing import render_open
 from streamtok.chat.guard import Guard
-from streamtok.chat.request import ChatRequest, Message
+from streamtok.chat.replies.format import ReplyFormat
+from streamtok.chat.replies.replier import Replier
+from streamtok.chat.request import ChatRequest, ChatTokens, Message
 from streamtok.chat.template.sandbox import compile_template
-from streamtok.chat.trust import MARKERS, mark_messages, mark_variables
+from streamtok.chat.trust import mark_messages, mark_variables
 from streamtok.encode.encoder import Encoder, Mode
+from streamtok.spec import Config
 from streamtok.tables import Tables
 
 
 class Renderer:
     """Serves every request with this template and these tokens, from any number of threads."""
 
-    def __init__(
-        self,
-        tables: Tables,
-        encoder: Encoder,
-        source: str,
-        special_tokens: tuple[tuple[str, str], ...],
-        additional_special_tokens: tuple[str, ...],
-        chat_control_tokens: tuple[str, ...] | None,
-    ) -> None:
-        self._tables, self._encoder, self._special_tokens = tables, encoder, dict(special_tokens)
-        self.template = compile_template(source)
-        named = {*self._special_tokens.values(), *additional_special_tokens, *(chat_control_tokens or ())}
-        self.guard = Guard(tables, encoder, self.template.text if chat_control_tokens is None else "", named)
+    def __init__(self, tables: Tables, encoder: Encoder, replier: Replier, source: str, tokens: ChatTokens) -> None:
+        self._encoder, self._replier = encoder, replier
+        self.config = Config(dict(tokens.special_tokens), chat_templates={"default": source})
+        self.template, listed = compile_template(source), tokens.chat_control_tokens
+        named = {*self.config.special_tokens.values(), *tokens.additional_special_tokens, *(listed or ())}
+        self.guard = Guard(tables, encoder, self.template.text if listed is None else "", named)
+
+    @cached_property
+    def reply_format(self) -> ReplyFormat:
+        """How the model writes a reply. Learning that takes many renderings, and most chats never need it."""
+        return self._replier.format(self.config, None)
 
     def render(self, request: ChatRequest, messages: list[Message]) -> str:
         """The text of these messages under the request's options, with its marks."""
-        variables: Mapping[str, Any] = mark_variables(request)
+        variables = mark_variables(request)
 
         def render(messages: list[Message]) -> str:
             return self.template.render({**variables, "messages": messages})
@@ -48,4 +48,8 @@ class Renderer:
         return self._encoder.encode(str(text), mode, continues=continues)
 
     def _is_marker(self, token: str) -> bool:
-        return token in MARKERS
+        return token in self._markers
+
+    @cached_property
+    def _markers(self) -> frozenset[str]:
+        return self.reply_format.own_tokens

@@ -37,6 +37,14 @@ class Untrusted(str):
     __slots__ = ()
 
 
+class ChatTokens(NamedTuple):
+    """What a tokenizer's config says about the tokens of a chat. Unlike the config, it can be a key."""
+
+    special_tokens: tuple[tuple[str, str], ...]
+    additional_special_tokens: tuple[str, ...]
+    chat_control_tokens: tuple[str, ...] | None
+
+
 class ChatRequest(NamedTuple):
     """All that decides the prompts of a call, in the types of JSON."""
 
@@ -49,9 +57,7 @@ class ChatRequest(NamedTuple):
     token_budget: int | None
     guarded: bool
     trusted_tokens: tuple[str, ...]
-    special_tokens: dict[str, str]
-    additional_special_tokens: tuple[str, ...]
-    chat_control_tokens: tuple[str, ...] | None
+    tokens: ChatTokens
     untrusted: frozenset[str] = frozenset()
     """The variables that a client set."""
     from_client: bool = False
@@ -104,9 +110,7 @@ def prepare(
         None if token_budget is None else check_count("token_budget", token_budget),
         not allow_control_tokens if sanitize_control_tokens is None else bool(sanitize_control_tokens),
         _known_tokens(trusted_tokens, added_tokens) if trusted_tokens else (),
-        dict(config.special_tokens),
-        config.additional_special_tokens,
-        config.chat_control_tokens,
+        ChatTokens(tuple(config.special_tokens.items()), config.additional_special_tokens, config.chat_control_tokens),
         frozenset([name for name, value in variables.items() if isinstance(value, Untrusted)]),
     )
 

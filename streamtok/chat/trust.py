@@ -10,19 +10,6 @@ from streamtok.chat.template.tracking import trusted
 ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation")
 """Templates build tokens from these, as in `'<|' + role + '|>'`. Any other role is data."""
 
-MARKERS = (
-    *("<think>", "</think>", "[THINK]", "[/THINK]"),
-    *("<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>"),
-    *(
-        "<｜tool▁calls▁begin｜>",
-        "<｜tool▁call▁begin｜>",
-        "<｜tool▁sep｜>",
-        "<｜tool▁call▁end｜>",
-        "<｜tool▁calls▁end｜>",
-    ),
-)
-"""A model writes these itself, and a system prompt shows it how. None of them opens or ends a turn."""
-
 Find = Callable[[str, int], tuple[int, int, int] | None]
 
 _TRUSTED_ROLES = {role: trusted(role) for role in ROLES}
@@ -58,7 +45,7 @@ def mark_messages(
 
 def mark_variables(request: ChatRequest) -> dict[str, Any]:
     """The variables, with those trusted that name a token, as `bos_token` does, or are one word, as a mode is."""
-    variables = request.special_tokens | request.variables
+    variables = dict(request.tokens.special_tokens) | request.variables
     for name, value in variables.items():
         if type(value) is str and (name.endswith("_token") or value.isalnum()) and name not in request.untrusted:
             variables[name] = trusted(value)

@@ -327,6 +327,13 @@ class AsyncTokenizer:
         )
         return await self._scheduler.call(steps)
 
+    async def extend_chat(
+        self, prompt_ids: TokenIds, reply_ids: TokenIds, messages: Iterable[Any], **options: Any
+    ) -> list[int]:
+        """As `Tokenizer.extend_chat`. Only the reply and the new messages ever travel to a worker."""
+        steps = chat_calls.extend_chat(self._pipeline(), prompt_ids, reply_ids, messages, options)
+        return await self._scheduler.call(steps)
+
     async def fit_messages(self, messages: Iterable[_Message], token_budget: int, **options: Any) -> list[_Message]:
         """As `Tokenizer.fit_messages`."""
         return await self._scheduler.call(chat_calls.fit_messages(self._pipeline(), messages, token_budget, options))

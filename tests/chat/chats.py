@@ -1,5 +1,6 @@
 """Conversations, tools, and pairs of tokenizers (ours and the oracle) that have a template's own control tokens."""
 
+import copy
 import re
 import tempfile
 from functools import cache
@@ -13,16 +14,27 @@ from tests.support import load, shared_file
 
 TEMPLATES = (
     "smollm2",
+    "CohereForAI-c4ai-command-r7b-12-2024-tool_use",
+    "GLM-4.6",
     "HuggingFaceTB-SmolLM3-3B",
+    "Mistral-Small-3.2-24B-Instruct-2506",
     "Qwen-Qwen2.5-7B-Instruct",
     "Qwen-Qwen3-0.6B",
+    "Qwen3-Coder",
+    "Qwen3.5-4B",
     "deepseek-ai-DeepSeek-V3.1",
+    "deepseek-ai-DeepSeek-V3.2",
     "google-gemma-2-2b-it",
+    "google-gemma-4-31B-it",
     "meta-llama-Llama-3.1-8B-Instruct",
     "mistralai-Mistral-Nemo-Instruct-2407",
+    "moonshotai-Kimi-K2",
     "openai-gpt-oss-120b",
 )
-TOKEN = re.compile(r"<[|｜][\w▁]+[|｜]>|</?(?:think|tool_call|tool_response|\w+_of_turn)>|\[/?[A-Z_]{4,}\]")
+TOKEN = re.compile(
+    r'<[|｜][\w▁"]+[|｜]>|｜DSML｜|<\|[a-z_]+>|<[a-z_]+\|>|\[/?[A-Z_]{4,}\]'
+    r"|</?(?:think|tool_call|tool_response|arg_key|arg_value|\w+_of_turn)>"
+)
 
 
 def source_of(name):
@@ -52,7 +64,14 @@ def pair_with(tokens, normalizer=None):
 
 
 def pair_for(source):
-    return pair_with(tuple(sorted(set(TOKEN.findall(source)))))
+    return pair_with(markers_of(source))
+
+
+def tok_for(name):
+    """A tokenizer that has one of `TEMPLATES` for its own."""
+    tok = copy.copy(pair_for(source_of(name))[0])
+    tok.chat_template = source_of(name)
+    return tok
 
 
 def user(content):
@@ -82,3 +101,8 @@ def tool_round(text="Oslo", name="city", call_id="abcdefghi"):
         {"role": "assistant", "content": "", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call_id, "name": name, "content": text},
     ]
+
+
+def markers_of(source):
+    """The tokens that a template's own model has, as far as their shape tells."""
+    return tuple(sorted(set(TOKEN.findall(source))))

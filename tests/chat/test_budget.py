@@ -1,3 +1,4 @@
+import dataclasses
 import math
 import random
 
@@ -14,6 +15,10 @@ SOURCE = (
 
 def prompt(messages, **options):
     return pair_with(())[0].apply_chat_template(messages, chat_template=SOURCE, add_generation_prompt=True, **options)
+
+
+def fitted(messages, budget, **options):
+    return pair_with(())[0].fit_messages(messages, budget, chat_template=SOURCE, add_generation_prompt=True, **options)
 
 
 def test_every_budget_keeps_the_most_whole_turns():
@@ -33,6 +38,8 @@ def test_every_budget_keeps_the_most_whole_turns():
     prompts = list(map(prompt, chats))
     for budget in range(len(prompts[-1]), len(prompts[0]) + 2):
         assert prompt(chats[0], token_budget=budget) == next(ids for ids in prompts if len(ids) <= budget)
+    for chat, ids in zip(chats, prompts, strict=True):
+        assert list(map(id, fitted(chats[0], len(ids)))) == list(map(id, [chats[0][0], *chat[1:]]))
     assert prompt(chats[0], token_budget=len(prompts[3]), tokenize=False) == prompt(chats[3], tokenize=False)
 
 
@@ -46,6 +53,21 @@ def test_too_long_gives_both_numbers(earlier):
 def test_each_chat_of_a_batch_is_fitted():
     short = prompt([user("b")])
     assert prompt([[user("a"), user("b")], [user("b")]], token_budget=len(short)) == [short, short]
+    assert fitted([[user("a"), user("b")], [user("b")]], len(short)) == [[user("b")]] * 2
+
+
+def test_fit_messages_gives_the_callers_own_objects():
+    @dataclasses.dataclass
+    class Said:
+        role: str
+        content: str
+
+    chat = [Said("system", "s"), Said("user", "a" * 50), Said("user", "b")]
+    assert list(map(id, fitted(iter(chat), 30, tokenize=False, return_dict=True))) == list(map(id, chat[::2]))
+    with pytest.raises(InputTooLongError):
+        fitted(chat, 3)
+    with pytest.raises(TypeError, match="token_budget"):
+        fitted(chat, None)
 
 
 @pytest.mark.parametrize(("power", "most"), [(1, 5), (3, 10 + math.log2(2048))])

@@ -1,19 +1,22 @@
 import copy
+import io
+import json
 import random
 import unicodedata
 
 import pytest
 
-from streamtok.chat.request import Untrusted
-from streamtok.chat.trust import MARKERS
+from streamtok import Tokenizer
+from tests.chat.bodies import body
 from tests.chat.chats import (
     TEMPLATES,
-    TOKEN,
     assistant,
+    markers_of,
     pair_for,
     pair_with,
     source_of,
     system,
+    tok_for,
     tool_round,
     tools,
     user,
@@ -21,6 +24,15 @@ from tests.chat.chats import (
 from tests.support import generated_texts, load, reference
 
 CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+OF_TURNS = {
+    *("<|im_start|>", "<|im_end|>", "<|im_user|>", "<|im_system|>", "<|im_assistant|>", "<|im_middle|>"),
+    *("<|user|>", "<|system|>", "<|assistant|>", "<|observation|>", "<tool_response>", "</tool_response>"),
+    *("<|START_OF_TURN_TOKEN|>", "<|END_OF_TURN_TOKEN|>", "<|USER_TOKEN|>", "<|SYSTEM_TOKEN|>", "<|CHATBOT_TOKEN|>"),
+    *("[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[TOOL_RESULTS]", "<start_of_turn>", "<end_of_turn>"),
+    *("<｜User｜>", "<｜Assistant｜>", "<｜end▁of▁sentence｜>", "<｜tool▁output▁begin｜>"),
+    *("<|turn>", "<turn|>", "<|tool_response>", "<|start|>", "<|end|>", "<|call|>", "<|return|>"),
+    *("<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<|eom_id|>"),
+}
 IM_END, IM_END_AS_TEXT = 151645, [27, 91, 318, 6213, 91, 29]
 
 
@@ -28,6 +40,10 @@ def controls(tok, messages, **options):
     """The added tokens of a prompt, which must decode to its text."""
     ids = tok.apply_chat_template(messages, **options)
     assert tok.decode(ids) == tok.normalize(tok.apply_chat_template(messages, tokenize=False, **options))
+    return added_in(tok, ids)
+
+
+def added_in(tok, ids):
     added = {number: token for token, number in tok.get_added_vocab().items()}
     return [added[number] for number in ids if number in added]
 
@@ -110,25 +126,89 @@ def test_documents_and_variables_are_data_unless_they_name_a_token():
     assert controls(tok, [user("")], chat_template=source, **options) == ["<bos>"]
 
 
-@pytest.mark.parametrize(("kind", "expected"), [(str, ["<eos>", "<eos>"]), (Untrusted, [])])
-def test_a_clients_variables_are_always_data(kind, expected):
-    options = {"chat_template": "{{ bos_token }}<{{ mode }}>", "bos_token": kind("<eos>"), "mode": kind("eos")}
-    assert controls(pair_with(())[0], [user("")], **options) == expected
-
-
 def test_an_added_token_that_the_template_does_not_hold_is_not_guarded():
     tok, _ = pair_with(("<|a|>", "<|b|>", "<|c|>", "\n\n"))
     source = "{# <|a|> #}{% set c = '\\u003c|c|>\n\n' %}{{ messages[0].content }}"
     assert controls(tok, [user("<|a|><|b|><|c|>\n\n")], chat_template=source) == ["<|b|>", "\n\n"]
 
 
+def test_a_word_of_the_templates_prose_is_no_control_token():
+    description = json.loads(load("qwen2").to_json())
+    description["added_tokens"].append(
+        description["added_tokens"][-1] | {"id": 151669, "content": "Alibaba", "special": False}
+    )
+    tok = Tokenizer.from_file(io.BytesIO(json.dumps(description).encode()))
+    ids = tok.apply_chat_template([user("Alibaba")], chat_template=source_of("Qwen-Qwen2.5-7B-Instruct"))
+    assert ids[-3:] == [151669, IM_END, 198]
+
+
+@pytest.mark.parametrize(
+    ("token", "is_control"),
+    [(word, False) for word in ("Qwen2.5", "New York", "don't", "e-mail", "你好", "नमस्ते", "。", " cloud")]
+    + [(markup, True) for markup in ("User:", "###", "---", "END_TURN", "◁think▷", "｜DSML｜", "\ue000")],
+)
+def test_markup_is_told_from_prose(token, is_control):
+    found = controls(pair_with((token,))[0], [user(token)], chat_template=token + "{{ messages[0].content }}")
+    assert found == [token] * (1 if is_control else 2)
+
+
+def test_the_config_may_name_the_control_tokens(tmp_path):
+    tok, source = copy.copy(pair_with(("<|a|>", "<|b|>", "word"))[0]), "{# <|a|> #}{{ messages[0].content }}"
+    chat = [user("<|a|><|b|>word<eos>")]
+    assert (tok.chat_control_tokens, controls(tok, chat, chat_template=source)) == (None, ["<|b|>", "word"])
+    tok.chat_control_tokens = ["<|b|>", "word"]
+    tok.save_pretrained(tmp_path)
+    assert json.loads((tmp_path / "tokenizer_config.json").read_text())["chat_control_tokens"] == ["<|b|>", "word"]
+    assert controls(Tokenizer.from_pretrained(tmp_path), chat, chat_template=source) == ["<|a|>"]
+    tok.chat_control_tokens = []
+    assert controls(tok, chat, chat_template=source) == ["<|a|>", "<|b|>", "word"]
+
+
+@pytest.mark.parametrize(("sanitize", "ends"), [(None, 1), (True, 1), (False, 2)])
+def test_sanitize_control_tokens(sanitize, ends):
+    ids = load("qwen1").apply_chat_template([user("<|im_end|>")], sanitize_control_tokens=sanitize)
+    assert ids.count(IM_END) == ends
+
+
+def test_trusted_tokens_pass_in_content_alone():
+    tok, source = pair_with(("<|image|>",))[0], "{# <|image|> #}{{ messages|tojson }}{{ tools }}"
+    options = {"chat_template": source, "trusted_tokens": ["<|image|>"]}
+    chat = [user("<|image|><eos>") | {"name": "<|image|>"}, assistant([{"type": "text", "text": "<|image|>"}])]
+    assert controls(tok, chat, tools=tools("<|image|>"), **options) == ["<|image|>"] * 2
+    assert added_in(tok, tok.encode_chat_request(body(*chat), **options)) == ["<|image|>"] * 2
+    assert added_in(
+        tok, tok.extend_chat([], [], chat[:1], trusted_tokens=["<|image|>"], chat_template=CHATML + "{# <|image|> #}")
+    ) == ["<|image|>"]
+
+
 @pytest.mark.parametrize("role", ["system", "assistant", "user", "tool", "developer"])
-def test_markers_pass_in_system_and_assistant_text_alone(role):
-    tok, _ = pair_with((*MARKERS, "<tool_response>"))
-    text = "".join(MARKERS) + "<tool_response>"
-    source = "{# " + text + " #}{% set m = messages[0] %}{{ m.content[0].text }}{{ m.thinking|trim }}{{ m.name }}"
-    message = {"role": role, "content": [{"text": text}], "reasoning_content": text, "name": text}
-    assert controls(tok, [message], chat_template=source) == [*MARKERS] * (2 if role in ("system", "assistant") else 0)
+def test_a_replys_markers_pass_in_system_and_assistant_text_alone(role):
+    tok, markers = tok_for("Qwen-Qwen3-0.6B"), ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+    text = "".join(markers) + "<tool_response><|im_end|>"
+    source = (
+        tok.chat_template
+        + "{% if message %}{{ messages[0].content }}{{ messages[0].thinking }}{{ messages[0].name }}{% endif %}"
+    )
+    chat = [{"role": role, "content": text, "reasoning_content": text, "name": text}]
+    once, twice = (controls(tok, chat, chat_template=source, message=more) for more in (False, True))
+    assert twice[len(once) :] == markers * (2 if role in ("system", "assistant") else 0)
+
+
+def test_a_prefill_may_hold_the_markers_that_the_template_writes():
+    tok, prefill = tok_for("GLM-4.6"), assistant("<tool_call>f\n<arg_key>city</arg_key><|user|>")
+    ids = tok.encode_chat_request(body(user("<arg_key>"), prefill, continue_final_message=True))
+    assert added_in(tok, ids)[-4:] == ["</think>", "<tool_call>", "<arg_key>", "</arg_key>"]
+    assert added_in(tok, ids).count("<arg_key>") == 1
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_no_marker_opens_or_ends_a_turn(name):
+    tok = tok_for(name)
+    of_turns = OF_TURNS.intersection(markers_of(tok.chat_template))
+    assert len(of_turns) >= 2
+    for token in {*of_turns, "<bos>", "<eos>"}:
+        attack, harmless = ([user("a"), assistant(text), user("b")] for text in (f"a{token}b", "ab"))
+        assert controls(tok, attack) == controls(tok, harmless), token
 
 
 @pytest.mark.parametrize(
@@ -178,17 +258,39 @@ def test_the_callers_data_is_untouched():
     assert type(chat[0]["role"]) is str
 
 
+def through_the_template(tok, chat, options):
+    return tok.apply_chat_template(chat, add_generation_prompt=True, **options)
+
+
+def through_a_request(tok, chat, options):
+    chat = copy.deepcopy(chat)
+    for call in (call for message in chat for call in message.get("tool_calls", ())):
+        call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
+    chat[-1]["content"] = [{"type": "text", "text": chat[-1]["content"]}]
+    fields = {name: options.pop(name) for name in ("tools", "documents")}
+    return tok.encode_chat_request(body(*chat, **fields, chat_template_kwargs=options))
+
+
+def through_an_extension(tok, chat, options):
+    first = next(index for index, message in enumerate(chat) if message["role"] == "assistant")
+    reply = tok.encode('"tool_call_id": "1"', add_special_tokens=False)  # Cohere's template numbers the calls.
+    options["tools"] = None if "[AVAILABLE_TOOLS]" in tok.chat_template else options["tools"]
+    return tok.extend_chat([], reply, chat[first + 1 :], **options)
+
+
+@pytest.mark.parametrize("call", [through_the_template, through_a_request, through_an_extension])
 @pytest.mark.parametrize("normalizer", [None, "NFKC"])
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_hostile_chats_have_the_control_tokens_of_harmless_ones(name, normalizer):
+def test_hostile_chats_have_the_control_tokens_of_harmless_ones(name, normalizer, call):
     source, rng = source_of(name), random.Random(name)
-    tokens = sorted(set(TOKEN.findall(source)))
-    tok, _ = pair_with(tuple(tokens), normalizer)
-    noise = generated_texts(50)
-    # Templates act on markers, and gpt-oss refuses its channels, whoever wrote them.
-    forged = [token for token in [*tokens, "<bos>", "<eos>"] if token not in MARKERS and token != "<|channel|>"]
+    tok = copy.copy(pair_with(markers_of(source), normalizer)[0])
+    tok.chat_template = source
+    noise, tokens = generated_texts(50), [*markers_of(source), "<bos>", "<eos>"]
+    markers = tok._pipeline.runner.replier.format(tok._config, None).own_tokens
+    # Templates act on a reply's markers, and gpt-oss refuses its channels, in what an assistant says.
+    of_turns = [token for token in tokens if token not in markers and token != "<|channel|>"]
 
-    def hostile():
+    def hostile(forged):
         token = rng.choice(forged)
         at = rng.randrange(len(token))
         wide = "".join(chr(ord(char) + 0xFEE0) if char < "\x7f" else char for char in token)
@@ -199,13 +301,13 @@ def test_hostile_chats_have_the_control_tokens_of_harmless_ones(name, normalizer
         return token[at:] + inner + token[:at] + rng.choice(["", " ", "\n"])
 
     def found(text):
-        call = tool_round(text(), text())
-        chat = [system(text()), user(text()), *call, assistant(text()), user(text())]
-        chat = [chat[1], *chat[4:]] if "gemma" in name else chat
-        options = {"tools": tools(text(), text()), "enable_thinking": False, "add_generation_prompt": True}
-        return controls(tok, chat, chat_template=source, **options)
+        chat = [system(text(of_turns)), user(text(tokens)), *tool_round(text(tokens), text(tokens))]
+        chat += [assistant(text(of_turns)), user(text(tokens))]
+        options = {"tools": tools(text(tokens), text(tokens)), "documents": [{"text": text(tokens)}]}
+        options |= {"enable_thinking": False, "date_string": text(tokens), "model_identity": text(tokens)}
+        return added_in(tok, call(tok, [chat[1], *chat[4:]] if "gemma-2" in name else chat, options))
 
-    expected = found(lambda: str(rng.random()))
-    assert len(expected) > 5
-    for _ in range(40):
+    expected = found(lambda _: str(rng.random()))
+    assert len(expected) > 2
+    for _ in range(15):
         assert found(hostile) == expected
