@@ -31,12 +31,6 @@ CHATML = (
 Message = dict[str, Any]
 
 
-class Untrusted(str):
-    """A variable's value that comes from a client. The guard takes it for data, whatever its name and form."""
-
-    __slots__ = ()
-
-
 class ChatTokens(NamedTuple):
     """What a tokenizer's config says about the tokens of a chat. Unlike the config, it can be a key."""
 
@@ -111,7 +105,6 @@ def prepare(
         not allow_control_tokens if sanitize_control_tokens is None else bool(sanitize_control_tokens),
         _known_tokens(trusted_tokens, added_tokens) if trusted_tokens else (),
         ChatTokens(tuple(config.special_tokens.items()), config.additional_special_tokens, config.chat_control_tokens),
-        frozenset([name for name, value in variables.items() if isinstance(value, Untrusted)]),
     )
 
 

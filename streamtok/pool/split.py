@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from streamtok.chat_calls import PromptRequest
+from streamtok.chat_calls import ExtensionRequest, PromptRequest
 from streamtok.encode.encoder import Encoder
 from streamtok.errors import InputTooLongError
 from streamtok.inputs.options import Plan
@@ -98,6 +98,9 @@ def measure(value: object) -> tuple[int, int]:
 
 
 def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int]]]:
+    if type(request) is ExtensionRequest:
+        chars, cost = measure([request.chat.conversations, request.chat.variables])
+        return check_length(chars, limit), [(request, cost + len(request.reply))]
     if type(request) is not PromptRequest:
         chars, cost = measure(request)
         return check_length(chars, limit), [(request, cost)]
