@@ -8,7 +8,6 @@ import typer
 
 import streamtok
 from streamtok.cli import options
-from streamtok.cli.documents import LOOP_OPTIONS
 from streamtok.cli.escaping import printable, quoted
 
 _TEXTS = ("Streaming, naïvely? 🌶", "你好，世界", "Привет 🚀")
@@ -30,7 +29,9 @@ def demo(
     import anyio
 
     tokenizer, chosen = options.load(model), texts or _TEXTS
-    for text, ids in zip(chosen, anyio.run(_encode, tokenizer, chosen, backend_options=LOOP_OPTIONS), strict=True):
+    for text, ids in zip(
+        chosen, anyio.run(_encode, tokenizer, chosen, backend_options={"use_uvloop": True}), strict=True
+    ):
         stream = tokenizer.stream()
         steps = [_Step(i, tokenizer.token_bytes(i), stream.push(i), tokenizer.decode([i])) for i in ids]
         streamed = "".join(step.delta for step in steps) + stream.finish()

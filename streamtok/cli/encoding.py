@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +13,11 @@ from typing import Annotated
 import typer
 
 from streamtok.cli import options
-from streamtok.cli.documents import Documents
+from streamtok.cli.documents import Documents, Stretch, ending_with
 from streamtok.cli.errors import CommandError
 from streamtok.cli.escaping import printable
 from streamtok.cli.reading import Input, sources
-from streamtok.cli.writing import Format, output_file, write_ids
-
-_WORKERS = 2  # Reading records and writing ids take about as long as encoding them, so more would only wait.
+from streamtok.cli.writing import Format, output_file, with_bounds_written, write_ids
 
 
 def encode(
@@ -35,18 +35,25 @@ def encode(
     as_json: Annotated[
         bool, typer.Option("--json", help='Write JSON Lines: {"ids": [...]} for each document.')
     ] = False,
+    bounds: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npy", help="Also write where each document starts and ends among the ids."),
+    ] = None,
     add_special_tokens: options.AddSpecial = False,
     split_special_tokens: options.SplitSpecial = False,
     eos: Annotated[bool, typer.Option("--eos", help="End each document with the EOS token.")] = False,
-    workers: options.Workers = _WORKERS,
+    workers: options.Workers = None,
 ) -> None:
     """Turn text into ids. Each document gives one line, and no special tokens unless asked."""
     inputs = sources(text, files)
     output = None if str(output) in ("-", "/dev/stdout") else output
     if as_json and form not in (None, Format.JSONL):
         raise typer.BadParameter(f"--json contradicts --format {form}")
-    if output and text is None and any(_is_same_file(path, output) for path in files or [Path("-")]):
-        raise CommandError(f"{output} is also an input, and would be lost; choose another --output")
+    for flag, target in (("--output", output), ("--bounds", bounds)):
+        if target and text is None and any(_is_same_file(path, target) for path in files or [Path("-")]):
+            raise CommandError(f"{target} is also an input, and would be lost; choose another {flag}")
+    if bounds and (bounds.suffix != ".npy" or (output and bounds.resolve() == output.resolve())):
+        raise typer.BadParameter("--bounds takes a .npy file of its own")
     tokenizer = options.load(model)
     if eos and tokenizer.eos_token_id is None:
         raise CommandError(f"{model} names no EOS token; leave out --eos")
@@ -54,15 +61,20 @@ def encode(
         tokenizer,
         field=field,
         lines=lines,
-        workers=workers,
+        threads=workers,
         add_special_tokens=add_special_tokens,
         split_special_tokens=split_special_tokens,
     )
-    with output_file(output) as file, documents, _progress(inputs, prints=output is None):
-        batches = chain.from_iterable(map(documents.of, inputs))
+    form = Format.JSONL if as_json else form or Format.of(output)
+    with (
+        output_file(output) as file,
+        output_file(bounds) if bounds else nullcontext() as bounds_file,
+        _progress(inputs, prints=output is None),
+    ):
+        stretches: Iterable[Stretch] = chain.from_iterable(map(documents.of, inputs))
         if eos and (eos_id := tokenizer.eos_token_id) is not None:
-            batches = chain([chain(document, [[eos_id]]) for document in batch] for batch in batches)
-        write_ids(batches, file, Format.JSONL if as_json else form or Format.of(output))
+            stretches = map(partial(ending_with, eos_id), stretches)
+        write_ids(with_bounds_written(stretches, bounds_file) if bounds_file else stretches, file, form)
 
 
 def count(
@@ -74,7 +86,7 @@ def count(
     as_json: options.Json = False,
     add_special_tokens: options.AddSpecial = False,
     split_special_tokens: options.SplitSpecial = False,
-    workers: options.Workers = _WORKERS,
+    workers: options.Workers = None,
 ) -> None:
     """Count tokens. Several files get a line each, and a total."""
     inputs = sources(text, files)
@@ -82,15 +94,12 @@ def count(
         options.load(model),
         field=field,
         lines=lines,
-        workers=workers,
+        threads=workers,
         add_special_tokens=add_special_tokens,
         split_special_tokens=split_special_tokens,
     )
-    with documents, _progress(inputs, prints=False):
-        counts = [
-            (source.name, sum(len(ids) for batch in documents.of(source) for document in batch for ids in document))
-            for source in inputs
-        ]
+    with _progress(inputs, prints=False):
+        counts = [(source.name, sum(len(ids) for ids, _ in documents.of(source))) for source in inputs]
     total = sum(tokens for _, tokens in counts)
     if as_json:
         print(json.dumps({"count": total, "inputs": [{"name": name, "count": tokens} for name, tokens in counts]}))

@@ -28,14 +28,17 @@ Files = Annotated[
     typer.Option("--file", "-f", metavar="FILE", help="Read this file, or - for standard input. Repeatable."),
 ]
 Field = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Read JSON Lines: this field of each record is a document.")
+    str | None,
+    typer.Option(metavar="NAME", help="Read JSON Lines: this field of each record is a text or a list of messages."),
 ]
 Lines = Annotated[bool, typer.Option("--lines", help="Each line is a document.")]
 AddSpecial = Annotated[bool, typer.Option("--add-special-tokens", help="Add the model's BOS, [CLS] and the like.")]
 SplitSpecial = Annotated[
     bool, typer.Option("--split-special-tokens", help="Encode special tokens in the text as plain text.")
 ]
-Workers = Annotated[int, typer.Option(min=1, metavar="N", help="Worker processes for --field and --lines.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Threads for --field and --lines; by default one a CPU.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -1,26 +1,52 @@
 """Commands read an argument, files or standard input here, in bounded memory and as soon as the text arrives.
 
-All input is UTF-8. A whole text is taken byte for byte. Where lines are records, a byte order mark and line ends are
-not part of them. An error names the file and the line.
+All input is UTF-8, and a file whose name ends in `.gz` is decompressed first. A whole text is taken byte for byte.
+Where lines are records, a byte order mark and line ends are not part of them. An error names the file and the line.
 """
 
 import codecs
+import gzip
 import io
 import json
 import os
 import reprlib
-import sys
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import typer
 
-from streamtok.cli.errors import CommandError
+from streamtok.cli.errors import CommandError, note
 
 _MAX_LINE_CHARS = 2**26
 _CHUNK_BYTES = 2**19
 _JSON_TYPES = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+_MAX_DIGITS = 640  # Python may refuse to make an int of more.
+_SIGNATURES = {
+    b"\x1f\x8b": "compressed with gzip; give it a name that ends in .gz, or pipe it through `gzip -dc`",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; pipe it through `zstd -dc`",
+    b"\xfd7zXZ": "compressed with xz; pipe it through `xz -dc`",
+    b"BZh": "compressed with bzip2; pipe it through `bzip2 -dc`",
+    b"PK\x03\x04": "a zip archive, or an office document; unpack it or export its text",
+    b"PAR1": "a Parquet file; export it as JSON Lines",
+    b"ARROW1": "an Arrow file; export it as JSON Lines",
+    b"\xff\xff\xff\xff": "an Arrow stream; export it as JSON Lines",
+    b"\x93NUMPY": "a NumPy array, and not text",
+    b"%PDF": "a PDF document; extract its text first",
+    b"\xff\xfe": "UTF-16, not UTF-8; convert it first",
+    b"\xfe\xff": "UTF-16, not UTF-8; convert it first",
+}
+_parse_json = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < _MAX_DIGITS else float(text)).decode
+
+
+class ChatRecord(NamedTuple):
+    """A record whose field holds a conversation."""
+
+    messages: list[Any]
+    tools: Any
+    line: int
 
 
 @dataclass
@@ -38,15 +64,25 @@ class Input:
 
     def chunks(self, encoding: str = "utf-8") -> Iterator[str]:
         """The text in parts of any size."""
-        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+        decoder, line, head, read = codecs.getincrementaldecoder(encoding)(), 1, b"", 0
         try:
-            with self.open() as file:
+            with self.open() as stored:
+                file = gzip.GzipFile(fileobj=stored) if self.name.lower().endswith(".gz") else stored
                 while data := file.read1(_CHUNK_BYTES):
+                    head = head or data[:8]
                     yield decoder.decode(data)
                     line += data.count(b"\n")
-                    self.on_read(len(data))
+                    self.on_read(size := stored.tell() - read if self.size else len(data))
+                    read += size
             yield decoder.decode(b"", final=True)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise CommandError(f"{self.name} is cut off, damaged or not compressed with gzip: {error}") from None
         except UnicodeDecodeError as error:
+            for signature, kind in _SIGNATURES.items():
+                if head.startswith(signature):
+                    raise CommandError(f"{self.name} is {kind}") from None
+            if b"\0" in error.object:
+                raise CommandError(f"{self.name} is a binary file, and not text in UTF-8") from None
             line += error.object.count(b"\n", 0, error.start)
             raise self.error(line, f"byte 0x{error.object[error.start]:02X} is not UTF-8; convert it first") from None
 
@@ -68,7 +104,7 @@ class Input:
         if newlines.decode("", final=True) or held_size:
             yield number, ["".join(held)]
 
-    def records(self, field: str | None) -> Iterator[list[str]]:
+    def records(self, field: str | None) -> Iterator[Sequence[str | ChatRecord]]:
         """Batches of documents: each line, or a field of each line of JSON that is not blank."""
         for first, lines in self.lines():
             if field is None:
@@ -76,9 +112,9 @@ class Input:
             else:
                 yield [self._field(line, number, field) for number, line in enumerate(lines, first) if line.strip()]
 
-    def _field(self, line: str, number: int, field: str) -> str:
+    def _field(self, line: str, number: int, field: str) -> str | ChatRecord:
         try:
-            record = json.loads(line, parse_int=float)  # No number is used, and an int may have too many digits.
+            record = _parse_json(line)
         except json.JSONDecodeError as error:
             problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
             raise self.error(number, f"not JSON ({problem}); {_advice(line)}") from None
@@ -88,9 +124,14 @@ class Input:
             raise self.error(number, f"the line is {_kind(record)}; {_advice(line)}")
         if field not in record:
             raise self.error(number, f"the record has no field {field!r}, only {reprlib.repr(list(record))}")
-        if not isinstance(text := record[field], str):
-            raise self.error(number, f"the field {field!r} is {_kind(text)}, not a string")
-        return text
+        if isinstance(value := record[field], str):
+            return value
+        if not isinstance(value, list):
+            raise self.error(number, f"the field {field!r} is {_kind(value)}, not a string or a list of messages")
+        for index, message in enumerate(value):
+            if not isinstance(message, dict) or not isinstance(message.get("role"), str):
+                raise self.error(number, f'{field}[{index}] is not a message, such as {{"role": ..., "content": ...}}')
+        return ChatRecord(value, record.get("tools") or None, number)
 
 
 def sources(text: str | None, files: list[Path] | None) -> list[Input]:
@@ -100,7 +141,7 @@ def sources(text: str | None, files: list[Path] | None) -> list[Input]:
     if files:
         raise typer.BadParameter("give an argument or --file, not both")
     if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises for a long text)
-        print("streamtok: note: the argument is taken as it is; to read that file, use --file", file=sys.stderr)
+        note("the argument is taken as it is; to read that file, use --file")
     return [Input("<argument>", lambda: io.BytesIO(os.fsencode(text)), 0)]
 
 

@@ -1,20 +1,26 @@
-"""This module writes ids as text, JSON Lines or `.npy`. An output file appears whole or not at all."""
+"""This module writes ids as text, JSON Lines, `.npy` or raw integers. An output file appears whole or not at all.
 
+A file's name decides its format, and a name that ends in `.gz` is compressed. A name that says something else gets text
+and a warning.
+"""
+
+import gzip
 import struct
 import sys
 from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from functools import cache
-from itertools import chain
+from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from streamtok.atomic import make_durable, replacing
-from streamtok.cli.documents import Document
-from streamtok.cli.errors import CommandError
+from streamtok.cli.documents import Stretch
+from streamtok.cli.errors import CommandError, note
 
+_COMPRESSION_LEVEL = 6  # That of the gzip command. Python's default, 9, is several times slower.
 _NPY_MAGIC = b"\x93NUMPY\x01\x00"
 _NPY_HEADER_BYTES = 118  # With the magic and this size, 128: the format aligns the data.
 
@@ -25,63 +31,94 @@ class Format(StrEnum):
     TEXT = "text"
     JSONL = "jsonl"
     NPY = "npy"
+    BIN = "bin"
 
     @classmethod
     def of(cls, path: Path | None) -> "Format":
-        """The format that a file's name suggests."""
-        suffix = path.suffix.lower() if path else ""
-        return {".npy": cls.NPY, ".jsonl": cls.JSONL, ".ndjson": cls.JSONL, ".json": cls.JSONL}.get(suffix, cls.TEXT)
+        """Choose the format that a file's name suggests."""
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+        if suffix == ".bin":
+            note(f"{path} gets each id as a little-endian uint32; pass --format bin to say that you expect this")
+        elif suffix not in _SUFFIXES:
+            note(
+                f"{path} gets plain text, as {suffix} is no format of streamtok; it writes .txt, .jsonl, .npy and .bin"
+            )
+        return _SUFFIXES.get(suffix, cls.TEXT)
+
+
+_SUFFIXES = {
+    **dict.fromkeys(("", ".txt", ".text", ".ids"), Format.TEXT),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSONL),
+    ".npy": Format.NPY,
+    ".bin": Format.BIN,
+}
 
 
 @contextmanager
 def output_file(path: Path | None) -> Iterator[BinaryIO]:
-    """Standard output, or a draft that takes the place of `path` if the block ends well."""
+    """Open standard output, or a draft that takes the place of `path` if the block ends well."""
     if path is None:
         yield sys.stdout.buffer
-    elif path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
-        with path.open("wb") as file:
-            yield file
-    else:
-        with replacing(path.resolve()) as file:
-            yield file
+        return
+    is_regular = path.is_file() or not path.exists()  # A pipe or a device must not be replaced.
+    with replacing(path.resolve()) if is_regular else path.open("wb") as file:
+        is_compressed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", _COMPRESSION_LEVEL, file, 0) if is_compressed else nullcontext(file) as target:
+            yield cast(BinaryIO, target)
+        if is_regular:
             make_durable(file)
 
 
-def write_ids(batches: Iterable[Iterable[Document]], file: BinaryIO, form: Format) -> None:
-    """Write documents: one a line, or in `.npy` all end to end."""
+def write_ids(stretches: Iterable[Stretch], file: BinaryIO, form: Format) -> None:
+    """Write documents, each on a line of its own, or in the binary formats all end to end."""
     if form is Format.NPY:
-        _write_npy(chain.from_iterable(chain.from_iterable(batches)), file)
+        with _npy(file, "<u4", 4):
+            file.writelines(ids for ids, _ in stretches)
+    elif form is Format.BIN:
+        file.writelines(ids for ids, _ in stretches)
     elif form is Format.JSONL:
-        _write_lines(batches, file, '{"ids": [', ", ", "]}\n")
+        _write_lines(stretches, file, '{"ids": [', ", ", "]}\n")
     else:
-        _write_lines(batches, file, "", " ", "\n")
+        _write_lines(stretches, file, "", " ", "\n")
 
 
-def _write_lines(batches: Iterable[Iterable[Document]], file: BinaryIO, start: str, between: str, end: str) -> None:
-    digits = cache(str)
-    for batch in batches:
-        for document in batch:
-            lead, tail = start, start + end
-            for ids in filter(None, document):
-                file.write((lead + between.join(map(digits, ids))).encode())
-                lead, tail = between, end
-            file.write(tail.encode())
+def with_bounds_written(stretches: Iterable[Stretch], file: BinaryIO) -> Iterator[Stretch]:
+    """Pass stretches on, and write a `.npy` file that has 0 and then where each document ends among all the ids."""
+    with _npy(file, "<u8", 8):
+        file.write(array("Q", [before := 0]))
+        for stretch in stretches:
+            file.write(array("Q", [before + end for end in stretch.ends]))
+            before += len(stretch.ids)
+            yield stretch
+
+
+def _write_lines(stretches: Iterable[Stretch], file: BinaryIO, opening: str, between: str, closing: str) -> None:
+    digits, is_open = cache(str), False
+    for ids, ends in stretches:
+        parts = []
+        for count, (start, stop) in enumerate(pairwise([0, *ends, len(ids)])):
+            if start < stop:
+                parts += [between if is_open else opening, between.join(map(digits, ids[start:stop]))]
+                is_open = True
+            if count < len(ends):
+                parts.append(closing if is_open else opening + closing)
+                is_open = False
+        file.write("".join(parts).encode())
         file.flush()
 
 
-def _write_npy(parts: Iterable[list[int]], file: BinaryIO) -> None:
-    """The header holds the length, so it is written again at the end."""
-    if not file.seekable() or file is sys.stdout.buffer:
-        raise CommandError("the npy format needs a file; give one with --output")
-    file.write(_npy_header(0))
-    count = 0
-    for ids in parts:
-        file.write(array("I", ids))
-        count += len(ids)
+@contextmanager
+def _npy(file: BinaryIO, item: str, item_bytes: int) -> Iterator[None]:
+    """Make an array of what the block writes. The header holds its length, so that is written last."""
+    if isinstance(file, gzip.GzipFile) or not file.seekable() or file is sys.stdout.buffer:
+        raise CommandError("the npy format needs a file that is not compressed; give one with --output")
+    start = file.write(_npy_header(item, 0))
+    yield
+    count = (file.tell() - start) // item_bytes
     file.seek(0)
-    file.write(_npy_header(count))
+    file.write(_npy_header(item, count))
 
 
-def _npy_header(count: int) -> bytes:
-    fields = {"descr": "<u4" if sys.byteorder == "little" else ">u4", "fortran_order": False, "shape": (count,)}
+def _npy_header(item: str, count: int) -> bytes:
+    fields = {"descr": item, "fortran_order": False, "shape": (count,)}
     return _NPY_MAGIC + struct.pack("<H", _NPY_HEADER_BYTES) + f"{fields!r:<{_NPY_HEADER_BYTES - 1}}\n".encode()

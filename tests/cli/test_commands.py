@@ -48,7 +48,6 @@ def test_inspect():
     assert re.search(r'47249 +1-2 +"\\xf0\\x9f\\x98" +ðŁĺ +f0 9f 98\n', shown)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
 def test_only_our_colours_reach_a_terminal():
     text = "a\x1b]0;x\x07\x9b\u202eb"
     coloured, plain = on_terminal("inspect", text), on_terminal("inspect", text, NO_COLOR="1")
@@ -91,7 +90,6 @@ def test_serve_without_its_extra():
     assert re.fullmatch(r'streamtok: error: .*pip install "\.\[server\]"\n', result.stderr)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
 def test_serve_listens_on_loopback_with_a_key():
     send = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
     with start("serve", "--port", 0, "--workers", 1, STREAMTOK_API_KEY="secret") as process:

@@ -1,7 +1,6 @@
 import json
 import signal
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -10,8 +9,6 @@ import pytest
 from streamtok import Tokenizer
 from tests.cli.shell import COMMAND, environment, failure, on_terminal, output, start
 from tests.support import corpus_sample, generated_texts, model_path, reference
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
 
 
 def spaced(ids):
@@ -24,7 +21,7 @@ def builtin_ids(text):
 
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):
-    """Enough JSON Lines for several batches in the pool."""
+    """Enough JSON Lines for several batches."""
     texts = [*corpus_sample("multilingual", 1500, 600), *generated_texts(300), ""]
     path = tmp_path_factory.mktemp("cli") / "records.jsonl"
     path.write_bytes("".join(json.dumps({"body": text}, ensure_ascii=False) + "\n" for text in texts).encode())
@@ -46,7 +43,7 @@ def test_special_tokens_are_added_only_when_asked():
     assert output("count", "[SEP]", "-m", model, "--split-special-tokens") == b"3\n"
 
 
-def test_json_lines_go_through_the_pool_in_order(records, tmp_path):
+def test_json_lines_are_encoded_in_order(records, tmp_path):
     path, texts = records
     expected = [encoding.ids for encoding in reference("gpt2").encode_batch(texts)]
     arguments = "-m", model_path("gpt2"), "-f", path, "--field", "body"
@@ -126,7 +123,6 @@ def test_bad_ids():
     assert output("decode", "97", "999999") == "a\ufffd".encode()
 
 
-@posix
 def test_a_closed_pipe_ends_it_quietly(records):
     with start("encode", "-f", records[0], "--field", "body") as process:
         assert process.stdout.readline() == spaced(builtin_ids(records[1][0])) + b"\n"
@@ -134,7 +130,6 @@ def test_a_closed_pipe_ends_it_quietly(records):
         assert (process.wait(60), process.stderr.read()) == (141, b"")
 
 
-@posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_output(records, tmp_path, number):
     with start("encode", "--field", "body", "-o", tmp_path / "ids.txt") as process:
@@ -147,13 +142,11 @@ def test_a_signal_leaves_no_output(records, tmp_path, number):
     assert list(tmp_path.iterdir()) == []
 
 
-@posix
 def test_a_terminal_gets_a_progress_bar_and_no_control_characters(records, tmp_path):
     assert b"MB" in on_terminal("encode", "-f", records[0], "-o", tmp_path / "ids.txt")
     assert on_terminal("decode", *builtin_ids("a\x1b[2J\nb")) == b"a\\x1b[2J\r\nb\r\n"
 
 
-@posix
 def test_redirections_and_replaced_files_lose_nothing(tmp_path):
     def shell(arguments):
         command = ["sh", "-c", f'"$0" encode {arguments}', COMMAND]
