@@ -1,4 +1,4 @@
-"""What the pool costs and gains: python -m benchmarks.pool [stall] [batch] [short] [workers] [memory] [limit].
+"""What the pool costs and gains: python -m benchmarks.pool [NAME]..., with names from `BENCHMARKS`.
 
 Each figure is a ratio within one run, on the Qwen 2 vocabulary and on uvloop. The peers run in their own environments,
 through `benchmarks/pool_peer.py`, on the same texts and the same loop. It needs Linux, and at least two idle cores.
@@ -59,27 +59,54 @@ async def stall() -> None:
         )
 
 
+async def shapes() -> None:
+    """The stalls of results that have many rows or many objects, beside that of one long prompt."""
+    text = corpus_path("english").read_text("utf-8")[:4_000_000]
+    texts = [text[at : at + 40] for at in range(0, len(text), 40)]
+    windows = {"truncation": True, "max_length": 64, "stride": 16, "return_overflowing_tokens": True}
+
+    async def tokens() -> list[str]:
+        batch = await pool(text)
+        return await asyncio.to_thread(batch.tokens)
+
+    async with AsyncTokenizer(load(), workers=2) as pool:
+        cases = {
+            "one prompt of 4 MB": lambda: pool.encode(text),
+            "its overflowing rows": lambda: pool(text, **windows),
+            "its offsets": lambda: pool(text, return_offsets_mapping=True),
+            "its tokens, in a thread": tokens,
+            "100,000 texts to lists": lambda: pool.encode_batch(texts),
+            "100,000 texts to an array": lambda: pool.encode_batch_to_array(texts),
+        }
+        for name, call in cases.items():
+            stalls = [await pool_peer.longest_stall(call()) for _ in range(3)]
+            print(
+                f"longest stall for {name}: {statistics.median(stalls):.1f} ms, or at worst {max(stalls):.1f}"
+            )
+
+
 async def batch() -> None:
     warm, fresh = race.sample("multilingual", 4_000, 8_000_000)
-    alone, pooled = [], []
-    for _ in range(RUNS):  # New caches each time, so that the timed text has not been seen.
-        tok = load()
-        tok.encode_batch(warm)
-        start = time.perf_counter()
-        expected = tok.encode_batch(fresh)
-        alone.append(time.perf_counter() - start)
-        async with AsyncTokenizer(load(), workers=2) as pool:
-            await pool.encode_batch(warm)
+    for method in ("encode_batch", "encode_batch_to_array"):
+        alone, pooled = [], []
+        for _ in range(RUNS):  # New caches each time, so that the timed text has not been seen.
+            encode = getattr(load(), method)
+            encode(warm, threads=1)
             start = time.perf_counter()
-            rows = await pool.encode_batch(fresh)
-            pooled.append(time.perf_counter() - start)
-        if rows != expected:
-            sys.exit("the pool's ids differ")
-        del rows, expected
-    print(
-        f"{len(fresh):,} multilingual texts: one process {min(alone) * 1e3:.0f} ms, two workers "
-        f"{min(pooled) * 1e3:.0f} ms; {min(alone) / min(pooled):.2f}x (target: at least 1.4)"
-    )
+            expected = encode(fresh, threads=1)
+            alone.append(time.perf_counter() - start)
+            async with AsyncTokenizer(load(), workers=2) as pool:
+                await getattr(pool, method)(warm)
+                start = time.perf_counter()
+                rows = await getattr(pool, method)(fresh)
+                pooled.append(time.perf_counter() - start)
+            if rows != expected:
+                sys.exit("the pool's ids differ")
+            del rows, expected
+        print(
+            f"{method} of {len(fresh):,} multilingual texts: one thread {min(alone) * 1e3:.0f} ms, two workers "
+            f"{min(pooled) * 1e3:.0f} ms; {min(alone) / min(pooled):.2f}x (target: at least 1.3 for the array)"
+        )
 
 
 async def short() -> None:
@@ -147,7 +174,7 @@ async def limit() -> None:
     print(f"27 MB with limit=8192: {whole:.2f} ms, its first 8,192 tokens alone {part:.2f} ms; {whole / part:.2f}x")
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (stall, batch, short, workers, memory, limit)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (stall, shapes, batch, short, workers, memory, limit)}
 
 
 def main() -> None:

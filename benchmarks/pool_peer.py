@@ -24,18 +24,19 @@ async def stalls(encode) -> list[float]:
     corpus = (race.DATA / "corpus" / "english.txt").read_bytes()
     warm, *prompts = [corpus[at : at + 4_000_000].decode(errors="ignore") for at in range(0, 24_000_000, 4_000_000)]
     await encode(warm)
-    longest = []
-    for prompt in prompts:
-        gc.collect()
-        task, worst = asyncio.ensure_future(encode(prompt)), 0.0
-        while not task.done():
-            start = time.perf_counter()
-            await asyncio.sleep(0.001)
-            worst = max(worst, time.perf_counter() - start - 0.001)
-        task.result()
-        del task  # Freeing a million ids is the caller's work, and is not timed.
-        longest.append(worst * 1e3)
-    return longest
+    return [await longest_stall(encode(prompt)) for prompt in prompts]
+
+
+async def longest_stall(work) -> float:
+    """The longest time in ms that a task waited past a sleep of 1 ms. Freeing the result is not timed."""
+    gc.collect()
+    task, worst = asyncio.ensure_future(work), 0.0
+    while not task.done():
+        start = time.perf_counter()
+        await asyncio.sleep(0.001)
+        worst = max(worst, time.perf_counter() - start - 0.001)
+    task.result()
+    return worst * 1e3
 
 
 async def latency(encode) -> float:
