@@ -67,6 +67,7 @@ from streamtok.tables.packing import pack, unpack
 if TYPE_CHECKING:
     from streamtok.chat.replies.stream import ReplyDecoder
     from streamtok.editor import VocabularyEditor
+    from streamtok.integrations.tiktoken import TiktokenEncoding
 
 _Message = TypeVar("_Message")
 
@@ -158,6 +159,19 @@ class Tokenizer:
             return cls(tables)
 
     @classmethod
+    def from_tiktoken(cls, name: str) -> Self:
+        """Load one of OpenAI's encodings by its name, such as `"o200k_base"`, or by a model's, such as `"gpt-4o"`.
+
+        Its file comes from tiktoken's cache folder, or is downloaded into it, and must have its known hash.
+        """
+        from streamtok.formats.openai_encodings import ENCODINGS, encoding_name, fetch
+
+        encoding = ENCODINGS[encoding_name(name)]
+        if encoding.merges:
+            return cls.from_file(fetch(*encoding.file), merges_file=fetch(*encoding.merges))
+        return cls.from_file(fetch(*encoding.file), special_tokens=encoding.special)
+
+    @classmethod
     def builtin(cls) -> Self:
         """A small byte-level BPE tokenizer with the ChatML tokens and template, for offline demos and tests."""
         return cls.from_file(_BUILTIN / "tokenizer.json")
@@ -210,6 +224,14 @@ class Tokenizer:
         from streamtok.editor import VocabularyEditor
 
         return VocabularyEditor(self)
+
+    def as_tiktoken(self) -> "TiktokenEncoding":
+        """An object with the methods and attributes of `tiktoken.Encoding`, and the same results and errors."""
+        from streamtok.formats.openai_encodings import ENCODINGS, identify
+        from streamtok.integrations.tiktoken import TiktokenEncoding
+
+        name = identify(self.vocab_size, self.get_added_vocab())
+        return TiktokenEncoding(self, name, ENCODINGS[name].pattern) if name else TiktokenEncoding(self, "streamtok")
 
     # Encoding
 

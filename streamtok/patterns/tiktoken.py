@@ -6,16 +6,21 @@ from streamtok.errors import LoadError
 from streamtok.patterns import known
 from streamtok.spec import Regex, Split
 
+_CL100K_START = r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+"
+
+# These are as their makers write them for tiktoken.
+R50K = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
+CL100K = _CL100K_START + r"\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+O200K = known.O200K
 KIMI = r"[\p{Han}]+|" + known.O200K.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace(r"[\r\n/]*", r"[\r\n]*")
 
 _ALWAYS_MATCHING = (known.GPT2, known.QWEN, known.QWEN_WITH_MARKS, known.LLAMA3, known.O200K, known.TEKKEN, KIMI)
-_CL100K_START = r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+"
 _KNOWN = {
     **{pattern: pattern for pattern in _ALWAYS_MATCHING},
     r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": known.GPT2,
-    r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": known.GPT2,
+    R50K: known.GPT2,
     _CL100K_START + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+": known.LLAMA3,
-    _CL100K_START + r"\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s": known.CL100K,
+    CL100K: known.CL100K,
 }
 _LEXEME = re.compile(
     r"\\[pPx]\{[^}]*\}|\\[pP]\w|\\x\w\w|\\u\w{4}|\\.|\[:\^?\w+:\]|\[\^?\]?|\(\?[a-zA-Z-]+[:)]|\(\?P<|\{\d+(?:,\d*)?\}[+?]?|.",
