@@ -121,11 +121,10 @@ def _with_calls(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
         )
         closers.append("]")
     elif parser == "json" and arguments != "content":
-        keys = [path.rpartition(".")[2] or None for path in (name, arguments, call_id)]
+        name_key, arguments_key, id_key = (path.rpartition(".")[2] or None for path in (name, arguments, call_id))
+        envelope = Envelope(name_key, arguments_key, id_key, others=("tool_call_id",))
         listed = tuple(f"{opener}[" for opener in openers)
-        calls = replace(
-            calls, openers=openers + listed, followers=("",), envelope=Envelope(*keys, others=("tool_call_id",))
-        )
+        calls = replace(calls, openers=openers + listed, followers=("",), envelope=envelope)
         closers.append("]")
     elif not all(NAME in opener for opener in openers):
         raise ValueError("nothing in it names the function of a call")

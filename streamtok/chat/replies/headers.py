@@ -22,7 +22,7 @@ def with_free_headers(form: ReplyFormat) -> ReplyFormat:
     if header is None or form.calls is None:
         return form
     first, word, last = header.groups()
-    addressed = (re.search(rf"(\w+=)(\S*){NAME}", opener) for opener in form.calls.openers if opener.endswith(last))
+    addressed = (re.match(rf"(\w+=)\S*{NAME}", opener) for opener in form.calls.openers if opener.endswith(last))
     if (address := next(filter(None, addressed), None)) is None:
         return form
     recipients = dict.fromkeys((address[0], address[1] + NAME))  # A built-in tool has no prefix.

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 from streamtok.chat.replies._notation import Notation
 from streamtok.chat.replies.format import CallFormat, Envelope, Padding, Tags
-from streamtok.chat.replies.probes import FIRST_CALL, FIRST_STRING, KEYS, LAST_STRING, NUMBER_VALUE, SECOND_CALL, Call
+from streamtok.chat.replies.probes import (
+    FIRST_CALL,
+    FIRST_STRING,
+    KEYS,
+    LAST_STRING,
+    NUMBER_VALUE,
+    SECOND_CALL,
+    Call,
+    Prober,
+)
 from streamtok.chat.replies.symbols import (
     ID,
     NAME,
@@ -13,12 +22,19 @@ from streamtok.chat.replies.symbols import (
     TAG,
     TOKEN,
     TYPE,
+    Symbols,
     common_start,
     leading_space,
     trailing_space,
+    units,
 )
 
 _KEY_OF = r"""["']([^"']+)["']\s*:\s*"""
+_EXAMPLE = re.compile(
+    rf"""(?P<opener>(?:{TAG.pattern})\s*\[?)\s*\{{+"name":[^\n]*"(?P<arguments>arguments|parameters)":[^\n]*\}}"""
+    rf"""(?:, \.\.\.)?(?P<closers>\]?\s*(?:{TAG.pattern})?)"""
+)
+_LIKE_MARKUP = "Qz <qz> &\nqz"
 _TAG_END = re.compile(f".*(?:[>\\]]|{TOKEN.pattern})", re.DOTALL)
 
 
@@ -38,7 +54,7 @@ class Layout(NamedTuple):
             start, end = self._span(written, done, call)
             around.append(written[done:start])
             done = end
-        return [with_slots(text) for text in (*around, written[done:])]
+        return [_with_slots(text) for text in (*around, written[done:])]
 
     def _span(self, written: str, after: int, call: Call) -> tuple[int, int]:
         key = _find(written, KEYS[0], after)
@@ -52,11 +68,11 @@ class Layout(NamedTuple):
         reader = Notation({}, self.calls.quote, self.calls.bare_strings, None, lambda text, _: text)
         reader.feed(written[max(start, 0) :])
         if start < 0 or reader.rest is None or reader.broken:
-            raise UnknownLayoutError(f"the arguments of {call.name} do not parse")
+            raise UnknownLayoutError("the template writes arguments in an unknown notation")
         return start, len(written) - len(reader.rest)
 
 
-def learn_layout(written: str) -> Layout:
+def learn_layout(written: str, prober: Prober, symbols: Symbols) -> Layout:
     """The layout of `FIRST_CALL` in this text."""
     key = _find(written, KEYS[0])
     head, middle = written[:key], written[key + len(KEYS[0]) : _find(written, FIRST_STRING, key)]
@@ -66,10 +82,11 @@ def learn_layout(written: str) -> Layout:
     if opener and (member := re.fullmatch(r"""["']?\s*:\s*(\S+)""", middle)):
         quote = "" if member[1] in ('"', "'") else member[1]
         return Layout(CallFormat((), (), (), "json", _envelope(written, opener.start()), quote=quote))
-    return Layout(CallFormat((), (), (), "tags", tags=_tags(written, key)))
+    tags = _tags(written, key)
+    return Layout(CallFormat((), (), (), "tags", tags=tags._replace(wrapper=_wrapper(prober, tags, symbols))))
 
 
-def with_slots(text: str) -> str:
+def _with_slots(text: str) -> str:
     """The text with a slot for each name, id and number of a call."""
     for call in (FIRST_CALL, SECOND_CALL):
         text = text.replace(call.name, NAME).replace(call.id, ID)
@@ -82,18 +99,29 @@ def common_end(first: str, second: str) -> str:
     return second[max([start, *(tag.end() for tag in TAG.finditer(second) if tag.start() < start)]) :]
 
 
-def wrapper_of(written: str, value: str, tags: Tags) -> tuple[str, str] | None:
-    """What stands between the markers and the value of the first argument, where the template protects that value."""
-    start = written.find(value)
-    before, after = written[:start], written[start + len(value) :]
-    opener = before.rpartition(KEYS[0] + tags.before_value)[2].strip() if tags.string_type is None else ""
-    closer = after.partition(tags.after_value)[0].strip()
-    return (opener, closer) if start >= 0 and opener and closer and not tags.quoted else None
+def instructed_format(prober: Prober) -> CallFormat | None:
+    """For a template that writes no calls: the format of an example in its instructions, or None if it has no tools."""
+    if not (instructions := prober.instructions()):
+        return None
+    if (example := _EXAMPLE.search(instructions)) is None:
+        raise UnknownLayoutError("the template offers tools, but shows no call")
+    opener, closers = example["opener"].strip(), tuple(units(example["closers"]))
+    follower = "" if opener.endswith("[") else opener
+    return CallFormat((opener,), (follower,), closers, "json", Envelope("name", example["arguments"]))
+
+
+def _wrapper(prober: Prober, tags: Tags, symbols: Symbols) -> tuple[str, str] | None:
+    """What stands between the markers and a string, where the template protects one that looks like markup."""
+    written = prober.reply(calls=[FIRST_CALL._replace(arguments={KEYS[0]: _LIKE_MARKUP})])
+    before, found, after = written.partition(_LIKE_MARKUP)
+    _, is_plain, opener = before.rpartition(KEYS[0] + tags.before_value)
+    wrapper = symbols.spell(opener.strip()), symbols.spell(after.partition(tags.after_value)[0].strip())
+    return wrapper if found and is_plain and all(wrapper) and not tags.quoted else None
 
 
 def _find(text: str, part: str, start: int = 0) -> int:
     if (at := text.find(part, start)) < 0:
-        raise UnknownLayoutError("a part of the call is missing")
+        raise UnknownLayoutError("the template leaves out a part of a call")
     return at
 
 
@@ -104,7 +132,8 @@ def _envelope(written: str, arguments_start: int) -> Envelope | None:
         return None
     if own_key[1] == FIRST_CALL.name:
         return Envelope(None, None)
-    members = dict(re.findall(_KEY_OF + r"""["']?([^"',{}]*)""", written[head.rfind("{") :]))
+    own_text = TAG.split(written[head.rfind("{") :])[0]
+    members = dict(re.findall(_KEY_OF + r"""["']?([^"',{}]*)""", own_text))
     name, call_id = (next((key for key in members if members[key] == part), None) for part in FIRST_CALL[:2])
     others = tuple(key for key in members if key not in (name, call_id, own_key[1], *KEYS))
     return Envelope(name, own_key[1], call_id, others)
@@ -122,13 +151,13 @@ def _tags(written: str, start: int) -> Tags:
     tail = written[start + is_quoted :]
     closer = _TAG_END.match(common_start(after_number, tail))
     if closer is None:
-        raise UnknownLayoutError("no marker ends a value")
+        raise UnknownLayoutError("the template puts no marker after a value")
     before_value, string_type = before_number, None
     if before_string != before_number and not is_quoted:
         string_words, number_words = (re.split(r"(\w+)", text) for text in (before_string, before_number))
         differing = [at for at, pair in enumerate(zip(string_words, number_words, strict=False)) if len(set(pair)) > 1]
         if len(differing) != 1 or len(string_words) != len(number_words):
-            raise UnknownLayoutError("strings and numbers have unlike markers")
+            raise UnknownLayoutError("the template gives strings and numbers unlike markers")
         string_type, number_words[differing[0]] = string_words[differing[0]], TYPE
         before_value = "".join(number_words)
     padding = Padding(trailing_space(before_value), (leading_space(closer[0]),))

@@ -9,239 +9,190 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from streamtok.chat.replies import probes
 from streamtok.chat.replies.deltas import ReplyDelta, to_message
-from streamtok.chat.replies.format import CallFormat, Padding, ReplyFormat
+from streamtok.chat.replies.endings import Endings
+from streamtok.chat.replies.format import Padding, ReplyFormat
 from streamtok.chat.replies.grammar import Grammar
 from streamtok.chat.replies.headers import with_free_headers
-from streamtok.chat.replies.layouts import Layout, UnknownLayoutError, common_end, learn_layout, wrapper_of
+from streamtok.chat.replies.layouts import Layout, UnknownLayoutError, common_end, instructed_format, learn_layout
 from streamtok.chat.replies.markup import Ending, MarkupReader
-from streamtok.chat.replies.probes import FIRST_CALL, SECOND_CALL, TEXT, THOUGHT, Prober
+from streamtok.chat.replies.probes import FIRST_CALL, FIRST_STRING, SECOND_CALL, TEXT, THOUGHT, Prober
 from streamtok.chat.replies.schemas import Toolbox
-from streamtok.chat.replies.symbols import TAG, TOKEN, Symbols, leading_space, trailing_space, units
-from streamtok.chat.replies.turns import Turn, find_turn, reasoning_markers
+from streamtok.chat.replies.symbols import TAG, Symbols, leading_space, trailing_space, units
+from streamtok.chat.replies.turns import find_turn, reasoning_markers
 from streamtok.chat.template.sandbox import Template
 from streamtok.spec import AddedToken
 
-_AWKWARD = "Qz <qz> &\nqz"
+_MAX_MARKER_CHARS = 4096
+_CALL_TOKEN = re.compile(r"\W*(python.tag|(tool|function).calls?)\W*", re.IGNORECASE)
 
 
 def learn_format(
     template: Template, special_tokens: Mapping[str, str], added_tokens: Sequence[AddedToken]
 ) -> ReplyFormat:
     """The format of the replies that a template writes. What cannot be learned is left empty."""
-    return _Learner(template, special_tokens, Symbols(added_tokens)).learn()
+    learner = _Learner(template, special_tokens, Symbols(added_tokens))
+    learner.learn_reasoning(template.text)
+    learner.learn_content()
+    try:
+        learner.learn_calls()
+    except UnknownLayoutError as error:
+        learner.note(no_calls=str(error))
+    learner.learn_ends()
+    form = with_free_headers(learner.form)
+    if sum(map(len, (*form.markers(), *form.ends, *form.anchors))) > _MAX_MARKER_CHARS:
+        return ReplyFormat(form.symbols, no_calls=f"the template's markers have over {_MAX_MARKER_CHARS:,} characters")
+    if form.calls and learner.prober.writes_calls and not learner.reads_back(form):
+        return replace(form, calls=None, no_calls="the template's own calls do not parse back")
+    return form
 
 
 class _Learner:
+    """Fills in `form`. Each step builds on the markers that the earlier ones have found."""
+
     def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
+        self.form = ReplyFormat(symbols)
         self.symbols, self.prober = symbols, Prober(template, special_tokens, symbols)
-        self.template_text = symbols.mark(template.text)
+        self.turn = find_turn(self.prober)
         self.eos = symbols.mark(special_tokens.get("eos_token", ""))
-        self.turn: Turn = find_turn(self.prober)
-        self.joints: list[str] = []
-        self.inner = ""  # all that was seen before some part of a reply, and so does not end it
-        self.ends: list[str] = []
+        self.within = ""  # all that was seen before some part of a reply
 
-    def learn(self) -> ReplyFormat:
-        form = self.with_content(self.with_reasoning(ReplyFormat(self.symbols)))
-        if self.prober.writes_calls:
-            try:
-                form = self.with_calls(form)
-            except UnknownLayoutError as error:
-                form = replace(form, no_calls=f"the template writes calls in an unknown way: {error}")
-        elif self.prober.instructions():
-            form = replace(form, no_calls="the template offers tools, but writes no calls")
-        form = with_free_headers(self.with_ends(form))
-        if form.calls and not self.reads_back(form):
-            return replace(form, calls=None, no_calls="the template's own calls do not parse back")
-        return form
+    def note(self, **fields: Any) -> None:
+        self.form = replace(self.form, **fields)
 
-    def after_header(self, written: str | None) -> str:
-        return self.turn.without_header(written or "")
+    def extend(self, field: str, *markers: str) -> None:
+        self.note(**{field: tuple(dict.fromkeys((*getattr(self.form, field), *markers)))})
 
-    def add_joints(self, gap: str) -> None:
-        """Plain text before the first tag stays with that tag, since alone it could be the start of content."""
-        found = units(gap)
-        if len(found) > 1 and not TAG.match(found[0]):
-            found[:2] = [gap.strip()[: gap.strip().index(found[1], len(found[0])) + len(found[1])]]
-        self.joints += [unit for unit in found if TAG.search(unit) and unit not in self.joints]
-        self.inner += gap
+    def learn_reasoning(self, template_text: str) -> None:
+        self.turn, opener, closer = reasoning_markers(self.prober, self.turn, template_text, self.symbols)
+        if closer:
+            self.within += opener + closer
+            self.note(
+                reasoning_openers=(opener.strip(),) if opener.strip() else (),
+                reasoning_closers=(closer.strip(),),
+                reasoning_padding=Padding(trailing_space(opener), (leading_space(closer),)),
+                content_padding=Padding(trailing_space(closer)),
+            )
 
-    def without_joints(self, gap: str, form: ReplyFormat) -> str:
-        known = sorted((*self.joints, *form.reasoning_openers, *form.reasoning_closers), key=len, reverse=True)
-        while joint := next((joint for joint in known if joint and gap.lstrip().startswith(joint)), None):
-            gap = gap.lstrip().removeprefix(joint)
-        return gap.strip()
-
-    def with_reasoning(self, form: ReplyFormat) -> ReplyFormat:
-        self.turn, opener, closer = reasoning_markers(self.prober, self.turn, self.template_text, self.symbols)
-        if not closer.strip():
-            return form
-        self.inner += opener + closer
-        return replace(
-            form,
-            reasoning_openers=(opener.strip(),) if opener.strip() else (),
-            reasoning_closers=(closer.strip(),),
-            reasoning_padding=Padding(trailing_space(opener), (leading_space(closer),)),
-            content_padding=Padding(trailing_space(closer)),
-        )
-
-    def with_content(self, form: ReplyFormat) -> ReplyFormat:
-        written = self.after_header(self.prober.reply(TEXT, thinking=False))
-        opener = written.partition(TEXT)[0] if TEXT in written else ""
-        own_opener = self.without_joints(opener, form)
-        first_words = opener.lstrip() if opener.strip() and not TAG.search(opener) else ""
-        self.add_joints(own_opener)
-        padding = max(trailing_space(opener) if opener.strip() else "", form.content_padding.before, key=len)
-        if gap := _between(self.prober.reply(TEXT, THOUGHT), THOUGHT, TEXT):
-            self.add_joints(gap.rstrip().removesuffix(own_opener))
+    def learn_content(self) -> None:
+        opener, found, _ = self.turn.without_header(self.prober.reply(TEXT, thinking=False)).partition(TEXT)
+        opener = opener if found else ""
+        own_opener = self._without_joints(opener)
+        self._add_joints(own_opener)
+        padding = max(trailing_space(opener) if opener.strip() else "", self.form.content_padding.before, key=len)
+        gap, found, _ = self.prober.reply(TEXT, THOUGHT).partition(THOUGHT)[2].partition(TEXT)
+        if found:
+            self._add_joints(gap.rstrip().removesuffix(own_opener))
             padding = trailing_space(gap)
-        first_padding = self.turn.space + ("" if opener.strip() else opener)
-        return replace(form, first_padding=first_padding, first_words=first_words, content_padding=Padding(padding))
+        self.note(
+            first_padding=self.turn.space + ("" if opener.strip() else opener),
+            first_words="" if TAG.search(opener) else opener.lstrip(),
+            content_padding=Padding(padding),
+        )
 
-    def with_calls(self, form: ReplyFormat) -> ReplyFormat:
+    def learn_calls(self) -> None:
         prober = self.prober
-        written = self.after_header(prober.reply(calls=[FIRST_CALL], thinking=False))
-        layout = learn_layout(written)
+        if not prober.writes_calls:
+            self.note(calls=instructed_format(prober))
+            return
+        written = self.turn.without_header(prober.reply(calls=[FIRST_CALL], thinking=False))
+        layout = learn_layout(written, prober, self.symbols)
         before, tail = layout.split(written, FIRST_CALL)
-        self.inner += before
-        content_tail = (prober.reply(TEXT) or "").partition(TEXT)[2]
-        closers = [unit for unit in units(content_tail) if unit in units(before) or unit + " " in before]
-        self.joints += [unit for unit in closers if TAG.match(unit)]
-        opener = self.without_joints(before, form)
-        openers = [opener]
-        for word, written in (
-            (THOUGHT, prober.reply("", THOUGHT, [FIRST_CALL])),
-            (TEXT, prober.reply(TEXT, "", [FIRST_CALL])),
-        ):
-            if not written or not 0 <= written.find(word) < written.find(probes.FIRST_STRING):
-                continue
-            lead, _, rest = self.after_header(written).partition(word)
-            gap = layout.split(rest, FIRST_CALL)[0]
-            if word == THOUGHT:
-                self.inner += gap
-            elif any(end in gap for end in self.text_ends()):
-                continue
-            else:
-                self.add_joints(self.without_joints(lead, form))
-            if gap.rstrip().endswith(opener) and TAG.search(rest := gap.rstrip().removesuffix(opener)):
-                self.add_joints(rest)
-            elif (other := self.without_joints(gap, form)) not in openers:
-                openers.append(other)
-            if word == TEXT:
-                start = gap.strip() or "{"
-                padding = form.content_padding._replace(after=(leading_space(gap),))
-                form = replace(form, content_padding=padding, after_content=(units(start)[0],))
-        follower, between = self.follower(layout, opener)
-        closers = units(between) + units(self.turn_tail(tail, layout, form))
-        calls = replace(
-            layout.calls, openers=tuple(openers), followers=(follower,), closers=tuple(dict.fromkeys(closers))
-        )
-        return replace(form, calls=self.with_wrapper(self.with_spare_tokens(calls)))
-
-    def follower(self, layout: Layout, opener: str) -> tuple[str, str]:
-        """The opener of a second call, and what closes the first before it."""
-        written = self.prober.reply(calls=[FIRST_CALL, SECOND_CALL], thinking=False) or ""
-        if SECOND_CALL.name not in written:
-            return opener, ""
-        between = layout.split(written, FIRST_CALL, SECOND_CALL)[1]
-        self.inner += between
-        follower = common_end(opener, between.rstrip())
-        return follower.strip(), between.rstrip().removesuffix(follower).strip().removesuffix(",")
-
-    def turn_tail(self, tail: str, layout: Layout, form: ReplyFormat) -> str:
-        """What closes the last call. The marker that ends the turn after it is noted."""
-        text_ends = self.text_ends()
-        earlier = self.prober.earlier_reply(calls=[FIRST_CALL])
-        longer = layout.split(earlier, FIRST_CALL)[1] if earlier and probes.FIRST_STRING in earlier else ""
-        for text in (tail, longer):
-            found = [at for end in (*text_ends, self.eos) if end and (at := text.find(end)) >= 0]
-            if found and (text is tail or text[: min(found)].strip() == tail.strip()):
-                return text[: min(found)]
-        outer = [tag for tag in TAG.finditer(tail) if tag[0] not in self.inner]
-        next_turn = [tag for tag in outer if tag[0] in self.turn.header]
-        if end := next_turn[0] if next_turn else outer[-1] if outer and TOKEN.search(outer[-1][0]) else None:
-            self.ends.append(end[0])
-            return tail[: end.start()]
-        following = TAG.match(longer.removeprefix(tail.rstrip()).lstrip()) if longer.startswith(tail.rstrip()) else None
-        if following and following[0] not in self.inner and TOKEN.match(following[0]):
-            self.ends.append(following[0])
-        return tail
-
-    def text_ends(self) -> list[str]:
-        """The marker that ends a turn of content, in a list of at most one."""
-        tails = [
-            (written or "").partition(TEXT)[2] for written in (self.prober.reply(TEXT), self.prober.earlier_reply(TEXT))
-        ]
-        for tail in tails:
-            outer = [tag for tag in TAG.findall(tail) if tag not in self.inner or tag == self.eos]
-            shared = [tag for tag in outer if tag in self.turn.header or tag == self.eos]
-            words = tail.split()[:1]
-            if words and not TAG.match(words[0]) and words[0] in self.turn.header and not words[0].isalnum():
-                return words
-            if shared or outer:
-                return shared[:1] or [TAG.findall(tail)[-1] if tail is tails[0] else outer[0]]
-        words = tails[1].rstrip()
-        return [words] if words.startswith("\n") and not TAG.search(words) else []
-
-    def with_ends(self, form: ReplyFormat) -> ReplyFormat:
-        ends = self.text_ends()
-        tail = (self.prober.reply(TEXT) or "").partition(TEXT)[2]
-        closing = tail.partition(ends[0])[0] if ends else tail
-        self.add_joints(closing)
-        if form.calls:
-            # With this variable, Llama's templates end a call with a token of its own.
-            variant = self.prober.reply(calls=[FIRST_CALL], builtin_tools=[]) or ""
-            ends += [
-                tag for tag in TAG.findall(variant)[-1:] if tag not in (self.prober.reply(calls=[FIRST_CALL]) or "")
+        self.within += before
+        # A template may write an empty content part first, with its closers.
+        self.extend("joints", *(unit for unit in units(self._text_tail()) if TAG.match(unit) and unit in units(before)))
+        opener = self._without_joints(before)
+        openers = [opener, *self._opener_after(THOUGHT, layout, opener), *self._opener_after(TEXT, layout, opener)]
+        follower, between = self._follower(layout, opener)
+        earlier = prober.earlier(calls=[FIRST_CALL])
+        closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
+        if not any(map(TAG.search, openers)):
+            # Where the template marks no call, its model may yet put the vocabulary's token for calls first.
+            openers += [
+                self.symbols.mark(token) + opener for token in filter(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)
             ]
-        after = (*form.content_padding.after, leading_space(closing) if tail.strip() or ends else "")
-        closers = (*form.after_content, *filter(TAG.match, units(closing)[:1]))
-        form = replace(
-            form,
-            ends=tuple(dict.fromkeys(ends + self.ends)),
-            joints=tuple(self.joints),
-            after_content=tuple(dict.fromkeys(closers)),
-            content_padding=form.content_padding._replace(after=tuple(filter(None, dict.fromkeys(after)))),
-        )
-        between_turns = self.turn.header + (self.prober.earlier_reply(TEXT) or "").partition(TEXT)[2].removeprefix(
-            closing
-        )
-        return replace(form, anchors=self.turn.anchors(self.prober, form), turn_markup=between_turns)
+        closers = tuple(dict.fromkeys(units(between) + units(closing)))
+        calls = replace(layout.calls, openers=tuple(dict.fromkeys(openers)), followers=(follower,), closers=closers)
+        self.note(calls=calls, ends=tuple(ends))
 
-    def with_spare_tokens(self, calls: CallFormat) -> CallFormat:
-        """Where calls have no marker, a model may put a token before them that its template writes only at times."""
-        if any(map(TAG.search, calls.openers)):
-            return calls
-        seen = self.turn.header + self.inner + (self.prober.prompt(after_call=True) or "")
-        named = list(set(TOKEN.findall(self.template_text)) - set(seen))
-        spare = sorted(token for token in named if re.search("python|tool|call", self.symbols.spell(token)))
-        return replace(calls, openers=(*calls.openers, *(token + calls.openers[0] for token in spare)))
-
-    def with_wrapper(self, calls: CallFormat) -> CallFormat:
-        if calls.tags is None:
-            return calls
-        written = self.prober.reply(calls=[FIRST_CALL._replace(arguments={probes.KEYS[0]: _AWKWARD})])
-        wrapper = wrapper_of(written or "", _AWKWARD, calls.tags)
-        wrapper = wrapper and (self.symbols.spell(wrapper[0]), self.symbols.spell(wrapper[1]))
-        return replace(calls, tags=calls.tags._replace(wrapper=wrapper))
+    def learn_ends(self) -> None:
+        ends, tail = self._endings().after_text(), self._text_tail()
+        closing = tail.partition(ends[0])[0] if ends else tail
+        self._add_joints(closing)
+        self.extend("after_content", *filter(TAG.match, units(closing)[:1]))
+        if ends or tail.strip():
+            self._pad_content(leading_space(closing))
+        next_turn = self.prober.earlier(TEXT).partition(TEXT)[2].removeprefix(closing)
+        self.note(ends=tuple(dict.fromkeys((*ends, *self.form.ends))), turn_markup=self.turn.header + next_turn)
+        self.note(anchors=self.turn.anchors(self.prober, self.form))
 
     def reads_back(self, form: ReplyFormat) -> bool:
         grammar = Grammar(form)
         for call in (FIRST_CALL, probes.NESTED_CALL):
-            written = self.after_header(self.prober.reply(calls=[call], thinking=False))
+            written = self.turn.without_header(self.prober.reply(calls=[call], thinking=False))
             reader = MarkupReader(grammar, Toolbox(probes.TOOLS), None)
-            for _ in reader.replay(min((written.partition(end)[0] for end in form.ends), key=len, default=written)):
-                pass
+            reader.replay(min((written.partition(end)[0] for end in form.ends), key=len, default=written))
             reader.read("", Ending.TURN)
-            found = to_message(ReplyDelta([], tool_call=delta) for delta in reader.deltas).get("tool_calls", [])
-            if [(f["function"]["name"], json.loads(f["function"]["arguments"])) for f in found] != [call[::2]]:
+            message = to_message(ReplyDelta([], tool_call=delta) for delta in reader.deltas)
+            functions = [made["function"] for made in message.get("tool_calls", ())]
+            if [(made["name"], json.loads(made["arguments"])) for made in functions] != [(call.name, call.arguments)]:
                 return False
         return True
 
+    def _opener_after(self, word: str, layout: Layout, opener: str) -> list[str]:
+        """Learn from the gap between reasoning or content and a call. Return the opener there, if it is another."""
+        text, thought = (word, "") if word == TEXT else ("", word)
+        lead, _, rest = self.turn.without_header(self.prober.reply(text, thought, [FIRST_CALL])).partition(word)
+        if FIRST_STRING not in rest:
+            return []
+        gap = layout.split(rest, FIRST_CALL)[0]
+        if word == THOUGHT:
+            self.within += gap
+        elif any(end in gap for end in self._endings().after_text()):
+            return []  # The template makes two turns of such a message.
+        else:
+            self._add_joints(self._without_joints(lead))
+            self._pad_content(leading_space(gap))
+            self.extend("after_content", units(gap.strip() or "{")[0])
+        if gap.rstrip().endswith(opener) and TAG.search(joints := gap.rstrip().removesuffix(opener)):
+            self._add_joints(joints)
+            return []
+        return [self._without_joints(gap)]
 
-def _between(written: str | None, first: str, second: str) -> str:
-    after = (written or "").partition(first)[2]
-    return after.partition(second)[0] if second in after else ""
+    def _follower(self, layout: Layout, opener: str) -> tuple[str, str]:
+        """The opener of a second call, and what closes the first before it."""
+        written = self.prober.reply(calls=[FIRST_CALL, SECOND_CALL], thinking=False)
+        if SECOND_CALL.name not in written:
+            return opener, ""
+        between = layout.split(written, FIRST_CALL, SECOND_CALL)[1].rstrip()
+        self.within += between
+        follower = common_end(opener, between)
+        return follower.strip(), between.removesuffix(follower).strip().removesuffix(",")
+
+    def _endings(self) -> Endings:
+        return Endings(self.prober, self.turn.header, self.within, self.eos)
+
+    def _text_tail(self) -> str:
+        return self.prober.reply(TEXT).partition(TEXT)[2]
+
+    def _pad_content(self, after: str) -> None:
+        padding = self.form.content_padding
+        self.note(content_padding=padding._replace(after=(*padding.after, after)))
+
+    def _add_joints(self, gap: str) -> None:
+        """Plain text before the first tag stays with that tag, since alone it could be the start of content."""
+        found = units(gap)
+        if len(found) > 1 and not TAG.match(found[0]):
+            found[:2] = [gap[: gap.index(found[1]) + len(found[1])].lstrip()]
+        self.extend("joints", *filter(TAG.search, found))
+        self.within += gap
+
+    def _without_joints(self, gap: str) -> str:
+        form = self.form
+        known = sorted((*form.joints, *form.reasoning_openers, *form.reasoning_closers), key=len, reverse=True)
+        while joint := next(filter(gap.lstrip().startswith, known), None):
+            gap = gap.lstrip().removeprefix(joint)
+        return gap.strip()

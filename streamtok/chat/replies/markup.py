@@ -10,7 +10,6 @@ It takes marked text from a trigger on, and hands back whatever turns out to be 
 import copy
 import hashlib
 import string
-from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
@@ -111,15 +110,14 @@ class MarkupReader:
         while self._read_markers(ending) if self._arguments is None else self._read_call(ending):
             pass
 
-    def replay(self, text: str) -> Iterator[tuple[str, str]]:
-        """Read a text without the stream machine, and yield its content and its reasoning, each after its part."""
+    def replay(self, text: str) -> None:
+        """Read a text without the stream machine, and pass over its content and its reasoning."""
         at = 0
         while self.handback or at < len(text):
             if handback := self.handback:
-                self.handback, start = None, at - len(handback.text)
-                trigger = self._grammar.find_trigger[handback.part](text, start + handback.skip)
+                self.handback = None
+                trigger = self._grammar.find_trigger[handback.part](text, at - len(handback.text) + handback.skip)
                 at = trigger.start() if trigger else len(text)
-                yield handback.part, text[start:at]
             else:
                 step = text[at : at + _REPLAY_STEP]
                 at += len(step)
@@ -130,8 +128,7 @@ class MarkupReader:
 
         A call that is still open will be given whole; nothing else of this text is given.
         """
-        for _ in self.replay(text):
-            pass
+        self.replay(text)
         is_open = self._arguments is not None and self._head is None and self._part == CONTENT
         self.deltas = [delta for delta in self.deltas if is_open and delta.index == self.call_count - 1]
         for delta in self.deltas:
@@ -183,13 +180,17 @@ class MarkupReader:
     def _choices(self) -> list[tuple[list[regex.Pattern[str]], _Place]]:
         """The markers that count here, apart from calls, by precedence; and the place to which each kind leads."""
         grammar, place = self._grammar, self._place
-        closers = [(grammar.call_closers, place)] if place is _Place.CALL else []
         if self._part == REASONING:
-            return closers or [(grammar.reasoning_closers, _Place.JOINT)]
-        joints = grammar.joints + grammar.first_words if place is _Place.START else grammar.joints
-        if closers:
-            return [(grammar.reasoning_openers, _Place.REASONING_OPENER), (grammar.call_closers + joints, place)]
-        return [(grammar.reasoning_openers, _Place.REASONING_OPENER), (joints, _Place.JOINT)]
+            return [
+                (grammar.call_closers, place) if place is _Place.CALL else (grammar.reasoning_closers, _Place.JOINT)
+            ]
+        opening = grammar.reasoning_openers, _Place.REASONING_OPENER
+        if place is _Place.CALL:
+            return [opening, (grammar.call_closers + grammar.joints, place)]
+        return [
+            opening,
+            (grammar.joints + grammar.first_words if place is _Place.START else grammar.joints, _Place.JOINT),
+        ]
 
     def _pass_marker(self, end: int, following: _Place) -> bool:
         if not self._doubtful:

@@ -9,9 +9,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from streamtok.chat.probes import as_parts, attempt
 from streamtok.chat.replies.symbols import Symbols
 from streamtok.chat.template.sandbox import Template
-from streamtok.errors import ChatTemplateError
 
 QUESTION, NEXT_QUESTION, RESULT = "Qzquestion", "Qzfollowup", "Qzresult"
 TEXT, THOUGHT = "Qzanswer", "Qzthought"
@@ -36,6 +36,7 @@ _TYPES = {"qza": "string", "qzb": "integer", "qzc": "string", "qzd": "array", "q
 _PROPERTIES: dict[str, Any] = {key: {"type": kind, "description": "A value."} for key, kind in _TYPES.items()}
 _PROPERTIES["qzd"]["items"] = {"type": "integer"}
 _PROPERTIES["qzf"]["properties"] = {"qzg": {"type": "string", "description": "A value."}}
+_PROPERTIES["qzf"]["additionalProperties"] = {"type": "string"}
 _PARAMETERS = {"type": "object", "properties": _PROPERTIES, "required": [KEYS[0]]}
 TOOLS = [
     {"type": "function", "function": {"name": call.name, "description": "A tool.", "parameters": _PARAMETERS}}
@@ -65,31 +66,32 @@ _CALL_STYLES = [(text, omits, in_id) for in_id in (False, True) for omits in (Fa
 
 
 class Prober:
-    """Each method gives the marked text that follows the user's question, or None if the template fails."""
+    """Each method gives the marked text that follows the user's question, which is empty if the template fails."""
 
     def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
         self._template, self._special_tokens, self._symbols = template, special_tokens, symbols
+        self._written: dict[str, str] = {}
         self.writes_calls = False
         for self._style in _TEXT_STYLES:
-            if TEXT in (self.reply(TEXT) or ""):
+            if TEXT in self.reply(TEXT):
                 break
         plain = self._style
         for as_text, omits_content, name_in_id in _CALL_STYLES:
             self._style = plain._replace(as_text=as_text, omits_content=omits_content, name_in_id=name_in_id)
-            written = self.reply(calls=[FIRST_CALL]) or ""
+            written = self.reply(calls=[FIRST_CALL])
             if FIRST_CALL.name in written and FIRST_STRING in written:
                 self.writes_calls = True
                 return
         self._style = plain
 
-    def prompt(self, *, thinking: bool = True, after_call: bool = False) -> str | None:
+    def prompt(self, *, thinking: bool = True, after_call: bool = False) -> str:
         """The generation prompt: after the question, or after a call and its result."""
         messages = [self._message("", "", [FIRST_CALL]), self._result()] if after_call else []
         return self._render(messages, thinking, add_generation_prompt=True)
 
     def reply(
         self, text: str = "", thought: str = "", calls: Sequence[Call] = (), *, thinking: bool = True, **variables: Any
-    ) -> str | None:
+    ) -> str:
         """An assistant's message that ends the conversation."""
         return self._render([self._message(text, thought, calls)], thinking, **variables)
 
@@ -98,15 +100,15 @@ class Prober:
         written = self._write([], True, add_generation_prompt=True)
         return self._symbols.mark(written) if FIRST_CALL.name in written else ""
 
-    def earlier_reply(self, text: str = "", calls: Sequence[Call] = ()) -> str | None:
+    def earlier(self, text: str = "", calls: Sequence[Call] = ()) -> str:
         """An assistant's message, and what follows it up to the text of the next message."""
         following = self._result() if calls else {"role": "user", "content": self._content(NEXT_QUESTION)}
-        written = self._render([self._message(text, "", calls), following], True) or ""
+        written = self._render([self._message(text, "", calls), following], True)
         before, found, _ = written.partition(RESULT if calls else NEXT_QUESTION)
-        return before if found else None
+        return before if found else ""
 
     def _content(self, text: str) -> Any:
-        return [{"type": "text", "text": text}] if self._style.in_parts else text
+        return as_parts(text) if self._style.in_parts else text
 
     def _id(self, call: Call, index: int) -> str:
         return f"functions.{call.name}:{index}" if self._style.name_in_id else call.id
@@ -131,23 +133,22 @@ class Prober:
             ]
         return message
 
-    def _render(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str | None:
+    def _render(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
         _, found, after = self._write(messages, thinking, **variables).rpartition(QUESTION)
-        return self._symbols.mark(_SWITCH.sub("", after)) if found else None
+        return self._symbols.mark(_SWITCH.sub("", after)) if found else ""
 
     def _write(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
+        question = {"role": "user", "content": self._content(QUESTION)}
         given = {
             "bos_token": "",
             "eos_token": "",
             **self._special_tokens,
-            "messages": [{"role": "user", "content": self._content(QUESTION)}, *messages],
             "tools": TOOLS if self._style.has_tools else None,
             "documents": None,
             "add_generation_prompt": False,
             "enable_thinking": thinking,
             "thinking": thinking,
         }
-        try:
-            return str(self._template.render(given | variables))
-        except ChatTemplateError:
-            return ""
+        if (key := repr((messages, self._style, thinking, variables))) not in self._written:
+            self._written[key] = str(attempt(self._template, given | variables, [question, *messages]))
+        return self._written[key]

@@ -38,7 +38,8 @@ class Symbols:
 
     def mark(self, text: str) -> str:
         """The text with a character in place of each added token."""
-        text, pieces, done = TOKEN.sub("\ufffd", text), [], 0
+        text, done = TOKEN.sub("\ufffd", text), 0
+        pieces: list[str] = []
         while match := self._find(text, done):
             start, stop, token_id = match
             if token_id not in self.by_id and len(self.by_id) < _MOST:

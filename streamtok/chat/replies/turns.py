@@ -33,7 +33,7 @@ class Turn(NamedTuple):
     def anchors(self, prober: Prober, form: ReplyFormat) -> tuple[str, ...]:
         """The ends of the headers that follow a user's message and a tool's result."""
         anchors = _last_words(self.header, form)
-        header = (prober.prompt(after_call=True) or "").partition(RESULT)[2] if form.calls else ""
+        header = prober.prompt(after_call=True).partition(RESULT)[2] if form.calls else ""
         if not any(anchor in header for anchor in anchors):
             for marker in (*form.reasoning_openers, *form.reasoning_closers):
                 header = header.partition(marker)[0]
@@ -51,9 +51,16 @@ def find_turn(prober: Prober) -> Turn:
     ]
     if prober.writes_calls:
         written.append(prober.reply(calls=[FIRST_CALL], thinking=False))
-    first, *others = [text for text in written if text is not None] or [""]
+    first, *others = [text for text in written if text] or [""]
     end = min((_shared(first, other) for other in others), default=len(first))
     end = min([end, *(tag.start() for tag in TAG.finditer(first) if tag.start() < end < tag.end())])
+    prompts = [text[_shared(text, first[:end]) :] for text in written[:2] if text]
+    if (
+        prompts
+        and all(rest[:1].isalpha() for rest in prompts)
+        and TAG.fullmatch(last := units(first[:end] or " .")[-1])
+    ):
+        end -= len(last)  # This tag takes a word, as in `<|open|>think`, and so belongs to the reply.
     header = first[:end].rstrip()
     spaces = [leading_space(text[_shared(text, header) :]) for text in (first, *others)]
     return Turn(header, common_start(*spaces))
@@ -61,13 +68,13 @@ def find_turn(prober: Prober) -> Turn:
 
 def reasoning_markers(prober: Prober, turn: Turn, template_text: str, symbols: Symbols) -> tuple[Turn, str, str]:
     """The turn less any marker of reasoning; then the opener and the closer, if any, with their padding."""
-    written = prober.reply(TEXT, THOUGHT) or ""
+    written = prober.reply(TEXT, THOUGHT)
     if THOUGHT not in written and prober.writes_calls:
-        written = prober.reply("", THOUGHT, [FIRST_CALL]) or ""
+        written = prober.reply("", THOUGHT, [FIRST_CALL])
     opener, _, after = turn.without_header(written).partition(THOUGHT)
     closing = units(after.partition(TEXT)[0])[:1]
     if not closing or not TAG.match(closing[0]) or FIRST_CALL.name in closing[0]:
-        opener, closer = _unwritten_markers(prober.prompt() or "", template_text, symbols)
+        opener, closer = _unwritten_markers(prober.prompt(), template_text, symbols)
         at = turn.header.rfind(opener.strip()) if opener else -1
         return turn.before(at) if at >= 0 and len(units(turn.header[at:])) <= 2 else turn, opener, closer
     closer = leading_space(after) + closing[0]
@@ -79,12 +86,12 @@ def reasoning_markers(prober: Prober, turn: Turn, template_text: str, symbols: S
         if words & _words(symbols.spell(unit)):
             at = turn.header.rindex(unit)
             return turn.before(at), turn.header[at:] + turn.space + opener, closer
-    return turn, turn.without_header(prober.prompt() or ""), closer
+    return turn, turn.without_header(prober.prompt()), closer
 
 
 def _unwritten_markers(prompt: str, template_text: str, symbols: Symbols) -> tuple[str, str]:
     """For a template that drops past reasoning: a pair of tags so named, in its prompt, its text or the vocabulary."""
-    known = [*map(symbols.spell, TAG.findall(template_text)), *symbols.vocabulary]
+    known = [*TAG.findall(template_text), *symbols.vocabulary]
     tags = [tag for tag in dict.fromkeys(known) if _REASONING.search(tag)]
     last = symbols.spell("".join(units(prompt)[-1:]))
     if re.fullmatch(r"<[\w:]+>", last) and _REASONING.search(last):
