@@ -1,5 +1,7 @@
 """An OpenAI-style chat backend on the CPU. `transformers` runs the model, and streamtok does all the tokenizing.
 
+Requests may have tools, and replies have reasoning and tool calls, for any model whose chat template has them.
+
 pip install ".[server]" torch transformers
 python examples/chat_server.py --port 8000    # a chat page at /, the API at /v1
 """
@@ -27,22 +29,10 @@ from streamtok import AsyncTokenizer, GenerateStreamer, StreamtokError, Tokenize
 Stop = Annotated[str, Field(min_length=1, max_length=256)]
 
 
-class Part(BaseModel):
-    type: Literal["text"]
-    text: str
-
-
-class Message(BaseModel):
-    role: Literal["system", "user", "assistant"]
-    content: str | list[Part]
-
-    def for_template(self) -> dict[str, str]:
-        text = self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
-        return {"role": self.role, "content": text}
-
-
 class Chat(BaseModel):
-    messages: list[Message] = Field(min_length=1)
+    """What this server reads of a request. The messages, the tools and all else are for streamtok to check."""
+
+    tools: list[dict] | None = None
     stop: Stop | Annotated[list[Stop], Field(max_length=16)] | None = None
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
@@ -56,8 +46,7 @@ def create_app(tok: Tokenizer, model, name: str) -> FastAPI:
     pool = AsyncTokenizer(tok, workers=1)
     turn = asyncio.Semaphore()  # one generation already uses every core
     context = model.config.max_position_embeddings
-    end = model.generation_config.eos_token_id
-    end_ids = list({tok.eos_token_id, *(end if isinstance(end, list) else [end])} - {None})
+    tok.reply_format()  # is learned now, and not while the first request waits
 
     @asynccontextmanager
     async def lifespan(app):
@@ -66,36 +55,37 @@ def create_app(tok: Tokenizer, model, name: str) -> FastAPI:
 
     app = FastAPI(title="streamtok chat", lifespan=lifespan)
 
-    async def generate(chat: Chat, prompt: list[int], request: Request):
-        """The reply's deltas. A stop, or leaving this loop for any reason, ends the generation."""
-        limit = min(chat.max_completion_tokens or chat.max_tokens or context, context - len(prompt))
+    def generate(chat: Chat, prompt: list[int], limit: int):
+        """The engine: a source of ids. It starts at the first read, and ends when it is closed."""
         temperature = 0.7 if chat.temperature is None else chat.temperature
         sampling = {"do_sample": True, "temperature": temperature} if temperature > 1e-4 else {"do_sample": False}
         inputs = torch.tensor([prompt])
-        ids = GenerateStreamer(
+        return GenerateStreamer(
             partial(model.generate, inputs, attention_mask=torch.ones_like(inputs), max_new_tokens=limit, **sampling)
         )
-        deltas = tok.aiter_deltas(
-            ids, prompt_ids=prompt, stop=chat.stop, stop_token_ids=end_ids, max_tokens=limit, skip_special_tokens=True
-        )
+
+    async def in_turn(deltas, request: Request):
         async with turn, aclosing(deltas):
             while not await request.is_disconnected() and (delta := await anext(deltas, None)):
                 yield delta
 
     @app.post("/v1/chat/completions")
     async def complete(chat: Chat, request: Request):
-        messages = [message.for_template() for message in chat.messages]
-        prompt = await pool.apply_chat_template(messages, add_generation_prompt=True)
+        prompt = await pool.encode_chat_request(await request.json())
         if len(prompt) >= context:
             return refusal(f"the messages take {len(prompt)} tokens, and the model's context is {context}")
+        limit = min(chat.max_completion_tokens or chat.max_tokens or context, context - len(prompt))
+        options = {"prompt_ids": prompt, "tools": chat.tools, "stop": chat.stop, "max_tokens": limit}
+        options["skip_special_tokens"] = True
+        deltas = in_turn(tok.aiter_reply(generate(chat, prompt, limit), **options), request)
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": name}
-        deltas = generate(chat, prompt, request)
         if chat.stream:
             with_usage = (chat.stream_options or {}).get("include_usage", False)
             return StreamingResponse(events(head, prompt, deltas, with_usage), media_type="text/event-stream")
         reply = [delta async for delta in deltas]
-        message = {"role": "assistant", "content": "".join(delta.text for delta in reply)}
-        choice = {"index": 0, "message": message, "finish_reason": finish_reason(reply[-1]) if reply else None}
+        ids = [token_id for delta in reply for token_id in delta.token_ids]
+        reason = reply[-1].finish_reason if reply else None
+        choice = {"index": 0, "message": tok.parse_reply(ids, **options), "finish_reason": reason}
         return {**head, "object": "chat.completion", "choices": [choice], "usage": usage(prompt, reply)}
 
     @app.get("/v1/models")
@@ -107,6 +97,7 @@ def create_app(tok: Tokenizer, model, name: str) -> FastAPI:
         return FileResponse(Path(__file__).with_suffix(".html"))
 
     @app.exception_handler(StreamtokError)
+    @app.exception_handler(ValueError)
     async def refuse_messages(request, error):
         return refusal(str(error))
 
@@ -127,14 +118,10 @@ async def events(head, prompt, deltas, with_usage):
         yield event(choices=[{"index": 0, "delta": {"role": "assistant", "content": ""}, "finish_reason": None}])
         async for delta in deltas:
             reply.append(delta)
-            yield event(choices=[{"index": 0, "delta": {"content": delta.text}, "finish_reason": finish_reason(delta)}])
+            yield event(choices=[{"index": 0, "delta": delta.to_openai(), "finish_reason": delta.finish_reason}])
     if with_usage:
         yield event(choices=[], usage=usage(prompt, reply))
     yield "data: [DONE]\n\n"
-
-
-def finish_reason(delta) -> str | None:
-    return "stop" if delta.finish_reason == "end" else delta.finish_reason
 
 
 def usage(prompt, reply) -> dict[str, int]:

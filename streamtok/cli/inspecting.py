@@ -1,7 +1,9 @@
 """`streamtok inspect` shows how a text is divided into tokens, with the id and the bytes of each."""
 
 import json
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import typer
 
 from streamtok import Tokenizer
 from streamtok.cli import options
@@ -10,6 +12,9 @@ from streamtok.cli.escaping import printable, quoted
 from streamtok.cli.reading import Input, sources
 
 _MAX_CHARS = 2**21
+_ReplyFormat = Annotated[
+    bool, typer.Option("--reply-format", help="Show how the model writes reasoning and tool calls, in place of tokens.")
+]
 
 
 class _Token(NamedTuple):
@@ -27,8 +32,14 @@ def inspect(
     as_json: options.Json = False,
     add_special_tokens: options.AddSpecial = False,
     split_special_tokens: options.SplitSpecial = False,
+    reply_format: _ReplyFormat = False,
 ) -> None:
     """Show each token with its id, offsets and bytes."""
+    if reply_format:
+        if text is not None or files:
+            raise typer.BadParameter("--reply-format takes no text")
+        _show_format(options.load(model).reply_format(), as_json)
+        return
     inputs = sources(text, files)
     tokenizer = options.load(model)
     tokenizer.split_special_tokens |= split_special_tokens
@@ -45,6 +56,16 @@ def inspect(
 def describe(token_id: int, spelling: str, data: bytes) -> dict[str, object]:
     """A token as JSON."""
     return {"id": token_id, "token": spelling, "text": data.decode(errors="replace"), "bytes": list(data)}
+
+
+def _show_format(described: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(described))
+        return
+    for name, value in described.items():
+        for detail, shown in value.items() if isinstance(value, dict) else [("", value)]:
+            label = f"{name} {detail}".replace("_", " ")
+            print(f"{label:22}{printable(json.dumps(shown, ensure_ascii=False))}")
 
 
 def _read(source: Input) -> str:

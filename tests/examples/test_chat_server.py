@@ -63,7 +63,7 @@ def test_the_streamed_text_is_the_whole_reply(ask, options):
     whole = ask(**options)
     *chunks, last = ask(**options, stream=True, stream_options={"include_usage": True})
     assert len(chunks) > 3
-    assert "".join(chunk.choices[0].delta.content for chunk in chunks) == whole.choices[0].message.content
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == whole.choices[0].message.content
     assert (chunks[-1].choices[0].finish_reason, last.usage) == (whole.choices[0].finish_reason, whole.usage)
 
 
@@ -77,8 +77,12 @@ def test_stop_max_tokens_and_temperature(ask):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"messages": [{"role": "user", "content": "a " * 9000}]}, "context is 8192"), ({"max_tokens": 0}, "max_tokens")],
-    ids=["too long", "no tokens"],
+    [
+        ({"messages": [{"role": "user", "content": "a " * 9000}]}, "context is 8192"),
+        ({"max_tokens": 0}, "max_tokens"),
+        ({"messages": [{"content": "a"}]}, "role"),
+    ],
+    ids=["too long", "no tokens", "no role"],
 )
 def test_a_wrong_request_gets_its_cause(ask, options, cause):
     from openai import BadRequestError

@@ -88,6 +88,7 @@ def _with_content(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
         ends=tuple(dict.fromkeys(form.ends + ends)),
         joints=tuple(dict.fromkeys(form.joints + openers + inner)),
         after_content=form.after_content + openers + inner,
+        last_padding=_STRIPPED if _strips(field) else form.last_padding,
         first_padding=_STRIPPED.before if _strips(field) else form.first_padding,
         content_padding=_STRIPPED if _strips(field) else Padding("\n\n", ("\n",)),
     )

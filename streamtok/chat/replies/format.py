@@ -63,6 +63,7 @@ class ReplyFormat:
     first_padding: str = ""  # before content that no marker precedes
     first_words: str = ""  # plain text that opens content
     content_padding: Padding = NO_PADDING
+    last_padding: Padding = NO_PADDING  # between content and the end of the turn
     after_content: tuple[str, ...] = ()  # the starts of what may follow content, beside the tags that open a part
     joints: tuple[str, ...] = ()  # units that stand between parts and say nothing
     reasoning_openers: tuple[str, ...] = ()
@@ -107,6 +108,8 @@ class ReplyFormat:
             "reasoning": reasoning if self.reasoning_closers else None,
             "tool_calls": None,
         }
+        if self.no_calls and not self.calls:
+            described["tools_refused"] = self.no_calls
         if calls := self.calls:
             layout: dict[str, object] = {"open": show(*calls.openers), "notation": calls.notation}
             if calls.envelope:

@@ -5,12 +5,13 @@ which is the start of a marker. That leads to `MARKUP`, whose text goes to `mark
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import regex
 
 from streamtok.chat.replies.deltas import ReplyDelta
-from streamtok.chat.replies.format import CallFormat, Padding, ReplyFormat
+from streamtok.chat.replies.format import NO_PADDING, CallFormat, Padding, ReplyFormat
 from streamtok.chat.replies.patterns import SPACE, any_of, source_of, trigger_of
 from streamtok.chat.replies.symbols import END, NAME, TAG, TOKEN
 from streamtok.chat.replies.tagged import TagPatterns
@@ -42,7 +43,7 @@ class Grammar:
         self.openers = _openers(calls) if calls else []
         self.tag_patterns = None
         if calls and calls.tags:
-            self.tag_patterns = TagPatterns(calls.tags, calls.closers, form.symbols.spellings)
+            self.tag_patterns = TagPatterns(calls, calls.tags, form.symbols.spellings)
 
         call_starts = [*calls.openers, *filter(_starts_with_token, calls.followers)] if calls else []
         leading = [*filter(TAG.match, (*call_starts, *form.reasoning_openers)), *form.after_content]
@@ -60,28 +61,25 @@ class Grammar:
         """The graph for the stream machine. An exit's note is its marked text."""
         form, parts = self.format, self.format.symbols.parts
 
-        def exits(triggers: list[str], padding: Padding) -> list[Exit]:
-            return [
-                *(
-                    Exit(parts(marker), MARKUP, marker)
-                    for marker in padded(triggers, padding)
-                    if marker not in form.ends
-                ),
-                *(Exit(parts(marker), None) for marker in padded(list(form.ends), padding)),
-            ]
+        def exits(triggers: list[str], padding: Padding, last_padding: Padding) -> list[Exit]:
+            inner = padded([trigger for trigger in triggers if trigger not in form.ends], padding)
+            ends = padded(form.ends, last_padding)
+            return [*(Exit(parts(text), MARKUP, text) for text in inner), *(Exit(parts(text), None) for text in ends)]
 
         tokens = sorted(set(TOKEN.findall("".join(form.markers()))))
         closers = [trigger for trigger in self.closer_triggers if not TOKEN.search(trigger)]
         content, reasoning = (Mould(ReplyDelta, part) for part in (CONTENT, REASONING))
         states = {
-            CONTENT: State(content, exits(self.triggers[CONTENT], form.content_padding), stops=True),
-            REASONING: State(reasoning, exits(self.triggers[REASONING], form.reasoning_padding)),
-            MARKUP: State(None, exits(tokens + closers, Padding())),
+            CONTENT: State(content, exits(self.triggers[CONTENT], form.content_padding, form.last_padding), stops=True),
+            REASONING: State(
+                reasoning, exits(self.triggers[REASONING], form.reasoning_padding, form.reasoning_padding)
+            ),
+            MARKUP: State(None, exits(tokens + closers, NO_PADDING, NO_PADDING)),
         }
         return compile_graph(decoder, states)
 
 
-def padded(markers: list[str], padding: Padding) -> list[str]:
+def padded(markers: Sequence[str], padding: Padding) -> list[str]:
     """Each marker alone, and after all or the last part of the padding."""
     spaces = {"", *(space[start:] for space in padding.after for start in range(len(space)))}
     return [space + marker for marker in markers for space in sorted(spaces)]
@@ -91,7 +89,7 @@ def _compile(markers: tuple[str, ...]) -> list[regex.Pattern[str]]:
     return [regex.compile(source_of(marker)) for marker in dict.fromkeys(markers)]
 
 
-def _triggers(markers: list[str] | tuple[str, ...]) -> list[str]:
+def _triggers(markers: Sequence[str]) -> list[str]:
     return sorted(set(filter(None, map(trigger_of, markers))))
 
 

@@ -123,8 +123,10 @@ class _Learner:
         closing = tail.partition(ends[0])[0] if ends else tail
         self._add_joints(closing)
         self.extend("after_content", *filter(TAG.match, units(closing)[:1]))
-        if ends or tail.strip():
+        if closing.strip():
             self._pad_content(leading_space(closing))
+        elif ends:
+            self.note(last_padding=Padding(after=(closing,)))
         next_turn = self.prober.earlier(TEXT).partition(TEXT)[2].removeprefix(closing)
         self.note(ends=tuple(dict.fromkeys((*ends, *self.form.ends))), turn_markup=self.turn.header + next_turn)
         self.note(anchors=self.turn.anchors(self.prober, self.form))

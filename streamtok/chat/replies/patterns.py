@@ -1,5 +1,7 @@
 """Patterns for markers. They allow what models vary: white space around tags and brackets, and the kind of quotes."""
 
+from collections.abc import Sequence
+
 import regex
 
 from streamtok.chat.replies.symbols import ANYTHING, END, ID, KEY, NAME, NUMBER, SLOT, TAG, TOKEN, TYPE, WORDS
@@ -50,7 +52,7 @@ def source_of(marker: str) -> str:
     return source.removeprefix(SPACE).removesuffix(SPACE)
 
 
-def any_of(markers: list[str] | tuple[str, ...]) -> str:
+def any_of(markers: Sequence[str]) -> str:
     """The pattern for the longest of some markers. It matches nothing if there are none."""
     return f"(?:{'|'.join(map(source_of, sorted(markers, key=len, reverse=True))) or '(?!)'})"
 

@@ -79,7 +79,7 @@ class Replier:
         if declared is not None:
             form = read_declared(declared, form)
         grammar, symbols = Grammar(form), form.symbols
-        padding = Padding(after=form.content_padding.after + form.reasoning_padding.after)
+        padding = Padding(after=form.last_padding.after + form.reasoning_padding.after)
         ends = {
             symbols.spell(text): symbols.ids.get(end, symbols.spell(end))
             for end in form.ends

@@ -12,10 +12,10 @@ from typing import Self
 import regex
 
 from streamtok.chat.replies._notation import Notation
-from streamtok.chat.replies.format import Tags
-from streamtok.chat.replies.patterns import MAX_MARKUP, SPACE, any_of, source_of
+from streamtok.chat.replies.format import CallFormat, Tags
+from streamtok.chat.replies.patterns import MAX_MARKUP, SPACE, any_of, source_of, trigger_of
 from streamtok.chat.replies.schemas import Kinds, to_json
-from streamtok.chat.replies.symbols import END, KEY, TOKEN
+from streamtok.chat.replies.symbols import END, KEY, TAG, TOKEN
 
 _STRING: Kinds = frozenset({"string"})
 _NO_STRING: Kinds = frozenset({"number", "boolean", "null", "array", "object"})
@@ -23,10 +23,11 @@ _STARTS = {"number": "-0123456789", "boolean": "tfTF", "null": "nN", "array": "[
 
 
 class TagPatterns:
-    """The patterns of one format's tags. `closers` are the markers that may follow the last argument."""
+    """The patterns of one format's tags."""
 
-    def __init__(self, tags: Tags, closers: tuple[str, ...], spellings: dict[int, str]) -> None:
+    def __init__(self, calls: CallFormat, tags: Tags, spellings: dict[int, str]) -> None:
         self.tags, self.spellings = tags, spellings
+        closers = calls.closers
         key = source_of(tags.before_key + KEY + tags.before_value)
         following = f"{SPACE}(?:{source_of(tags.before_key)}|{any_of(closers)}|{END})"
         padding = "".join(tags.padding.after[:1])
@@ -34,7 +35,9 @@ class TagPatterns:
         # A value may quote a closer that is only text, and a model may leave a closer out.
         ends = [f"{closer}(?P<next>{'' if TOKEN.search(tags.after_value) else following})", f"(?P<next>{END})"]
         if closers:
-            ends.append(f"(?P<next>{source_of(''.join(closers))})")
+            next_call = any_of([trigger_of(opener) for opener in calls.followers or calls.openers])
+            after = f"{SPACE}(?:{next_call}|{END})" if TAG.search(tags.after_value) else ""
+            ends.append(f"(?P<next>{source_of(''.join(closers))}{after})")
         if TOKEN.search(tags.before_key) or padding:
             ends.append(f"(?P<next>{key})" if TOKEN.search(tags.before_key) else rf"(?<=\n)(?P<next>{key})")
         self.key = regex.compile(SPACE + key)

@@ -72,7 +72,7 @@ def template_with(call, prompt=""):
 
 
 def speaking(template, tokens=None, **settings):
-    """A tokenizer of bytes with the template's markers, and a few merges so that a token can straddle a marker's edge."""
+    """Bytes, the template's markers, and a few merges so that a token can straddle a marker's edge."""
     merges = [("Ċ", "Ċ"), (">", "Ċ"), ('"', "}"), ("}", "}"), ("Ġ", "<"), ("H", "i"), ("Ċ", "Hi"), ("}", "Ċ")]
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     vocab = {token: index for index, token in enumerate([*alphabet, *map("".join, merges)])}

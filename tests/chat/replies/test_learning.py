@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from streamtok import ChatTemplateError
+from streamtok import ChatTemplateError, Tokenizer
 from tests.chat.replies.models import (
     CALLS,
     TOOLS,
@@ -18,7 +18,7 @@ from tests.chat.replies.models import (
     template_with,
     written,
 )
-from tests.support import load, shared_file
+from tests.support import load, model_path, shared_file
 
 COHERE, GLM = "CohereForAI-c4ai-command-r7b-12-2024-tool_use", "GLM-4.6"
 MISTRAL, NEMO = "Mistral-Small-3.2-24B-Instruct-2506", "mistralai-Mistral-Nemo-Instruct-2407"
@@ -52,10 +52,11 @@ REAL = [
     ("deepseek", V32),
     ("mistral", NEMO),
     ("tekken", MISTRAL),
-    ("kimi-original", KIMI),
+    ("kimi", KIMI),
     ("o200k", OSS),
 ]
 
+HARMONY = {"return": 2, "constrain": 3, "channel": 5, "start": 6, "end": 7, "message": 8, "call": 12}
 FIRST = ("get_weather", {"city": "Zürich 🌶", "days": 3, "hours": [6, 18], "metric": True, "zip": "8001"})
 LIMA = ("find_events", {"city": "Lima"})
 TEXT, THOUGHT = "It is 3 < 4, and 晴れ.\n\nDone", "The user wants a forecast.\nSo look it up"
@@ -73,11 +74,13 @@ def speaker(name, vocabulary=None):
     template = shared_file(f"chat-templates/{name}.jinja").read_text(encoding="utf-8")
     if vocabulary is None:
         return speaking(template)
-    tok = copy.copy(load(vocabulary))
-    if name == OSS:
-        editor = tok.edit()
-        editor.add_special_tokens([f"<|{word}|>" for word in "start end message channel constrain return call".split()])
-        tok = editor.build()
+    if vocabulary == "kimi":
+        tok = Tokenizer.from_pretrained(shared_file("vocabularies/kimi-k2"))
+    elif vocabulary == "o200k":
+        special_tokens = {f"<|{word}|>": 200_000 + offset for word, offset in HARMONY.items()}
+        tok = Tokenizer.from_pretrained(model_path(vocabulary), special_tokens=special_tokens)
+    else:
+        tok = copy.copy(load(vocabulary))
     tok.chat_template = template
     return tok
 

@@ -217,7 +217,7 @@ def test_the_limits_of_a_call():
     content, _, calls, reason = read(tok, start + "[" * 500 + "<|over|>")
     assert (content, calls, reason) == ("[" * (501 - MAX_DEPTH), [("get_weather", {"at": json.loads(deepest)})], "stop")
     editor = tok.edit()
-    editor.add_tokens(["x" * 4096])
+    editor.add_token("x" * 4096)
     tok = editor.build()
     ids = encode(tok, start + '"') + encode(tok, "x" * 4096) * (MAX_CALL_CHARS // 4096 + 2)
     message = tok.parse_reply(ids, prompt_ids=(), tools=TOOLS)
