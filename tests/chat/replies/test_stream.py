@@ -217,12 +217,12 @@ def test_the_limits_of_a_call():
     content, _, calls, reason = read(tok, start + "[" * 500 + "<|over|>")
     assert (content, calls, reason) == ("[" * (501 - MAX_DEPTH), [("get_weather", {"at": json.loads(deepest)})], "stop")
     editor = tok.edit()
-    editor.add_token("x" * 4096)
+    editor.add_token("x" * 1024)
     tok = editor.build()
-    ids = encode(tok, start + '"') + encode(tok, "x" * 4096) * (MAX_CALL_CHARS // 4096 + 2)
+    ids = encode(tok, start + '"') + encode(tok, "x" * 1024) * (MAX_CALL_CHARS // 1024 + 2)
     message = tok.parse_reply(ids, prompt_ids=(), tools=TOOLS)
     assert json.loads(message["tool_calls"][0]["function"]["arguments"]) == {"at": "x" * MAX_CALL_CHARS}
-    assert message["content"] == "x" * 8192
+    assert message["content"] == "x" * 2048
 
 
 def test_a_call_that_raises_changes_nothing():
