@@ -36,6 +36,7 @@ fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
 	$(BIN)/python -m fuzz.kernels -max_total_time=$(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.patterns -max_total_time=$(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.streams -max_total_time=$(FUZZ_SECONDS)
+	$(BIN)/python -m fuzz.replies -max_total_time=$(FUZZ_SECONDS)
 
 check-install: $(VENV)/.group-kernels
 	scripts/check_install.sh $(BIN)/python
@@ -45,7 +46,7 @@ bench: $(VENV)/.group-test
 	$(BIN)/python -m benchmarks.compare --json build/race.json $(ARGS)
 	$(BIN)/python -m benchmarks.chart build/race.json build/race.svg
 ifndef ARGS
-	for name in scaling patterns streaming chat pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in scaling patterns streaming replies chat pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
 endif
 
 clean:

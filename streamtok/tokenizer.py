@@ -654,13 +654,13 @@ class Tokenizer:
         """Open a stream that gives `ReplyDelta`s: an assistant's content, reasoning and tool calls.
 
         The format is learned from the chat template, and `prompt_ids` show where in it the reply starts. The schemas of
-        `tools` give arguments their types; if no format for calls can be learned, tools are a `ChatTemplateError`.
+        `tools` give arguments their types. Tools are a `ChatTemplateError` if the model's calls could not be read.
         The reply ends by itself at the end of its turn. The other options are those of `stream`, and stop strings count
         in content alone.
         """
         checked_options = check_options(prompt_ids=prompt_ids, **options)
-        stop_ids = {*self._config.stop_token_ids, self.eos_token_id} - {None}
-        return self._pipeline.runner.replier.open(self._config, checked_options, stop_ids, tools, chat_template)
+        replier = self._pipeline.runner.replier
+        return replier.open(self._config, checked_options, self.stop_token_ids, tools, chat_template)
 
     def iter_reply(
         self, ids: Iterable[iterators.Step], **options: Unpack[ReplyArguments]
