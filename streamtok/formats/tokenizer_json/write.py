@@ -71,7 +71,8 @@ def _truncation(config: spec.Config) -> Json | None:
 
 def truncates_to_limit(config: spec.Config) -> bool:
     """Whether calls truncate to the model's limit unasked. That is saved; any other length is the caller's own."""
-    return config.truncation_length is not None and config.truncation_length == config.model_max_length <= MAX_COUNT
+    length = config.truncation_length
+    return length is not None and length == config.model_max_length and length <= MAX_COUNT
 
 
 def _scored(vocab: Mapping[str, int], scores: Sequence[float]) -> list[tuple[str, float]]:
