@@ -80,9 +80,7 @@ async def shapes() -> None:
         }
         for name, call in cases.items():
             stalls = [await pool_peer.longest_stall(call()) for _ in range(3)]
-            print(
-                f"longest stall for {name}: {statistics.median(stalls):.1f} ms, or at worst {max(stalls):.1f}"
-            )
+            print(f"longest stall for {name}: {statistics.median(stalls):.1f} ms, or at worst {max(stalls):.1f}")
 
 
 async def batch() -> None:

@@ -9,6 +9,7 @@ the oldest message is the one it is working on: the one that the clock runs for,
 import math
 import os
 import signal
+import struct
 import sys
 import tempfile
 from collections import deque
@@ -27,6 +28,7 @@ from streamtok.pool.queues import JOB_SIZE, Job, JobQueue
 GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 """What talking to a worker raises once it has died."""
 
+_BIN_32 = struct.Struct(">BI")
 _CHUNK = 2**18
 _STDERR_KEPT = 2**12
 _LAST_WORDS_TIMEOUT = 1.0
@@ -212,6 +214,6 @@ def _chunks(jobs: list[Frames]) -> Iterator[bytes]:
             if size >= _CHUNK:
                 yield b"".join(parts)
                 parts, size = [], 0
-            parts.append(packer.pack(frame))
+            parts += _BIN_32.pack(0xC6, len(frame)), frame  # As `packer.pack(frame)`, without a copy.
             size += len(frame)
     yield b"".join(parts)

@@ -4,8 +4,9 @@
     job     = the frames of a request
     reply   = the frames of `(None, parts)`, or of `(the name of an error, its message)`
 
-Both ends run the same code for the same user, so a value is simply pickled into the first frame. Long strings and
-arrays would stall the event loop there. They follow in frames of their own, which it can handle one at a time.
+Both ends run the same code for the same user, so a value is simply pickled into the first frame. Its bulk, which is its
+long strings, long arrays and lists of strings, follows in frames that the event loop can handle one at a time. The
+second frame lists them.
 """
 
 import builtins
@@ -27,7 +28,7 @@ READY = b"\0streamtok worker ready\0"
 """A worker's first output. What comes before it was printed by something else as the interpreter started."""
 
 _FRAME_LENGTH = 2**16
-_SHORT_STRING = 2**6
+_SHORT = 2**8
 
 _dump_plan, _load_plan = lru_cache(64)(pickle.dumps), lru_cache(64)(pickle.loads)
 
@@ -43,38 +44,47 @@ class Excerpt(NamedTuple):
 class _Writer(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.bulk: list[Excerpt] = []
+        self.bulk: list[Excerpt | bytes] = []
 
     def persistent_id(self, value: Any) -> object:
         kind = type(value)
-        if (kind is array or isinstance(value, str)) and len(value) > _FRAME_LENGTH:
-            value, kind = Excerpt(value, 0, len(value)), Excerpt
         if kind is Excerpt:
             self.bulk.append(value)
-            return len(self.bulk) - 1
-        if isinstance(value, str) and (kind is not str or (len(value) > _SHORT_STRING and not value.isascii())):
-            return to_raw(value)
-        return (_dump_plan(value),) if kind is Plan else None
+        elif (kind is array and len(value) > _SHORT) or (
+            isinstance(value, str) and (kind is not str or len(value) > _SHORT)
+        ):
+            self.bulk.append(Excerpt(value, 0, len(value)))
+        elif kind is list and value and type(value[0]) is str and (raw := to_raw(value)):
+            self.bulk.append(raw)
+        else:
+            return _dump_plan(value) if kind is Plan else None
+        return len(self.bulk) - 1
 
 
 class _Reader(pickle.Unpickler):
     bulk: list[Any]
 
-    def persistent_load(self, key: Any) -> object:
-        return self.bulk[key] if type(key) is int else from_raw(key) if type(key) is bytes else _load_plan(*key)
+    def persistent_load(self, key: int | bytes) -> object:
+        return self.bulk[key] if isinstance(key, int) else _load_plan(key)
 
 
 def dump(value: object, intricate: bool = False) -> Sliced[Frames]:
     """Turn a value into frames. One that is `intricate` has too many parts to pickle on an event loop."""
     writer = _Writer(file := io.BytesIO())
     yield from aside(partial(writer.dump, value), lambda: intricate)
-    frames, listing = [], []
-    for whole, start, stop in writer.bulk:
+    frames: list[Any] = []
+    listing = []
+    for item in writer.bulk:
+        if isinstance(item, bytes):
+            listing.append(("list", 1))
+            frames.append(item)
+            continue
+        whole, start, stop = item
         starts = range(start, stop, _FRAME_LENGTH)
-        listing.append((getattr(whole, "typecode", None), len(starts)))
+        listing.append((whole.typecode if type(whole) is array else "str", len(starts)))
         for at in starts:
-            part = whole[at : min(at + _FRAME_LENGTH, stop)]
-            frames.append(to_raw(part) if isinstance(part, str) else part.tobytes())
+            part = slice(at, min(at + _FRAME_LENGTH, stop))
+            frames.append(memoryview(whole)[part].tobytes() if type(whole) is array else to_raw([whole[part]]))
             yield
     return [file.getvalue(), pickle.dumps(listing), *frames]
 
@@ -84,12 +94,12 @@ def load(frames: Frames) -> Sliced[Any]:
     source = iter(frames)
     reader = _Reader(io.BytesIO(next(source)))
     reader.bulk = []
-    for typecode, count in pickle.loads(next(source)):
-        whole: Any = array(typecode) if typecode else []
+    for kind, count in pickle.loads(next(source)):
+        whole: Any = [] if kind in ("str", "list") else array(kind)
         for frame in islice(source, count):
-            whole.frombytes(frame) if typecode else whole.append(from_raw(frame))
+            whole.extend(from_raw(frame)) if type(whole) is list else whole.frombytes(frame)
             yield
-        reader.bulk.append(whole if typecode else "".join(whole))
+        reader.bulk.append("".join(whole) if kind == "str" else whole)
     return reader.load()
 
 

@@ -6,8 +6,10 @@ Every cost is in characters.
 """
 
 import sys
+from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
+from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
 
 from streamtok.chat_calls import ExtensionRequest, PromptRequest
@@ -108,30 +110,39 @@ def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int
     groups: list[tuple[slice, int]] = []
     shared_chars, shared_cost = measure(chat.variables)
     total = shared_chars
-    for index, (chars, cost) in enumerate(map(measure, chat.conversations)):
+    for chars, cost in map(measure, chat.conversations):
         total += check_length(shared_chars + chars, limit) - shared_chars
-        _join(groups, index, shared_cost + cost)
+        _add_to_groups(groups, [shared_cost + cost])
     return total, [(request._replace(chat=chat._replace(conversations=chat.conversations[at])), n) for at, n in groups]
 
 
-def _join(groups: list[tuple[slice, int]], index: int, cost: int) -> None:
-    """Add the next item to the last group if that stays within one job, and else make a group of it."""
-    if groups and groups[-1][1] + cost <= JOB_SIZE:
-        groups[-1] = slice(groups[-1][0].start, index + 1), groups[-1][1] + cost
-    else:
-        groups.append((slice(index, index + 1), cost))
+def _add_to_groups(groups: list[tuple[slice, int]], costs: list[int]) -> None:
+    """Add the next items to the last group while that stays within one job, and make new groups of the rest."""
+    first, ends, at = groups[-1][0].stop if groups else 0, [0, *accumulate(costs)], 0
+    while at < len(costs):
+        is_room = groups and groups[-1][1] + costs[at] <= JOB_SIZE
+        group, cost = groups.pop() if is_room else (slice(first + at, None), 0)
+        stop = max(bisect_right(ends, ends[at] + JOB_SIZE - cost) - 1, at + 1)
+        groups.append((slice(group.start, first + stop), cost + ends[stop] - ends[at]))
+        at = stop
 
 
 def _group_samples(samples: Sequence[Sample], plan: Plan, limit: int) -> Sliced[tuple[int, list[tuple[slice, int]]]]:
     groups: list[tuple[slice, int]] = []
     total, char_cost = 0, _TRACE_COST if plan.is_traced else 1
-    for index, sample in enumerate(samples):
-        texts: Sequence[Any] = texts_of(sample)
-        texts = [word for words in texts for word in words] if plan.split_into_words else texts
-        total += (chars := check_length(sum(map(len, texts)), limit))
-        _join(groups, index, chars * char_cost + TEXT_COST * max(len(texts), 1))
-        if index % _SLICE == _SLICE - 1 or len(texts) > _SLICE:
-            yield
+    for first in range(0, len(samples), _SLICE):
+        part: Sequence[Any] = samples[first : first + _SLICE]
+        if {*map(type, part)} == {str}:
+            chars, counts = list(map(len, part)), [1] * len(part)
+        else:
+            part = [[*chain(*sample)] if plan.split_into_words else texts_of(sample) for sample in part]
+            chars, counts = [sum(map(len, texts)) for texts in part], [max(len(texts), 1) for texts in part]
+        check_length(max(chars), limit)
+        total += sum(chars)
+        _add_to_groups(
+            groups, [size * char_cost + TEXT_COST * count for size, count in zip(chars, counts, strict=True)]
+        )
+        yield
     return total, groups
 
 
