@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from streamtok.arguments import check_count
 from streamtok.chat.body import prepare_body
 from streamtok.chat.budget import without
-from streamtok.chat.request import CHATML, OPTIONS, ChatRequest, listed, prepare
+from streamtok.chat.request import OPTIONS, ChatRequest, listed, prepare
 from streamtok.encode.encoder import Mode
 from streamtok.inputs import BatchEncoding
 from streamtok.inputs.assembly import Assembler
@@ -88,10 +88,10 @@ def apply_chat_template(
     plan = _plan(pipeline, options if tokenize else {})
     chat = yield from _prepared(pipeline, prepare, messages, arguments)
     if not tokenize:
-        return (yield from _texts(pipeline, chat, plan.mode))
+        return (yield from _texts(chat, plan.mode))
     plan = plan if return_dict else plan._replace(fields=("input_ids",))
     assembler = Assembler(plan, pipeline.runner.encoder.to_list, keep=return_dict)
-    yield from _submit(pipeline, PromptRequest(chat, plan.mode, "ids"), assembler.add)
+    yield from _submit(PromptRequest(chat, plan.mode, "ids"), assembler.add)
     fields = yield from assembler.finish(batched=chat.batched)
     if not return_dict:
         return fields["input_ids"], assembler.tokens
@@ -103,7 +103,7 @@ def encode_chat_request(pipeline: Pipeline, body: Any, tokenize: bool, **argumen
     plan = _plain_plan(pipeline)
     chat = yield from _prepared(pipeline, prepare_body, body, arguments)
     if not tokenize:
-        return (yield from _texts(pipeline, chat, plan.mode))
+        return (yield from _texts(chat, plan.mode))
     return (yield from _ids(pipeline, PromptRequest(chat, plan.mode, "ids"), plan))
 
 
@@ -132,7 +132,7 @@ def fit_messages(pipeline: Pipeline, messages: Any, token_budget: int, options: 
     messages = listed(messages, "messages")
     chat = yield from _prepared(pipeline, prepare, messages, arguments)
     left_out: list[range] = []
-    yield from _submit(pipeline, PromptRequest(chat, plan.mode, "left_out"), left_out.append)
+    yield from _submit(PromptRequest(chat, plan.mode, "left_out"), left_out.append)
     return list(map(without, messages, left_out)) if chat.batched else without(messages, left_out[0]), 0
 
 
@@ -165,28 +165,28 @@ def _prepared(
     return aside(work, partial(is_intricate, [data, *arguments.values()]))
 
 
-def _texts(pipeline: Pipeline, chat: ChatRequest, mode: Mode) -> Call[Any]:
+def _texts(chat: ChatRequest, mode: Mode) -> Call[Any]:
     texts: list[str] = []
-    yield from _submit(pipeline, PromptRequest(chat, mode, "text"), texts.append)
+    yield from _submit(PromptRequest(chat, mode, "text"), texts.append)
     return (texts if chat.batched else texts[0]), 0
 
 
 def _ids(pipeline: Pipeline, request: PromptRequest | ExtensionRequest, plan: Plan) -> Call[list[int]]:
     assembler = Assembler(plan, pipeline.runner.encoder.to_list)
-    yield from _submit(pipeline, request, assembler.add)
+    yield from _submit(request, assembler.add)
     return (yield from assembler.finish(batched=False))["input_ids"], assembler.tokens
 
 
 def _submit(
-    pipeline: Pipeline, request: PromptRequest | ExtensionRequest, take: Callable[[Any], Sliced[None] | None]
+    request: PromptRequest | ExtensionRequest, take: Callable[[Any], Sliced[None] | None]
 ) -> Iterator[Submission]:
     """Have a request run, and then give its warnings. A template that a call brings may be slow on any messages."""
-    template, warned = request.chat.template, list[Warning]()
+    chat, warned = request.chat, list[Warning]()
     yield Submission(
         request,
         lambda part: warned.append(part) if isinstance(part, Warning) else take(part),
-        may_be_slow=template is not CHATML and template not in pipeline.config.chat_templates.values(),
-        first_use=(template, type(request).__name__, request.chat.from_client),
+        may_be_slow=not chat.is_own_template,
+        first_use=(chat.template, type(request).__name__, chat.from_client),
     )
     for text in dict.fromkeys(map(str, warned)):
         warnings.warn(text, stacklevel=_levels_to_the_caller())

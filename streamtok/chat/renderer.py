@@ -27,7 +27,7 @@ class Renderer:
 
     @cached_property
     def reply_format(self) -> ReplyFormat:
-        """How the model writes a reply. Learning that takes many renderings, and most chats never need it."""
+        """How the model writes a reply. Learning that takes many renderings, so it waits until it is asked for."""
         return self._replier.format(self.config, None)
 
     def render(self, request: ChatRequest, messages: list[Message]) -> str:

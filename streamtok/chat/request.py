@@ -43,6 +43,8 @@ class ChatRequest(NamedTuple):
     """All that decides the prompts of a call, in the types of JSON."""
 
     template: str
+    is_own_template: bool
+    """The template is the tokenizer's, and not one that the call brought."""
     conversations: list[list[Message]]
     batched: bool
     variables: dict[str, Any]
@@ -97,6 +99,7 @@ def prepare(
     continued = continue_final_message if isinstance(continue_final_message, str) else "content"
     return ChatRequest(
         template,
+        chat_template is None or template in config.chat_templates.values(),
         conversations,
         batched,
         plain(given),
