@@ -184,7 +184,7 @@ def test_a_chat_of_very_many_values_is_not_copied_on_the_loop(place, monkeypatch
         async with AsyncTokenizer(TOK, workers=1) as pool:
             return await pool.apply_chat_template(**options)
 
-    watch(request, "_plain")
+    watch(request, "plain")
     watch(split, "measure")
     watch(protocol._Writer, "persistent_id")
     assert anyio.run(main) == expected
