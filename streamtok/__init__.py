@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from streamtok.chat.replies.stream import ReplyDecoder
     from streamtok.decode.generate import GenerateStreamer
     from streamtok.editor import VocabularyEditor
+    from streamtok.integrations.transformers import patch_transformers
     from streamtok.pool.client import AsyncTokenizer
     from streamtok.pool.stats import PoolStats
 
@@ -47,6 +48,7 @@ __all__ = [
     "ToolCallDelta",
     "VocabularyEditor",
     "WorkerError",
+    "patch_transformers",
     "push_all",
 ]
 
@@ -56,6 +58,7 @@ _IMPORTED_ON_USE = {
     "PoolStats": "streamtok.pool.stats",
     "ReplyDecoder": "streamtok.chat.replies.stream",
     "VocabularyEditor": "streamtok.editor",
+    "patch_transformers": "streamtok.integrations.transformers",
 }
 
 if not TYPE_CHECKING:

@@ -68,6 +68,7 @@ if TYPE_CHECKING:
     from streamtok.chat.replies.stream import ReplyDecoder
     from streamtok.editor import VocabularyEditor
     from streamtok.integrations.tiktoken import TiktokenEncoding
+    from streamtok.integrations.transformers.tokenizer import TransformersTokenizer
 
 _Message = TypeVar("_Message")
 
@@ -224,6 +225,16 @@ class Tokenizer:
         from streamtok.editor import VocabularyEditor
 
         return VocabularyEditor(self)
+
+    def as_transformers(self) -> "TransformersTokenizer":
+        """A `transformers.PreTrainedTokenizerFast`, with that class's defaults and results, that runs on our kernels.
+
+        Changes to it, such as added tokens, never reach this tokenizer.
+        """
+        from streamtok.formats.settings.write import config_document
+        from streamtok.integrations.transformers import adapt
+
+        return adapt(self, config_document(replace(self._tables.outline, config=self._config)))
 
     def as_tiktoken(self) -> "TiktokenEncoding":
         """An object with the methods and attributes of `tiktoken.Encoding`, and the same results and errors."""
