@@ -67,7 +67,7 @@ class TiktokenEncoding:
 
     def encode_ordinary(self, text: str) -> list[int]:
         """The ids of a text, in which special tokens are plain text."""
-        return self._tok.encode(text, split_special_tokens=True, **_BARE)
+        return self._encode(text, _NONE)
 
     def encode(
         self, text: str, *, allowed_special: Allowed = _NONE, disallowed_special: Disallowed = "all"
@@ -219,7 +219,8 @@ class TiktokenEncoding:
 
     def _encode(self, text: str, allowed: frozenset[str]) -> list[int]:
         if not allowed or allowed == self._all_special:
-            return self._tok.encode(text, split_special_tokens=not allowed, **_BARE)
+            whole: list[int] = self._tok.encode(text, split_special_tokens=not allowed, **_BARE)
+            return whole
         ids = []
         for index, part in enumerate(_finder(allowed).split(text)):
             ids += [self._special_tokens[part]] if index % 2 else self.encode_ordinary(part)
