@@ -39,13 +39,17 @@ def _tokens_by_id(spec: Spec, normalize: Callable[[str], str]) -> tuple[list[str
     vocab = spec.model.vocab
     # As in tokenizers, an added token that is matched in normalized text also decodes to its normalized form.
     added = {token.id: normalize(token.content) if token.normalized else token.content for token in spec.added_tokens}
-    ids = sorted([*vocab.values(), *added])  # one pass, as they are nearly always in order
+    own_ids = list(vocab.values())
+    ids = sorted([*own_ids, *added])  # one pass, as they are nearly always in order
     if ids and not 0 <= ids[0] <= ids[-1] <= MAX_TOKEN_ID:
         raise LoadError(f"the vocabulary's ids must be from 0 to {MAX_TOKEN_ID:,}")
     size = ids[-1] + 1 if ids else 0
     tokens = [""] * size
-    for token, token_id in vocab.items():
-        tokens[token_id] = token
+    if own_ids[-1:] == [len(own_ids) - 1] and own_ids == sorted(own_ids):  # Each token's place is its id.
+        tokens[: len(own_ids)] = vocab
+    else:
+        for token, token_id in vocab.items():
+            tokens[token_id] = token
     is_verbatim = spec.version_2_rules and spec.decoders == (ByteLevelDecoder(),)
     for token_id, token in added.items():
         tokens[token_id] = (tokens[token_id] or spell(token.encode())) if is_verbatim else token

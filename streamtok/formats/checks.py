@@ -62,7 +62,8 @@ def checked_scores(scores: Sequence[Any], part: str) -> Sequence[float]:
 def check_added_tokens(spec: Spec) -> None:
     """Refuse added tokens that clash with the vocabulary, and framing with ids that no token has."""
     vocab = spec.model.vocab
-    taken = set(vocab.values())
+    slots = [slot.content for slot in (*spec.framing.single, *spec.framing.pair) if isinstance(slot.content, int)]
+    taken = {*slots, *(token.id for token in spec.added_tokens)}.intersection(vocab.values())
     special = {token.id: token for token in spec.added_tokens if token.special}  # These may have several names.
     if distinct := [*special.values(), *(token for token in spec.added_tokens if not token.special)]:
         checked_vocab({token.content: token.id for token in distinct}, "the list of added tokens")
@@ -74,9 +75,9 @@ def check_added_tokens(spec: Spec) -> None:
                 f"{reprlib.repr(owner)}; list it in the model's vocabulary under an id of its own"
             )
     taken.update(token.id for token in spec.added_tokens)
-    for slot in (*spec.framing.single, *spec.framing.pair):
-        if isinstance(slot.content, int) and slot.content not in taken:
-            raise LoadError(f"the post_processor adds the id {slot.content}, which no token has")
+    for token_id in slots:
+        if token_id not in taken:
+            raise LoadError(f"the post_processor adds the id {token_id}, which no token has")
 
 
 def check_sought_tokens(spec: Spec) -> None:

@@ -51,3 +51,23 @@ def test_a_bad_merge_is_named(merge, message):
     data = b'{"model": {"type": "BPE", "vocab": {"a": 0, "aa": 1}, "merges": [["a", "a"], %s]}}' % merge
     with pytest.raises(LoadError, match=message):
         Tokenizer.from_file(io.BytesIO(data))
+
+
+@pytest.mark.parametrize(
+    "merges", ['[["a" "a"]]', '[["a", "a"],]', '[["a", "a"]["a", "a"]]', '["a\n a"]', '[["a", "a"]']
+)
+def test_merges_that_are_not_json_are_refused(merges):
+    with pytest.raises(LoadError, match="not valid JSON"):
+        parsed(b'{"model": {"merges": %s}}' % merges.encode())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"merges": ["a b"], "model": {"merges": ["c d"]}}',
+        '{"model": {"x\\"merges": ["a b"], "merges": ["c d"]}}',
+        '{"model": {"merges": ["a b"], "merges": ["c d"]}}',
+    ],
+)
+def test_another_list_is_not_taken_for_the_merges(text):
+    assert parsed(text.encode()).values == json.loads(text)

@@ -121,8 +121,8 @@ def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, A
 
 def _with_stop_ids(spec: Spec, stated: Iterable[int]) -> Spec:
     ids = {*spec.config.stop_token_ids, *stated}
-    unknown = ids.difference((token.id for token in spec.added_tokens), spec.model.vocab.values())
-    if unknown:
+    unknown = ids.difference(token.id for token in spec.added_tokens)
+    if unknown and (unknown := unknown.difference(spec.model.vocab.values())):
         spec = spec.with_warning(
             f"has no token for the ids {reprlib.repr(sorted(unknown))}, at which generation is said to end; "
             "stop_token_ids leaves them out"

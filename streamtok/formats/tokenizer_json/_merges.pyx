@@ -5,7 +5,7 @@ from libc.string cimport memchr
 
 
 def flatten_merges(const uint8_t[::1] text not None):
-    """The tokens of a valid JSON list, each followed by a NUL.
+    """The tokens of the JSON list that starts the text, each followed by a NUL, and the size of that list.
 
     Its items must all be `["left", "right"]`, or all `"left right"`. For anything else, and for an escape by number,
     the result is `None`.
@@ -14,18 +14,23 @@ def flatten_merges(const uint8_t[::1] text not None):
     cdef bytearray flat = bytearray(size + 1)
     cdef uint8_t *out = flat
     cdef uint8_t byte
+    cdef bint after_value = False
     while at < size:
         byte = text[at]
         at += 1
-        if byte == c"[" and depth < 2:
+        if byte == c"[" and depth < 2 and not after_value:
             depth += 1
-        elif byte == c"]" and depth:
-            if ends != (2 if depth == 2 else 0):
+        elif byte == c"," and after_value:
+            after_value = False
+        elif byte == c"]" and after_value and depth == 2 and ends == 2:
+            depth, ends = 1, 0
+        elif byte == c"]" and after_value and depth == 1:
+            if (in_pairs and in_strings) or (in_strings and b"#version" in flat):
                 return None
-            depth, ends = depth - 1, 0
-        elif byte == c'"' and depth:
+            return out[:done], at
+        elif byte == c'"' and depth and not after_value:
             while at < size and text[at] != c'"':
-                byte = text[at]
+                byte = text[at] if text[at] >= c" " else 0
                 if byte == c"\\" and at + 1 < size:
                     at += 1
                     byte = unescaped(text[at])
@@ -35,18 +40,16 @@ def flatten_merges(const uint8_t[::1] text not None):
                     byte, ends = 0, ends + 1
                 out[done] = byte
                 at, done = at + 1, done + 1
-            at, done, ends = at + 1, done + 1, ends + 1
+            at, done, ends, after_value = at + 1, done + 1, ends + 1, True
             if depth == 2:
                 in_pairs += 1
             elif ends == 2:
                 in_strings, ends = in_strings + 1, 0
             else:
                 return None
-        elif byte > c" " and byte != c",":
+        elif byte not in b" \t\r\n":
             return None
-    if (in_pairs and in_strings) or (in_strings and b"#version" in flat):
-        return None
-    return out[:done]
+    return None
 
 
 cdef inline uint8_t unescaped(uint8_t letter) noexcept:
