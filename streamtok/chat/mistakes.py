@@ -1,6 +1,7 @@
 """Finds what a template would ignore in silence: the text of a message, or a keyword that was meant as an option."""
 
 import difflib
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -31,16 +32,17 @@ def dropped_message(index: int) -> str:
 def missing_messages(text: str, messages: list[Message], render: Callable[[list[Message]], str]) -> list[int]:
     """The indexes of the messages that have text, none of which is in `text`, which `render` made of them.
 
-    Most texts stand whole between the template's own characters. Only for the rest does it render again, with probes.
+    Mostly each text stands whole between the template's own characters, as it is or as JSON. Only if one does not is
+    the chat rendered again, with probes.
     """
     runs = Counter([text[run.start() : run.end()].strip() for run in _DATA_RUN.finditer(mask_of(text) or b"")])
-    doubtful = []
-    for index, message in enumerate(messages):
-        if said := next(filter(None, map(str.strip, _texts(message))), None):
-            runs[said] -= 1
-            if runs[said] < 0:
-                doubtful.append(index)
-    if not doubtful:
+    for message in messages:
+        if said := next(filter(str.strip, _texts(message)), None):
+            run = said.strip() if said.strip() in runs else json.dumps(said, ensure_ascii=False)
+            runs[run] -= 1
+            if runs[run] < 0:
+                break
+    else:
         return []
     # A message can be taken for another with the same text, so all are probed.
     probed = {index: _probed(message, index) for index, message in enumerate(messages) if _has_text(message)}

@@ -19,10 +19,11 @@ OPTIONS = frozenset(
 
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
 RESULT_ROLES = ("tool", "tool_results", "function", "ipython", "observation")
+# Its loop goes through a variable, so that `inspection` has a client's parts joined with newlines.
 CHATML = (
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
     "{% if message.content is string %}{{ message.content }}"
-    "{% else %}{% for part in message.content %}"
+    "{% else %}{% set parts = message.content %}{% for part in parts %}"
     "{{ part.text if part.text is string else raise_exception('plain ChatML takes only text') }}{% endfor %}{% endif %}"
     "{{ '<|im_end|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"

@@ -1,4 +1,4 @@
-"""`encode_chat_request` gives the ids of a real vLLM's `/tokenize`. One server takes each template with the request."""
+"""Tests with a real vLLM: the ids of its `/tokenize`, and its prefix cache. One server takes all the templates."""
 
 import json
 import warnings
@@ -8,13 +8,14 @@ import tokenizers
 
 from benchmarks import data
 from streamtok import ChatTemplateError, Tokenizer
-from tests.chat.bodies import BODIES
-from tests.chat.chats import TEMPLATES, markers_of, source_of
+from tests.chat.bodies import BODIES, QUESTION, body
+from tests.chat.chats import TEMPLATES, markers_of, source_of, user
 from tests.support import model_path
 from tests.vllm_cpu.host import vllm_server
 
 pytestmark = pytest.mark.heavy
 
+BLOCK = 16  # The cache keeps whole blocks of this many ids.
 AS_JSON = "{{ [messages, tools, documents, reasoning_effort or 0, enable_thinking or 0]|tojson }}"
 OWN_TEMPLATES = {
     "strings as JSON": AS_JSON,
@@ -33,7 +34,9 @@ def pair(tmp_path_factory):
     backend.save(str(folder / "tokenizer.json"))
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "</s>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": source_of("smollm2")}))
-    with vllm_server("--tokenizer", folder, "--trust-request-chat-template") as client:
+    with vllm_server(
+        "--tokenizer", folder, "--trust-request-chat-template", "--enable-prompt-tokens-details"
+    ) as client:
         yield Tokenizer.from_pretrained(folder), client
 
 
@@ -41,14 +44,34 @@ def pair(tmp_path_factory):
 def test_the_ids_are_those_of_vllm(pair, name):
     (tok, client), source = pair, OWN_TEMPLATES.get(name) or source_of(name)
     compared = 0
-    for case, body in BODIES.items():
-        response = client.post("/tokenize", json=body | {"chat_template": source})
+    for case, request in BODIES.items():
+        response = client.post("/tokenize", json=request | {"chat_template": source})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*drops the text")  # vLLM drops it too.
             if response.is_success:
-                assert tok.encode_chat_request(body, chat_template=source) == response.json()["tokens"], case
+                assert tok.encode_chat_request(request, chat_template=source) == response.json()["tokens"], case
                 compared += 1
             else:
                 with pytest.raises(ChatTemplateError):
-                    tok.encode_chat_request(body, chat_template=source)
+                    tok.encode_chat_request(request, chat_template=source)
     assert compared >= 0.7 * len(BODIES)
+
+
+def test_the_prefix_cache_keeps_an_extended_chat(pair):
+    tok, client = pair
+
+    def complete(prompt, **fields):
+        given = {"prompt": prompt, "max_tokens": 4, "temperature": 0, "return_token_ids": True, **fields}
+        answer = client.post("/v1/completions", json=given).raise_for_status().json()
+        return answer["choices"][0]["token_ids"], answer["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    prompt, text = tok.encode_chat_request(body(QUESTION)), "It is sunny in the city today. " * 3
+    letters = [number for letter in text for number in tok.encode(letter)]  # No encoder would spell it so.
+    reply, _ = complete(prompt, max_tokens=len(letters), vllm_xargs={"script": ",".join(map(str, letters))})
+    assert reply == letters
+
+    following = [user("Say hello.")]
+    _, kept_anew = complete(tok.encode_chat_request(body(QUESTION, {"role": "assistant", "content": text}, *following)))
+    answer, kept = complete(tok.extend_chat(prompt, reply, following))
+    assert kept_anew <= len(prompt) < len(prompt + reply) - BLOCK <= kept
+    assert "hello" in tok.decode(answer).lower()

@@ -58,6 +58,7 @@ def test_a_template_that_loops_over_parts_gets_parts(source):
 
 
 def test_any_other_template_gets_strings():
+    assert "\na\nb<|im_end|>" in load("qwen1").encode_chat_request(body(user(parts("a", "b"))), tokenize=False)
     assert seen(body(user([*parts("a", "", kind="input_text"), "b"]), assistant(None))) == [user("a\nb"), assistant("")]
 
 
