@@ -53,26 +53,21 @@ def vllm_server(*flags: object, model: object = MODEL) -> Iterator[httpx.Client]
 def vllm_python() -> Path:
     """The interpreter that has vLLM. It is of this one's version, so it can load the checkout's kernels."""
     folder = DATA / "vllm"
-    recipe = "\n".join([sys.implementation.cache_tag, _TORCH, *_WITHOUT_DEPENDENCIES, *_PROJECT["dependencies"]])
-    finished = folder / "installed.txt"
+    python, stamp = folder / "bin/python", folder / "pinned.txt"
+    pins = "\n".join([sys.implementation.cache_tag, _TORCH, *_WITHOUT_DEPENDENCIES])
     DATA.mkdir(parents=True, exist_ok=True)
     with (DATA / "vllm.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not finished.exists() or finished.read_text() != recipe:
-            _install(folder)
-            finished.write_text(recipe)
-    return folder / "bin/python"
-
-
-def _install(folder: Path) -> None:
-    python = folder / "bin/python"
-    pip = [python, "-m", "pip", "install", "-q", "--no-compile"]
-    subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-    subprocess.run([*pip, _TORCH, "uv"], check=True)
-    subprocess.run([*pip, "--no-deps", *_WITHOUT_DEPENDENCIES], check=True)
-    wanted = metadata.Distribution.at(next(folder.glob("lib/*/site-packages/vllm-*.dist-info"))).requires
-    needed = [*(line for line in wanted if not _LEFT_OUT.match(line)), "loguru", *_PROJECT["dependencies"]]
-    subprocess.run([python, "-m", "uv", "pip", "install", "-q", "--python", python, *needed], check=True)
+        if not stamp.exists() or stamp.read_text() != pins:
+            pip = [python, "-m", "pip", "install", "-q", "--no-compile"]
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+            subprocess.run([*pip, _TORCH, "uv"], check=True)
+            subprocess.run([*pip, "--no-deps", *_WITHOUT_DEPENDENCIES], check=True)
+            stamp.write_text(pins)
+        wanted = metadata.Distribution.at(next(folder.glob("lib/*/site-packages/vllm-*.dist-info"))).requires
+        needed = [*(line for line in wanted if not _LEFT_OUT.match(line)), "loguru", *_PROJECT["dependencies"]]
+        subprocess.run([python, "-m", "uv", "pip", "install", "-q", "--python", python, *needed], check=True)
+    return python
 
 
 def _announce(site: Path, name: str, entry_points: Mapping[str, Mapping[str, str]]) -> None:
