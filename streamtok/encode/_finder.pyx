@@ -72,11 +72,14 @@ cdef bint search(Finder finder, unit *chars, Py_ssize_t at, Py_ssize_t size, Mat
 cdef inline Py_ssize_t skip_ahead(Finder finder, unit *chars, Py_ssize_t at, Py_ssize_t size) noexcept:
     """Pass over text in which no string can start. Nearly all vocabularies open theirs with `<` or `[`."""
     cdef unit a = finder.openers[0], b = finder.openers[1], c = finder.openers[2], d = finder.openers[3], hit
-    cdef unit *found
+    cdef char *found
     cdef Py_ssize_t i
-    if sizeof(unit) == 1 and finder.opener_count == 1:
-        found = <unit *>memchr(chars + at, a, size - at)
-        return found - chars if found else size
+    while finder.opener_count == 1 and a & 0xFF and at < size:  # The C library has the widest vectors, for one byte.
+        found = <char *>memchr(chars + at, a & 0xFF, (size - at) * sizeof(unit))
+        at = (found - <char *>chars) // sizeof(unit) if found else size
+        if at == size or chars[at] == a:
+            return at
+        at += 1
     while finder.opener_count <= FEW and at + BLOCK <= size:
         hit = 0
         for i in range(at, at + BLOCK):

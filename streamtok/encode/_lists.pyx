@@ -89,6 +89,7 @@ cdef class IntPool:
                 found[i] = load_int(ints + min(ids[start + i], size))
                 prefetch(found[i])
             for i in range(block):
+                prefetch(ints + ids[min(start + BLOCK + i, count - 1)])
                 if found[i]:
                     Py_XINCREF(found[i])
                     items[start + i] = found[i]

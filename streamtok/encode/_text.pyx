@@ -8,13 +8,21 @@ from libc.string cimport memcpy, memset
 
 from streamtok.encode._basics cimport PADDING, Buffer, is_continuation, reserve
 
+import os
+
 from streamtok.errors import InputTooLongError
+
+
+cdef extern from "utf8.h" nogil:
+    bint choose_utf8(bint wide)
+    size_t write_wide(const unsigned short *chars, size_t length, uint8_t **end)
 
 cdef enum:
     MAX_CHARS = 1_000_000_000  # At four bytes each, positions still fit in 32 bits.
     BLOCK = 16  # Loops over a block have no exit, so the compiler turns them into vector instructions.
 
 MAX_TEXT_LENGTH = MAX_CHARS
+HAS_WIDE_VECTORS = choose_utf8(os.environ.get("STREAMTOK_VECTORS") not in ("portable", "sse2"))
 
 
 def repair(text):
@@ -47,16 +55,18 @@ cdef Chars chars_of(str text) except *:
 
 cdef Py_ssize_t write_padded(Chars chars, Buffer *buffer, size_t at) noexcept nogil:
     """Put the UTF-8 and the padding in the buffer from `at` on. Return where the text ends, or -1 without memory."""
-    cdef Py_ssize_t size = chars.length
+    cdef Py_ssize_t size = chars.length, done
     if not reserve(buffer, at + chars.length * chars.widest + PADDING):
         return -1
     cdef uint8_t *out = <uint8_t *>buffer.data + at
+    cdef uint8_t *end = out
     if chars.widest == 1:
         memcpy(out, chars.data, size)
     elif chars.widest == 2:
         size = write_utf8(<unsigned char *>chars.data, chars.length, out)
     elif chars.widest == 3:
-        size = write_utf8(<unsigned short *>chars.data, chars.length, out)
+        done = write_wide(<unsigned short *>chars.data, chars.length, &end)
+        size = end - out + write_utf8(<unsigned short *>chars.data + done, chars.length - done, end)
     else:
         size = write_utf8(<unsigned int *>chars.data, chars.length, out)
     memset(out + size, 0, PADDING)

@@ -1,8 +1,8 @@
 """A workspace is the piece cache and the buffers in which one thread turns batches of pieces into ids.
 
-A batch goes through four passes, so that no pass waits for memory or branches on a single piece: find and prefetch
-each piece's bucket; copy out the ids of the hits; let the model do all the misses together; splice the two. For
-offsets, a fifth pass lays the tokens along their pieces.
+A batch goes through three passes, so that no pass waits for memory or branches on a single piece: copy out the ids of
+the hits, while the buckets of later pieces are fetched; let the model do all the misses together; splice the two. For
+offsets, a fourth pass lays the tokens along their pieces.
 """
 
 cimport cython
@@ -21,6 +21,7 @@ import mmap
 
 cdef enum:
     HUGE_PAGE = 2 << 20
+    LOOK_AHEAD = 32  # So many pieces are copied out while a bucket is on its way from memory.
 
 
 @cython.final
@@ -69,11 +70,11 @@ cdef class Workspace:
         if not reserve(&self.ids, self.count * sizeof(uint32_t) + room) or not reserve(&self.fresh, room):
             return False
 
+        for i in range(min(count, <uint32_t>LOOK_AHEAD)):
+            probe(&self.cache, text, spans[i], probes + i)
         for i in range(count):
-            probes[i].key = key_of(&self.cache, text + spans[i].start, spans[i].stop - spans[i].start)
-            probes[i].bucket = bucket_of(&self.cache, probes[i].key)
-            prefetch(probes[i].bucket)
-        for i in range(count):
+            if i + LOOK_AHEAD < count:
+                probe(&self.cache, text, spans[i + LOOK_AHEAD], probes + i + LOOK_AHEAD)
             slot = probes[i].bucket.slots + holds(probes[i].bucket.slots + 1, probes[i].key)
             hit = holds(slot, probes[i].key)
             memcpy(hits + found, slot.ids, sizeof(slot.ids))
@@ -152,6 +153,12 @@ cdef bint ask_model(Workspace work, Span piece, Span *spans, uint32_t count) noe
     return True
 
 
+cdef inline void probe(const Cache *cache, const uint8_t *text, Span piece, Probe *found) noexcept nogil:
+    found.key = key_of(cache, text + piece.start, piece.stop - piece.start)
+    found.bucket = bucket_of(cache, found.key)
+    prefetch(found.bucket)
+
+
 cdef inline uint32_t *append(uint32_t *out, const uint32_t *ids, size_t count) noexcept nogil:
     """Copy ids. A few are copied as one block of PADDING bytes, for which both sides have room."""
     if count * sizeof(uint32_t) <= PADDING:
@@ -169,7 +176,7 @@ cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
     cdef LongSlot **long_slots = work.passes.long_slots
     cdef uint32_t *ids = <uint32_t *>work.fresh.data
     cdef uint32_t i, open_count = 0
-    cdef const Probe *probe
+    cdef const Probe *missed
     cdef Span span
     cdef Job *job
     for i in range(count):
@@ -193,6 +200,6 @@ cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
         if long_slots[job - jobs]:
             store_long(long_slots[job - jobs], job.text, job.size, job.ids, job.count)
         else:
-            probe = &work.passes.probes[misses[job - jobs].piece]
-            store_short(probe.bucket, probe.key, job.ids, job.count)
+            missed = &work.passes.probes[misses[job - jobs].piece]
+            store_short(missed.bucket, missed.key, job.ids, job.count)
     return True

@@ -15,9 +15,14 @@ from streamtok.encode.models._tokens cimport PackedVocab, bytes_of, size_of
 
 from array import array
 
+cdef enum:
+    FILTER_BITS = 15
+    FILTER_BYTES = 1 << (FILTER_BITS - 3)
+
 
 cdef struct Group:
     uint32_t count
+    Word *room
     Job *jobs[GROUP]
     Word *words[GROUP]
 
@@ -33,16 +38,19 @@ cdef class BPEKernel(Model):
     cdef uint32_t ascii_merges[128][128]  # The first look-ups of most pieces, without hashing.
     cdef Trie letters
     cdef Trie unmerged
+    cdef uint8_t unmerged_filter[FILTER_BYTES]  # Nearly all pieces fail it, and so need no walk through that trie.
     cdef bint on_bytes, takes_ascii, has_affixes, has_unmerged, fuse_unknown
     cdef uint32_t unknown
 
     def __cinit__(
         self, PairTable table not None, *, const uint32_t[::1] byte_ids not None,
         const uint64_t[::1] shortcuts not None, letters, unmerged, bint on_bytes, bint has_affixes, uint32_t unknown,
-        bint fuse_unknown,
+        bint fuse_unknown, const uint8_t[::1] unmerged_filter=None,
     ):
         if byte_ids.shape[0] != 256 or shortcuts.shape[0] != BASIC_PLANE:
             raise ValueError("the table of first symbols is damaged")
+        if unmerged is not None and (unmerged_filter is None or unmerged_filter.shape[0] != FILTER_BYTES):
+            raise ValueError("the filter of unmerged tokens is damaged")
         self.sections = (table, byte_ids, shortcuts, letters, unmerged)
         self.pairs, self.byte_ids, self.shortcuts = table.pairs, &byte_ids[0], <const Shortcut *>&shortcuts[0]
         self.on_bytes, self.has_affixes, self.has_unmerged = on_bytes, has_affixes, unmerged is not None
@@ -55,6 +63,7 @@ cdef class BPEKernel(Model):
         open_trie(&self.letters, letters)
         if self.has_unmerged:
             open_trie(&self.unmerged, unmerged)
+            memcpy(self.unmerged_filter, &unmerged_filter[0], FILTER_BYTES)
 
     def last_merges(self, PackedVocab tokens not None):
         """By id, the merge that ends the token's own encoding, or -1 if that does not give the token by merging."""
@@ -88,17 +97,18 @@ cdef class BPEKernel(Model):
         """The short pieces go first, in groups. The long ones gather at the front, and then get the scratch space."""
         if not reserve(scratch, 2 * GROUP * sizeof(Word)):
             return False
-        cdef Word *words = <Word *>scratch.data
         cdef Group narrow, wide
         cdef uint32_t i, last, long_count = 0
         cdef Job *job
-        narrow.count = wide.count = 0
+        narrow.count, narrow.room, wide.count, wide.room = 0, <Word *>scratch.data, 0, <Word *>scratch.data + GROUP
         for i in range(count):
+            if narrow.count == GROUP or wide.count == GROUP:
+                merge_groups(&self.pairs, &narrow, &wide)
             job = jobs[i]
             if self.take_whole(job):
                 continue
-            if self.takes_ascii and job.size < NARROW and self.start_ascii(job, words + narrow.count):
-                add_word(&self.pairs, &narrow, words, job, NARROW)
+            if self.takes_ascii and job.size < NARROW and self.start_ascii(job, narrow.room + narrow.count):
+                add_word(&narrow, job)
                 continue
             self.first_symbols(job)
             if job.count < 2:
@@ -107,13 +117,12 @@ cdef class BPEKernel(Model):
                 jobs[i], jobs[long_count] = jobs[long_count], job
                 long_count += 1
             elif job.count < NARROW:
-                start_word(job, words + narrow.count, NARROW)
-                add_word(&self.pairs, &narrow, words, job, NARROW)
+                start_word(job, narrow.room + narrow.count, NARROW)
+                add_word(&narrow, job)
             else:
-                start_word(job, words + GROUP + wide.count, WIDE)
-                add_word(&self.pairs, &wide, words + GROUP, job, WIDE)
-        merge_group(&self.pairs, &narrow, words, NARROW)
-        merge_group(&self.pairs, &wide, words + GROUP, WIDE)
+                start_word(job, wide.room + wide.count, WIDE)
+                add_word(&wide, job)
+        merge_groups(&self.pairs, &narrow, &wide)
         for i in range(long_count):
             if not self.merge_long(jobs[i], scratch, &last):
                 return False
@@ -138,6 +147,9 @@ cdef class BPEKernel(Model):
         cdef const Edge *edge = NULL
         job.count = 0
         if not self.has_unmerged:
+            return False
+        cdef uint32_t bit = filter_bit(job.text, job.size)
+        if not self.unmerged_filter[bit // 8] >> bit % 8 & 1:
             return False
         for at in range(job.size):
             edge = follow(&self.unmerged, node, job.text[at])
@@ -241,6 +253,22 @@ cdef class BPEKernel(Model):
         return count >= 0
 
 
+def filter_of(pieces):
+    """The section of a Bloom filter that holds these bytes."""
+    cdef bytearray section = bytearray(FILTER_BYTES)
+    cdef bytes piece
+    cdef uint32_t bit
+    for piece in filter(None, pieces):
+        bit = filter_bit(piece, len(piece))
+        section[bit // 8] |= 1 << bit % 8
+    return bytes(section)
+
+
+cdef inline uint32_t filter_bit(const uint8_t *text, uint32_t size) noexcept nogil:
+    cdef uint64_t sample = <uint64_t>size << 32 | <uint64_t>text[size // 4] << 24 | text[size // 2] << 16
+    return (sample | text[size * 3 // 4] << 8 | text[size - 1]) * 0x9E3779B97F4A7C15ULL >> (64 - FILTER_BITS)
+
+
 cdef inline int spelled_size(uint8_t byte) noexcept nogil:
     return 1 if c"!" <= byte <= c"~" else 2
 
@@ -255,18 +283,23 @@ cdef inline void start_word(const Job *job, Word *word, int lanes) noexcept nogi
     open_word(word, job.count, lanes)
 
 
-cdef inline void add_word(const Pairs *pairs, Group *group, Word *words, Job *job, int lanes) noexcept nogil:
-    group.jobs[group.count], group.words[group.count] = job, words + group.count
+cdef inline void add_word(Group *group, Job *job) noexcept nogil:
+    group.jobs[group.count], group.words[group.count] = job, group.room + group.count
     group.count += 1
-    if group.count == GROUP:
-        merge_group(pairs, group, words, lanes)
 
 
-cdef inline void merge_group(const Pairs *pairs, Group *group, Word *words, int lanes) noexcept nogil:
+cdef void merge_groups(const Pairs *pairs, Group *narrow, Group *wide) noexcept nogil:
+    merge_in_rounds(pairs, narrow.words, narrow.count, wide.words, wide.count)
+    empty_group(narrow)
+    empty_group(wide)
+
+
+cdef inline void empty_group(Group *group) noexcept nogil:
+    """Give each job the tokens that are left of its word."""
+    cdef const Word *words = group.room
     cdef uint64_t alive
     cdef uint32_t i, count
     cdef uint32_t *ids
-    merge_in_rounds(pairs, group.words, group.count, lanes)
     for i in range(group.count):
         alive, ids, count = words[i].alive & ((2ULL << words[i].count) - 2), group.jobs[i].ids, 0
         while alive:

@@ -8,7 +8,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from streamtok.encode._basics cimport NO_ID, Buffer, reserve
-from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, find_merge
+from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, find_merge, product_of
 
 cdef enum:
     FIRST_WINDOW = 2048
@@ -81,7 +81,7 @@ cdef inline uint32_t merge_with_heap(
         if symbols[at].merge == NO_MERGE or entry != entry_for(pairs, symbols[at].merge, at):
             continue
         last, eaten = symbols[at].merge, symbols[at].next
-        symbols[at].token, symbols[at].next = pairs.products[last], symbols[eaten].next
+        symbols[at].token, symbols[at].next = product_of(pairs, last), symbols[eaten].next
         symbols[symbols[at].next].previous = at
         symbols[eaten].merge = NO_MERGE
         consider(pairs, symbols, symbols[at].previous, &heap)

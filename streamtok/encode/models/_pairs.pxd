@@ -10,7 +10,7 @@ cdef enum:
 cdef struct Pairs:
     const uint32_t *buckets  # A pilot in the high half and a filter in the low half.
     const uint64_t *slots  # A pair and its merge. Slot 0 stays empty.
-    const uint32_t *products  # By merge.
+    const uint32_t *products  # By merge; NULL where each merge has its product's id for a number.
     const uint32_t *priorities  # By merge; NULL where no merges tie, and the earlier merge simply goes first.
     uint64_t slot_count
     uint32_t bucket_shift
@@ -50,6 +50,10 @@ cdef inline const uint64_t *locate(const Pairs *pairs, uint64_t hashed) noexcept
 
 cdef inline uint32_t merge_in(uint64_t slot, uint64_t key) noexcept nogil:
     return <uint32_t>min(slot ^ (key << MERGE_BITS), <uint64_t>NO_MERGE)
+
+
+cdef inline uint32_t product_of(const Pairs *pairs, uint32_t merge) noexcept nogil:
+    return pairs.products[merge] if pairs.products else merge
 
 
 cdef inline uint32_t find_merge(const Pairs *pairs, uint32_t left, uint32_t right) noexcept nogil:

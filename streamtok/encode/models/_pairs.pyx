@@ -23,7 +23,10 @@ cdef enum:
 
 @cython.final
 cdef class PairTable:
-    """The sections that `hash_pairs` made, with each merge's product and, if some merges tie, its priority."""
+    """The sections that `hash_pairs` made, with each merge's product and, if some merges tie, its priority.
+
+    Without products, a merge is numbered by the id of its product.
+    """
 
     def __cinit__(
         self, const uint32_t[::1] buckets not None, const uint64_t[::1] slots not None,
@@ -33,7 +36,7 @@ cdef class PairTable:
         cdef bint sound = bucket_count > 1 and not bucket_count & (bucket_count - 1) and slots.shape[0] > 0
         cdef Py_ssize_t i
         for i in range(slots.shape[0]):
-            sound &= (slots[i] == EMPTY) | is_entry(slots[i], merge_count)
+            sound &= (slots[i] == EMPTY) | is_entry(slots[i], merge_count or NO_ID)
         for i in range(merge_count):
             sound &= products[i] < NO_ID
         if not sound or priorities.shape[0] not in (0, merge_count):
@@ -41,7 +44,8 @@ cdef class PairTable:
         self.sections = (buckets, slots, products, priorities)
         self.pairs.buckets, self.pairs.bucket_shift = &buckets[0], shift_for(bucket_count)
         self.pairs.slots, self.pairs.slot_count = &slots[0], slots.shape[0]
-        self.pairs.products = &products[0]
+        if merge_count:
+            self.pairs.products = &products[0]
         if priorities.shape[0]:
             self.pairs.priorities = &priorities[0]
 
@@ -56,9 +60,23 @@ cdef uint32_t shift_for(bucket_count):
     return 65 - bucket_count.bit_length()
 
 
-def hash_pairs(const uint32_t[::1] lefts not None, const uint32_t[::1] rights not None):
-    """The buckets and the slots for these pairs, whose merge is their index. Of two equal pairs the later counts."""
-    cdef uint32_t count = min(lefts.shape[0], rights.shape[0]), i, bucket, size
+def is_rising(const uint32_t[::1] numbers not None):
+    """Whether each number is above the one before."""
+    cdef Py_ssize_t i
+    for i in range(1, numbers.shape[0]):
+        if numbers[i] <= numbers[i - 1]:
+            return False
+    return True
+
+
+def hash_pairs(
+    const uint32_t[::1] lefts not None, const uint32_t[::1] rights not None, const uint32_t[::1] numbers=None
+):
+    """The buckets and the slots for pairs whose merges have these `numbers`, or else their indices.
+
+    Of two equal pairs the later counts.
+    """
+    cdef uint32_t count = min(lefts.shape[0], rights.shape[0]), i, bucket, size, merge
     bucket_count = 1 << max(1, (count // PAIRS_PER_BUCKET).bit_length())
     bucket_array, slot_array = array("I", [0]) * bucket_count, array("Q", [EMPTY]) * (count + count // 8 + 16)
     cdef uint32_t[::1] buckets = bucket_array, sizes = bucket_array[:], heads = bucket_array[:]
@@ -76,7 +94,8 @@ def hash_pairs(const uint32_t[::1] lefts not None, const uint32_t[::1] rights no
             if min(sizes[bucket], <uint32_t>MAX_BUCKET_SIZE) == size:
                 count, i = 0, heads[bucket]
                 for _ in range(sizes[bucket]):
-                    count = add_entry(entries, count, pair_key(lefts[i], rights[i]) << MERGE_BITS | i)
+                    merge = i if numbers is None else numbers[i]
+                    count = add_entry(entries, count, pair_key(lefts[i], rights[i]) << MERGE_BITS | merge)
                     i = earlier[i]
                 buckets[bucket] = place(entries, count, &slots[0], slots.shape[0])
     return bucket_array, slot_array

@@ -5,7 +5,9 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from streamtok.encode._basics cimport NO_ID, highest_bit, lowest_bit, prefetch
-from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, locate, merge_in, pair_hash, pair_key, pilot_of
+from streamtok.encode.models._pairs cimport (
+    NO_MERGE, Pairs, locate, merge_in, pair_hash, pair_key, pilot_of, product_of,
+)
 
 
 cdef extern from "least.h" nogil:
@@ -74,7 +76,7 @@ cdef inline void open_word(Word *word, uint32_t count, int lanes) noexcept nogil
 
 
 cdef inline Lookup *merge_once(const Pairs *pairs, Lookup *lookup, Word *word, uint32_t key) noexcept nogil:
-    cdef uint32_t at = key % WIDE, product = pairs.products[merge_of(key)]
+    cdef uint32_t at = key % WIDE, product = product_of(pairs, merge_of(key))
     cdef uint64_t later = word.alive & (~1ULL << at)
     cdef uint32_t eaten = lowest_bit(later), after = lowest_bit(later & (later - 1))
     cdef uint32_t before = highest_bit(word.alive & ((1ULL << at) - 1))
@@ -84,27 +86,48 @@ cdef inline Lookup *merge_once(const Pairs *pairs, Lookup *lookup, Word *word, u
     return ask(pairs, lookup, word, at, product, word.tokens[after])
 
 
-cdef inline void merge_in_rounds(const Pairs *table, Word **words, uint32_t count, int lanes) noexcept nogil:
-    """Merge up to GROUP words to the end. `words` is used up."""
-    cdef Pairs pairs = table[0]  # A copy that no store can alias, so it stays in registers.
-    cdef uint32_t best[GROUP]
-    cdef Lookup lookups[2 * GROUP + WIDE]
-    cdef Lookup *spare = lookups
-    cdef uint32_t i, at, key, active
+cdef inline Lookup *start_words(
+    const Pairs *pairs, Lookup *lookups, Lookup *spare, Word **words, uint32_t count
+) noexcept nogil:
+    """Ask for the first merges of some words, and return the next free entry."""
+    cdef uint32_t i, at
     for i in range(count):
         for at in range(1, 0 if words[i].has_keys else words[i].count):
-            spare = ask(&pairs, spare, words[i], at, words[i].tokens[at], words[i].tokens[at + 1])
-        if spare - &lookups[0] >= 2 * GROUP:
-            answer(&pairs, lookups, spare - &lookups[0])
+            spare = ask(pairs, spare, words[i], at, words[i].tokens[at], words[i].tokens[at + 1])
+        if spare - lookups >= 2 * GROUP:
+            answer(pairs, lookups, spare - lookups)
             spare = lookups
-    while count:
-        answer(&pairs, lookups, spare - &lookups[0])
-        active, spare = 0, lookups
-        for i in range(count):
-            key = least(words[i].keys, lanes)
+    return spare
+
+
+cdef inline uint32_t choose(const Pairs *pairs, Word **words, uint32_t count, uint32_t *best, int lanes) noexcept nogil:
+    """Find each word's next merge. Those that have one move to the front, and their count is returned."""
+    cdef uint32_t i, key, active = 0
+    for i in range(count):
+        key = least(words[i].keys, lanes)
+        if pairs.products:
             prefetch(pairs.products + merge_of(key) * (key < key_for(NO_MERGE, 0)))
-            best[active], words[active] = key, words[i]
-            active += key < key_for(NO_MERGE, 0)
-        count = active
-        for i in range(count):
-            spare = merge_once(&pairs, spare, words[i], best[i])
+        best[active], words[active] = key, words[i]
+        active += key < key_for(NO_MERGE, 0)
+    return active
+
+
+cdef inline void merge_in_rounds(
+    const Pairs *table, Word **narrow, uint32_t narrow_count, Word **wide, uint32_t wide_count
+) noexcept nogil:
+    """Merge up to GROUP words of each size to the end, in the same rounds. Both lists are used up."""
+    cdef Pairs pairs = table[0]  # A copy that no store can alias, so it stays in registers.
+    cdef uint32_t best[2 * GROUP]
+    cdef Lookup lookups[4 * GROUP + WIDE]
+    cdef Lookup *spare = start_words(&pairs, lookups, lookups, narrow, narrow_count)
+    cdef uint32_t i
+    spare = start_words(&pairs, lookups, spare, wide, wide_count)
+    while narrow_count or wide_count:
+        answer(&pairs, lookups, spare - &lookups[0])
+        spare = lookups
+        narrow_count = choose(&pairs, narrow, narrow_count, best, NARROW)
+        wide_count = choose(&pairs, wide, wide_count, best + GROUP, WIDE)
+        for i in range(narrow_count):
+            spare = merge_once(&pairs, spare, narrow[i], best[i])
+        for i in range(wide_count):
+            spare = merge_once(&pairs, spare, wide[i], best[GROUP + i])

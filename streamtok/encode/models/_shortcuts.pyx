@@ -13,7 +13,7 @@ cimport cython
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from streamtok.encode._basics cimport NO_ID, is_continuation
-from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge
+from streamtok.encode.models._pairs cimport NO_MERGE, Pairs, PairTable, find_merge, product_of
 from streamtok.encode.models._tokens cimport PackedVocab, bytes_of, size_of
 
 from array import array
@@ -57,9 +57,9 @@ cdef class Thefts:
 
 def find_shortcuts(
     PackedVocab tokens not None, PairTable table not None, const uint32_t[::1] lefts not None,
-    const uint32_t[::1] rights not None, const uint32_t[::1] byte_ids not None,
+    const uint32_t[::1] rights not None, const uint32_t[::1] byte_ids not None, const uint32_t[::1] numbers,
 ):
-    """The `Shortcut` of each code point of the basic plane, for merges that do not tie."""
+    """The `Shortcut` of each code point of the basic plane, for merges that do not tie, as in `hash_pairs`."""
     cdef int byte
     missing = {byte for byte in (*range(0xC0), *LEAD_BYTES) if byte_ids[byte] == NO_ID}
     cdef uint16_t dropped = sum({1 << neighbour_kind(byte) for byte in missing})
@@ -67,16 +67,17 @@ def find_shortcuts(
     cdef uint16_t never_before = 0 if missing.isdisjoint(LEAD_BYTES) else dropped
     cdef Thefts before = Thefts(dropped), after = Thefts(dropped)
     cdef uint32_t[::1] first_use = array("I", [NO_MERGE]) * tokens.sizes.shape[0]
-    cdef uint32_t merge, left_size, right_size, code, whole
+    cdef uint32_t i, merge, left_size, right_size, code, whole
     cdef const uint8_t *left
     cdef const uint8_t *right
-    for merge in range(min(lefts.shape[0], rights.shape[0])):
-        left_size, right_size = size_of(tokens, lefts[merge]), size_of(tokens, rights[merge])
+    for i in range(min(lefts.shape[0], rights.shape[0])):
+        merge = i if numbers is None else numbers[i]
+        left_size, right_size = size_of(tokens, lefts[i]), size_of(tokens, rights[i])
         if not left_size or not right_size:
             continue
-        left, right = bytes_of(tokens, lefts[merge]), bytes_of(tokens, rights[merge])
-        first_use[lefts[merge]] = min(first_use[lefts[merge]], merge)
-        first_use[rights[merge]] = min(first_use[rights[merge]], merge)
+        left, right = bytes_of(tokens, lefts[i]), bytes_of(tokens, rights[i])
+        first_use[lefts[i]] = min(first_use[lefts[i]], merge)
+        first_use[rights[i]] = min(first_use[rights[i]], merge)
         if right_size <= 2 and right[0] >= (0xC0 if right_size == 1 else 0xE0):
             before.add(right, right_size, left[left_size - 1], merge)
         if left_size <= 2 and is_continuation(left[0]) and not is_continuation(right[0]):
@@ -105,13 +106,13 @@ cdef uint32_t assemble(
     if size == 3:
         back = find_merge(pairs, byte_ids[text[1]], last)
         if front < back or front == back != NO_MERGE:
-            closing = find_merge(pairs, pairs.products[front], last)
+            closing = find_merge(pairs, product_of(pairs, front), last)
         elif back != NO_MERGE:
-            closing = find_merge(pairs, first, pairs.products[back])
+            closing = find_merge(pairs, first, product_of(pairs, back))
     if closing == NO_MERGE:
         return NO_MERGE
     whole = max(min(front, back), closing)
-    shortcut.token = pairs.products[closing]
+    shortcut.token = product_of(pairs, closing)
     shortcut.not_after = before.until(text, 1, front if front <= back else whole)
     shortcut.not_before = after.until(text + size - 1, 1, whole if front <= back else back)
     if size == 3 and front <= back:

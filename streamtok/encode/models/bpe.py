@@ -1,11 +1,12 @@
 """This module compiles a BPE model into sections of the tables, and opens the kernel that reads them."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from streamtok.encode._trie import build_trie
 from streamtok.encode.models import _bpe
-from streamtok.encode.models._pairs import PairTable, hash_pairs
+from streamtok.encode.models._pairs import PairTable, hash_pairs, is_rising
 from streamtok.encode.models._shortcuts import find_shortcuts
 from streamtok.encode.models._tokens import PackedVocab
 from streamtok.encode.models.alphabet import NO_ID, Alphabet
@@ -20,17 +21,20 @@ def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
     alphabet = Alphabet(model, splitters)
     tokens = PackedVocab(model.vocab, alphabet.on_bytes)
     merges, unreached = number_merges(model, alphabet, tokens)
-    buckets, slots = hash_pairs(merges.lefts, merges.rights)
+    # Most vocabularies number their tokens in the order of the merges. Then merging needs no table of products.
+    numbers = merges.products if not merges.priorities and is_rising(merges.products) else None
+    products = merges.products if numbers is None else array("I")
+    buckets, slots = hash_pairs(merges.lefts, merges.rights, numbers)
     if alphabet.on_bytes and not merges.priorities:
-        table = PairTable(buckets, slots, merges.products, merges.priorities)
-        shortcuts = find_shortcuts(tokens, table, merges.lefts, merges.rights, alphabet.byte_ids)
+        table = PairTable(buckets, slots, products, merges.priorities)
+        shortcuts = find_shortcuts(tokens, table, merges.lefts, merges.rights, alphabet.byte_ids, numbers)
     else:
         shortcuts = alphabet.shortcuts()
     sections = {
         "bpe.options": pack(alphabet.options()),
         "bpe.buckets": buckets.tobytes(),
         "bpe.slots": slots.tobytes(),
-        "bpe.products": merges.products.tobytes(),
+        "bpe.products": products.tobytes(),
         "bpe.priorities": merges.priorities.tobytes(),
         "bpe.byte_ids": alphabet.byte_ids.tobytes(),
         "bpe.shortcuts": shortcuts.tobytes(),
@@ -39,6 +43,7 @@ def compile_bpe(model: BPE, splitters: Sequence[Splitter]) -> dict[str, bytes]:
     wholes = {tokens[number]: number for number in unreached} if model.ignore_merges else {}
     if wholes:
         sections["bpe.unmerged"] = build_trie({piece.decode("latin-1"): number for piece, number in wholes.items()})
+        sections["bpe.unmerged_filter"] = _bpe.filter_of(wholes)
     if alphabet.covers_all and alphabet.spells_all_of(merges.lefts, merges.rights):
         sections["bpe.joins"] = _keeping_whole(tokens.joins(merges.lefts, merges.rights), wholes, alphabet)
     return sections
@@ -58,6 +63,7 @@ def open_bpe(tables: Tables) -> _bpe.BPEKernel:
         shortcuts=tables["bpe.shortcuts"].cast("Q"),
         letters=tables["bpe.letters"],
         unmerged=tables.get("bpe.unmerged"),
+        unmerged_filter=tables.get("bpe.unmerged_filter"),
         **unpack(tables["bpe.options"]),
     )
 

@@ -8,7 +8,7 @@ cdef enum Family:  # Which masks divide ASCII text, if any do.
     NO_MASKS, GPT2, CL100K, O200K, DEEPSEEK, WORDS
 
 cdef enum:
-    BATCH = 512
+    BATCH = 1024
     WINDOW = 64
     MAX_MARKS = 192
 
