@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Run the kernels' tests under AddressSanitizer and UBSan, on the portable vector code, in a copy of the checkout.
+# Run the kernels' tests in a copy of the checkout: under AddressSanitizer and UBSan, on the portable vector code and
+# then on the widest that this processor has; and those that use threads under ThreadSanitizer.
 set -euo pipefail
 python=$1
 copy=$(mktemp -d)
@@ -7,12 +8,26 @@ trap 'rm -rf "$copy"' EXIT
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$copy"
 cd "$copy"
 
-STREAMTOK_CFLAGS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -DSTREAMTOK_PORTABLE" \
+STREAMTOK_CFLAGS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all" \
     "$python" setup.py -q build_ext --inplace
 
-LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
-export LD_PRELOAD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0
-"$python" -c "import streamtok; assert streamtok.__file__.startswith('$(pwd -P)'), streamtok.__file__"
-"$python" -m pytest -q --capture=sys -m "not heavy" -k "not every_code_point" \
-    tests/encode/test_pipelines.py tests/encode/models tests/encode/splitters tests/encode/normalizers \
-    tests/decode tests/chat/test_guard.py tests/tables/test_image.py
+export PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1
+under() {
+    LD_PRELOAD="$(gcc -print-file-name="$1") $(gcc -print-file-name=libstdc++.so.6)" "$python" "${@:2}"
+}
+tests=(-m pytest -q --capture=sys -m "not heavy")
+
+under libasan.so -c "import streamtok; assert streamtok.__file__.startswith('$(pwd -P)'), streamtok.__file__"
+STREAMTOK_VECTORS=portable under libasan.so "${tests[@]}" -k "not every_code_point and not forked" \
+    tests/encode/test_{pipelines,batches,turns,text}.py tests/encode/{models,splitters,normalizers} \
+    tests/inputs/test_{batch,details}.py tests/decode tests/chat/test_guard.py tests/tables/test_image.py
+under libasan.so "${tests[@]}" tests/encode/test_pipelines.py
+
+# This build leaves out the vectors that are chosen when compiling, so that their portable twins are tested too.
+find streamtok -name '*.so' -delete
+rm -rf build
+STREAMTOK_CFLAGS="-O1 -g1 -fsanitize=thread -DSTREAMTOK_PORTABLE" "$python" setup.py -q build_ext --inplace
+# ThreadSanitizer cannot start where the system spreads addresses widely, so that is turned off for this process.
+# The oracle has no instrumentation, so it is kept to one thread.
+TOKENIZERS_PARALLELISM=false setarch -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$python" "${tests[@]}" \
+    tests/encode/test_batches.py -k threads

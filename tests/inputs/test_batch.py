@@ -1,12 +1,13 @@
 import copy
 import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
 from streamtok.inputs import BatchEncoding
-from tests.support import load
+from tests.support import corpus_sample, load
 
 TEXTS = ["hello world", "hi"]
 IDS = [[101, 7592, 2088, 102], [101, 7632, 102, 0]]
@@ -47,6 +48,18 @@ def test_numpy():
     assert batch.offset_mapping.shape == (2, 4, 2)
     empty = load("gpt2")("", return_tensors="np").input_ids
     assert (empty.shape, empty.dtype) == ((1, 0), np.int64)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_matrices_hold_what_the_lists_do(side):
+    texts = [*corpus_sample("english", 300, 900), ""]
+    options = {"padding": True, "padding_side": side, "pad_to_multiple_of": 8, "max_length": 128, "truncation": True}
+    options |= dict.fromkeys(["return_length", "return_special_tokens_mask", "return_overflowing_tokens"], True)
+    for pairs, with_offsets in [(None, False), (["Why?"] * len(texts), True)]:
+        call = partial(load("bert-uncased"), texts, pairs, return_offsets_mapping=with_offsets, **options)
+        lists, matrices = call(), call(return_tensors="np")
+        assert list(matrices) == list(lists)
+        assert all(np.array_equal(matrices[name], lists[name]) for name in lists)
 
 
 def test_ragged_rows_say_how_to_fix_it():
