@@ -14,6 +14,9 @@ QWEN_PATTERN = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 LLAMA3_PATTERN = QWEN_PATTERN.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+_UPPER, _LOWER = (rf"[{cases}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for cases in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
+_WORDS = [rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}{a}{_LOWER}{b}(?i:'s|'t|'re|'ve|'m|'ll|'d)?" for a, b in ("*+", "+*")]
+KIMI_PATTERN = "|".join([r"[\p{Han}]+", *_WORDS, LLAMA3_PATTERN[LLAMA3_PATTERN.index(r"\p{N}{1,3}") :]])
 
 CHATML_TEMPLATE = (
     "{% for turn in messages %}{{ '<|im_start|>' + turn.role + '\\n' + turn.content + '<|im_end|>\\n' }}{% endfor %}"
@@ -60,6 +63,11 @@ def llama3(rank_file: Path, template: str, folder: Path) -> None:
     bos = "<|begin_of_text|>"
     _start_with(tok, bos)
     _save(tok, folder, template, tokenizer_class="PreTrainedTokenizerFast", bos_token=bos, eos_token="<|eot_id|>")
+
+
+def kimi(rank_file: Path, folder: Path) -> None:
+    folder.mkdir()
+    _from_ranks(rank_file, KIMI_PATTERN, every_split=True).save(str(folder / "tokenizer.json"), pretty=False)
 
 
 def from_sentencepiece(proto: bytes, *, legacy: bool) -> Tokenizer:
