@@ -134,6 +134,8 @@ def exercise_damaged(tok, rng, text):
         del section[rng.randrange(len(section)) // 8 * 8 :]
     damaged = Tokenizer(Tables.assemble(tables.spec(), sections))
     ids = damaged.encode(text)
+    damaged.encode_batch([text, text], max_length=20)
+    damaged(text, return_offsets_mapping=True).tokens()
     damaged.decode(ids)
     damaged.stream().push_many(ids)
     return ids

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from streamtok import spec
 from streamtok.encode.splitters._scanner import Scanner
@@ -35,7 +36,14 @@ def compile_splitters(splitters: tuple[spec.Splitter, ...]) -> bytes:
 
 def steps_of(splitters: tuple[spec.Splitter, ...], section: memoryview | None = None) -> list[SplitStep]:
     """What the splitters do, in order. `section` is what `compile_splitters` made of them."""
-    compiled = iter(unpack(section or compile_splitters(splitters)))
+    compiled = unpack(section or compile_splitters(splitters))
+    try:
+        return _opened(splitters, iter(compiled))
+    except (TypeError, StopIteration):
+        raise ValueError("the splitters' tables are damaged") from None
+
+
+def _opened(splitters: tuple[spec.Splitter, ...], compiled: Iterator[Any]) -> list[SplitStep]:
     steps: list[SplitStep] = []
     for stage in _stages(splitters):
         if not isinstance(stage, list):
