@@ -12,6 +12,7 @@ from typing import Self
 import regex
 
 from streamtok.chat.replies._notation import Notation
+from streamtok.chat.replies._shortcut import Shortcut
 from streamtok.chat.replies.format import Envelope
 from streamtok.chat.replies.patterns import MAX_MARKUP
 
@@ -63,6 +64,10 @@ class EnvelopeReader:
             elif self._key is not None:
                 self._take_member(self._key, text)
         return out + self._late_arguments()
+
+    def shortcut(self) -> Shortcut | None:
+        """A shortcut for the arguments, while they are being streamed."""
+        return Shortcut(self._value) if self._value is not None and self._key is None else None
 
     def close(self) -> str:
         """Give up on the call, and return what makes the JSON whole."""

@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 import regex
 
 from streamtok.chat.replies._notation import Notation
+from streamtok.chat.replies._shortcut import Shortcut
 from streamtok.chat.replies.deltas import ToolCallDelta
 from streamtok.chat.replies.envelopes import EnvelopeReader
 from streamtok.chat.replies.grammar import CONTENT, MARKUP, REASONING, Grammar
@@ -29,6 +30,7 @@ MAX_CALL_CHARS = 2**22
 _ID_CHARACTERS = string.ascii_letters + string.digits
 _ID_LENGTH = 9  # Mistral's templates take no other.
 _REPLAY_STEP = 64
+_MOST_HANDBACKS = 2048  # in a prefill, which a client writes; past them only its end is read
 
 
 class Ending(Enum):
@@ -67,6 +69,7 @@ class MarkupReader:
         self.deltas: list[ToolCallDelta] = []
         self.handback: Handback | None = None
         self.is_reading = True  # false from a handback to the next trigger
+        self.shortcut: Shortcut | None = None  # may be offered the next text before `read` is
         self.call_count = 0
         self.has_broken_call = self.is_cut = False
         self._grammar, self._tools, self._seed = grammar, tools, seed
@@ -78,31 +81,18 @@ class MarkupReader:
         self._doubtful: list[ToolCallDelta] = []
         self._arguments: Notation | TaggedReader | EnvelopeReader | None = None
         self._head: tuple[str | None, str | None] | None = None  # the name and the id, until the call is announced
-        self._is_streaming = False
         self._room = MAX_CALL_CHARS
 
     def __copy__(self) -> Self:
+        self._leave_shortcut()
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _arguments=copy.copy(self._arguments), _undecided=self._undecided.copy())
         twin.deltas, twin._doubtful = ([copy.copy(delta) for delta in held] for held in (self.deltas, self._doubtful))
         return twin
 
-    def stream(self, text: str) -> str | None:
-        """`read`, with a short way: where all that comes of the text is JSON for the open call, that is returned."""
-        arguments = self._arguments
-        if arguments is None or not self._is_streaming or len(text) > self._room:
-            self.read(text)
-            return None
-        self._room -= len(text)
-        out = arguments.feed(text)
-        if arguments.rest is None:
-            return out
-        self._give(out, None, None)
-        self.read("")
-        return None
-
     def read(self, text: str, ending: Ending | None = None) -> None:
         """Take more marked text."""
+        self._leave_shortcut()
         self.is_reading = True
         self._held += text
         if self._undecided:
@@ -112,11 +102,14 @@ class MarkupReader:
 
     def replay(self, text: str) -> None:
         """Read a text without the stream machine, and pass over its content and its reasoning."""
-        at = 0
+        at = handbacks = 0
         while self.handback or at < len(text):
             if handback := self.handback:
-                self.handback = None
-                trigger = self._grammar.find_trigger[handback.part](text, at - len(handback.text) + handback.skip)
+                self.handback, handbacks = None, handbacks + 1
+                at -= len(handback.text) - handback.skip
+                if handbacks > _MOST_HANDBACKS:
+                    at = max(at, len(text) - MAX_MARKUP)
+                trigger = self._grammar.find_trigger[handback.part](text, at)
                 at = trigger.start() if trigger else len(text)
             else:
                 step = text[at : at + _REPLAY_STEP]
@@ -129,13 +122,14 @@ class MarkupReader:
         A call that is still open will be given whole; nothing else of this text is given.
         """
         self.replay(text)
+        self._leave_shortcut()
         is_open = self._arguments is not None and self._head is None and self._part == CONTENT
         self.deltas = [delta for delta in self.deltas if is_open and delta.index == self.call_count - 1]
         for delta in self.deltas:
             delta.index = 0
         if self._part == CONTENT:
             self.call_count = int(is_open)
-        self.has_broken_call = self._is_streaming = False
+        self.has_broken_call = False
         self._prefilled = sum(map(len, self._undecided)) or len(self._held)
         return MARKUP if self.is_reading else self._part
 
@@ -220,7 +214,7 @@ class MarkupReader:
         self._has_content |= self._part == CONTENT and len(text) > dropped
         self._held, self._undecided, self._doubtful, self._prefilled = "", [], [], 0
         self._place, self._arguments = _Place.TEXT, None
-        self.is_reading = self._is_sure = self._is_streaming = False
+        self.is_reading = self._is_sure = False
         return False
 
     def _may_be_tool(self, name: str | None) -> bool:
@@ -274,12 +268,20 @@ class MarkupReader:
         if is_refused or (is_broken and (is_doubtful or (self._head and name is None))):
             return self._hand_back()
         self._give(out, name, call_id)
-        self._is_streaming = arguments.rest is None and self._head is None and not is_doubtful
         if arguments.rest is None:
+            if self._head is None and not is_doubtful:
+                self.shortcut = Shortcut(arguments) if isinstance(arguments, Notation) else arguments.shortcut()
+            if self.shortcut:
+                self.shortcut.index, self.shortcut.room = self.call_count - 1, self._room
             return False
         self._arguments, self._place = None, _Place.CALL
         self.has_broken_call |= is_broken
         return True
+
+    def _leave_shortcut(self) -> None:
+        if shortcut := self.shortcut:
+            self.shortcut, self._held, self._room = None, shortcut.held, shortcut.room + len(shortcut.held)
+            self._give(shortcut.unsent, None, None)
 
     def _give(self, arguments: str, name: str | None, call_id: str | None) -> None:
         if name is not None:

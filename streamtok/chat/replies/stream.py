@@ -5,10 +5,11 @@ machine finds after a trigger to a `MarkupReader`, and has the machine read agai
 """
 
 import copy
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from streamtok.chat.replies.deltas import ReplyDelta, ReplyFinishReason, ToolCallDelta, merge
+from streamtok.chat.replies.deltas import ReplyDelta, ReplyFinishReason, merge
 from streamtok.chat.replies.grammar import Grammar
 from streamtok.chat.replies.markup import Ending, MarkupReader
 from streamtok.decode import MarkerStream
@@ -16,6 +17,7 @@ from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Graph
 from streamtok.decode.options import Options
 
+_machine_reason = inspect.getattr_static(MarkerStream, "finish_reason").__get__  # quicker than `super()`
 _ENDINGS = {None: None, "stop": Ending.TURN, "length": Ending.LIMIT, "end": Ending.NO_MORE_IDS}
 
 
@@ -71,24 +73,22 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
 
     def _revise(self, events: list[Any]) -> list[ReplyDelta]:
         markup = self._markup
-        if len(events) == 1 and type(event := events[0]) is tuple and MarkerStream.finish_reason.__get__(self) is None:
-            note, text, ids = event
-            arguments = markup.stream(note or text)
-            if arguments and not self._ids:
-                return [ReplyDelta(ids, None, None, ToolCallDelta(markup.call_count - 1, arguments))]
+        if markup.shortcut and len(events) == 1 and _machine_reason(self) is None:
+            note, text, ids = events.pop()
             self._ids += ids
-            if arguments:
-                markup.deltas.append(ToolCallDelta(markup.call_count - 1, arguments))
-            events = []
+            taken = markup.shortcut.take(note or text, self._ids)
+            if not isinstance(taken, str):
+                return taken
+            markup.read(taken)
         deltas: list[ReplyDelta] = []
         while True:
             self._take(events, deltas)
             handback, markup.handback = markup.handback, None
             if handback is None:
                 break
-            events = self._reread(
-                handback.part, self._dialect.grammar.format.symbols.parts(handback.text), handback.skip
-            )
+            symbols = self._dialect.grammar.format.symbols
+            skip = len(symbols.spell(handback.text[: handback.skip]))
+            events = self._reread(handback.part, symbols.parts(handback.text), skip)
         if reason := self.finish_reason:
             deltas = deltas or [ReplyDelta([])]
             deltas[-1].token_ids += self._ids + self._rest()

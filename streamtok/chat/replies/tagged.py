@@ -12,11 +12,13 @@ from typing import Self
 import regex
 
 from streamtok.chat.replies._notation import Notation
+from streamtok.chat.replies._shortcut import Shortcut
 from streamtok.chat.replies.format import CallFormat, Tags
 from streamtok.chat.replies.patterns import MAX_MARKUP, SPACE, any_of, source_of, trigger_of
 from streamtok.chat.replies.schemas import Kinds, to_json
 from streamtok.chat.replies.symbols import END, KEY, TAG, TOKEN
 
+_START = re.compile(r".[\w/|:=]{0,3}", re.DOTALL)  # of a marker, where no white space may be put in
 _STRING: Kinds = frozenset({"string"})
 _NO_STRING: Kinds = frozenset({"number", "boolean", "null", "array", "object"})
 _STARTS = {"number": "-0123456789", "boolean": "tfTF", "null": "nN", "array": "[", "object": "{"}
@@ -44,8 +46,9 @@ class TagPatterns:
         self.call_end = regex.compile(f"{SPACE}(?:{any_of(closers)}|{END})")
         self.value_end = regex.compile(f"(?:{regex.escape(padding)})?(?:{'|'.join(ends)})")
         self.before_key = regex.compile(SPACE + source_of(tags.before_key))
-        starts = "".join(marker[:1] for marker in (padding, tags.after_value, tags.before_key, *closers))
-        self.find_unusual = re.compile(f"[{re.escape(starts)}\ud800-\udfff]").search
+        self.starts = tuple(
+            {start[0] for text in (tags.after_value, tags.before_key, *closers) if (start := _START.match(text))}
+        )
 
 
 class TaggedReader:
@@ -66,15 +69,20 @@ class TaggedReader:
 
     def feed(self, text: str) -> str:
         """Take more text, and return the JSON that has become final."""
-        value = self._value
-        if value is not None and value.is_plain and not self._held and not self._patterns.find_unusual(text):
-            return encode_basestring(text)[1:-1]
         self._held += text
         out, before = "", None
         while self.rest is None and before != (len(self._held), self._value):
             before = len(self._held), self._value
             out += self._read_key() if self._value is None else self._read_value(self._value)
         return out
+
+    def shortcut(self) -> Shortcut | None:
+        """A shortcut for the value being streamed. It takes the held text along."""
+        value, patterns = self._value, self._patterns
+        if value is None or not (value.is_plain or (value.notation and value.notation.rest is None)):
+            return None
+        held, self._held = self._held, ""
+        return Shortcut(value.notation, patterns.starts, "".join(patterns.tags.padding.after[:1]), held)
 
     def close(self) -> str:
         """The turn has ended, or a limit is passed: return what makes the JSON whole."""
@@ -130,11 +138,11 @@ class _Value:
         self._tags, self._spellings, self._kinds = tags, spellings, kinds
         self._start: str | None = ""  # the text so far, while it does not show how to read the value
         self._gathered: list[str] = []
-        self._notation: Notation | None = None
+        self.notation: Notation | None = None
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _gathered=self._gathered.copy(), _notation=copy.copy(self._notation))
+        vars(twin).update(vars(self), _gathered=self._gathered.copy(), notation=copy.copy(self.notation))
         return twin
 
     def feed(self, text: str) -> str:
@@ -142,28 +150,28 @@ class _Value:
             return self._begin(self._start + text)
         if self.is_plain:
             return encode_basestring(text.translate(self._spellings))[1:-1]
-        if (notation := self._notation) is None:
+        if (notation := self.notation) is None:
             self._gathered.append(text)
             return ""
-        out, rest = ("", text) if notation.rest is not None else (notation.feed(text), notation.rest)
-        if notation.broken or (rest and not rest.isspace()):
-            self.rest = rest
+        out, unread = (notation.feed(text), "") if notation.rest is None else ("", text)
+        if notation.rest is not None and (notation.broken or (notation.rest + unread).strip()):
+            self.rest = notation.rest + unread
         return out
 
     def finish(self) -> str:
         if self.is_plain:
             return '"'
-        if self._notation is None:
+        if self.notation is None:
             return to_json(self._text(), self._kinds)
-        if self._notation.rest is not None:
+        if self.notation.rest is not None:
             return ""
-        out = self._notation.close()
-        self.rest = self._notation.rest
+        out = self.notation.close()
+        self.rest = self.notation.rest
         return out
 
     def cut(self) -> str:
-        if self._notation is not None:
-            return self._notation.cut() if self._notation.rest is None else ""
+        if self.notation is not None:
+            return self.notation.cut() if self.notation.rest is None else ""
         return "" if self.is_plain or not self._text() else to_json(self._text(), self._kinds).removesuffix('"')
 
     def _text(self) -> str:
@@ -182,7 +190,7 @@ class _Value:
         self._start, first = None, text.lstrip()[:1]
         fits = any(first in _STARTS[kind] for kind in kinds - _STRING)
         if (first == '"' and tags.quoted) or (fits and first in ("[", "{") and "string" not in kinds):
-            self._notation = Notation(self._spellings)
+            self.notation = Notation(self._spellings)
         elif not fits and "string" in kinds and not (opener and spelled.startswith(opener)):
             self.is_plain = True
             return '"' + self.feed(text)

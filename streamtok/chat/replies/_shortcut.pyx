@@ -1,0 +1,80 @@
+"""The short way from a token in the middle of a call's arguments to its delta, on which no Python runs.
+
+It takes only text that can change nothing but the value being read. The readers decide everything else.
+"""
+
+cimport cython
+
+from json.encoder import encode_basestring
+
+from streamtok.chat.replies.deltas import ReplyDelta, ToolCallDelta
+
+cdef object new = object.__new__
+
+
+@cython.final
+cdef class Shortcut:
+    """Passes text to a `Notation`, or without one takes it for the middle of a bare string.
+
+    A value that ends at a marker has `starts`, the first characters of those markers, and the `padding` before them.
+    Whoever goes on reading takes over `room`, the `held` text, and the `unsent` JSON with which the value ended.
+    """
+
+    cdef object notation, feed
+    cdef tuple starts
+    cdef str padding, firsts
+    cdef public object index
+    cdef public Py_ssize_t room
+    cdef readonly str held, unsent
+
+    def __init__(self, notation, tuple starts not None=(), str padding not None="", str held not None=""):
+        self.notation, self.feed = notation, None if notation is None else notation.feed
+        self.starts, self.padding, self.held, self.unsent = starts, padding, held, ""
+        self.firsts = "".join([start[:1] for start in starts])
+
+    def take(self, str text not None, list ids not None):
+        """Return the deltas for this text, which take the ids out of the list; or the text left for a reader."""
+        cdef str given = text
+        if len(given) > self.room:
+            return given
+        if self.starts:
+            text = self.without_held(self.held + text if self.held else text)
+            if text is None:
+                return given
+        self.room -= len(given)
+        cdef str arguments = encode_basestring(text) if self.feed is None else self.feed(text)
+        if self.feed is None:
+            arguments = arguments[1:len(arguments) - 1]
+        elif self.notation.rest is not None:
+            self.unsent = arguments
+            return ""
+        if not arguments:
+            return []
+        call, delta = new(ToolCallDelta), new(ReplyDelta)
+        call.index, call.arguments = self.index, arguments
+        delta.token_ids, delta.tool_call = ids[:], call
+        call.id = call.name = delta.content = delta.reasoning = delta.finish_reason = delta.matched_stop = None
+        del ids[:]
+        return [delta]
+
+    cdef str without_held(self, str text):
+        """Hold the end of the text if a marker may start there. None if one does start, or if it has an added token."""
+        cdef Py_ssize_t at, end = len(text)
+        cdef Py_UCS4 character
+        cdef str start
+        for at in range(len(text)):
+            character = text[at]
+            if 0xD800 <= <unsigned int>character <= 0xDFFF:
+                return None
+            if character in self.firsts:
+                for start in self.starts:
+                    if text.startswith(start, at):
+                        return None
+                    if at < end and len(text) - at < len(start) and start.startswith(text[at:]):
+                        end = at
+        for at in range(len(self.padding), 0, -1):
+            if text.endswith(self.padding[:at], 0, end):
+                end -= at
+                break
+        self.held = text[end:]
+        return text[:end]
