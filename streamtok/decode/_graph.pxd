@@ -13,11 +13,11 @@ cdef class Mould:
     cdef type kind
     cdef tuple constants
     cdef Py_ssize_t offsets[MAX_FIELDS]  # of the slot for each constant
-    cdef Py_ssize_t text_offset, ids_offset, segment_offset  # the last is 0 in a class that has no segment
+    cdef Py_ssize_t text_offset, ids_offset, segment_offset  # 0 in a class that has no such field
 
-    cdef object make(self, str text, list ids, segment)
+    cdef object make(self, text, list ids, segment)
     cdef bint remake(self, list deltas, str text, token_id, segment) noexcept
-    cdef inline void fill(self, delta, str text, segment) noexcept
+    cdef inline void fill(self, delta, text, segment) noexcept
 
 
 @cython.final

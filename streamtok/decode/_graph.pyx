@@ -41,8 +41,8 @@ cdef inline void put(PyObject **slot, object value) noexcept:
 cdef class Mould:
     """Makes instances of a dataclass with slots by filling the slots, which is several times faster than `__init__`.
 
-    The text goes in `text_field`, the ids in `token_ids`, and the segment in `segment` if there is such a field. Every
-    other field has its value in `constants`, or a default.
+    The text goes in `text_field`, and the ids and the segment in `token_ids` and `segment` if there are such fields.
+    Every other field has its value in `constants`, or a default.
     """
 
     def __cinit__(self, type kind not None, str text_field, **constants):
@@ -50,15 +50,16 @@ cdef class Mould:
         if len(fields) > MAX_FIELDS or any([type(getattr(kind, name)) is not MemberDescriptorType for name in fields]):
             raise TypeError(f"a mould needs a dataclass with slots, and at most {MAX_FIELDS} of them")
         offsets = {name: slot_offset(getattr(kind, name)) for name in fields}
-        self.text_offset, self.ids_offset = offsets.pop(text_field), offsets.pop("token_ids")
+        self.text_offset, self.ids_offset = offsets.pop(text_field), offsets.pop("token_ids", 0)
         self.segment_offset = offsets.pop("segment", 0)
         self.kind, self.constants = kind, tuple([fields[name] for name in offsets])
         for index, offset in enumerate(offsets.values()):
             self.offsets[index] = offset
 
-    cdef object make(self, str text, list ids, segment):
+    cdef object make(self, text, list ids, segment):
         delta = allocate(self.kind)
-        put(slot_at(delta, self.ids_offset), ids)
+        if self.ids_offset:
+            put(slot_at(delta, self.ids_offset), ids)
         self.fill(delta, text, segment)
         return delta
 
@@ -77,7 +78,7 @@ cdef class Mould:
         self.fill(<object>delta[0], text, segment)
         return True
 
-    cdef inline void fill(self, delta, str text, segment) noexcept:
+    cdef inline void fill(self, delta, text, segment) noexcept:
         cdef Py_ssize_t index
         for index in range(len(self.constants)):
             put(slot_at(delta, self.offsets[index]), <object>PyTuple_GET_ITEM(self.constants, index))

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, SupportsIndex, TypeVar
 
 from streamtok.decode._machine import Machine
@@ -10,6 +10,7 @@ _Delta = TypeVar("_Delta")
 
 class MarkerStream(Machine, Generic[_Delta]):
     _watching: bool
+    _shortcut: Callable[[list[Any]], list[_Delta] | None] | None
     def __init__(self, table: Table, options: Options, graph: Graph, start: str) -> None: ...
     def push(self, token_id: SupportsIndex, /) -> list[_Delta]: ...
     def push_many(self, ids: TokenIds, /) -> list[_Delta]: ...

@@ -29,7 +29,8 @@ cdef class MarkerStream(Machine):
 
     An event is a delta from the state's mould, `(label, text, ids)` in a state that has a label in place of a mould,
     or `(note, marker, [])` for an exit that has a note. `_revise` sees the events of a call if one of them is a tuple,
-    if the stream has just ended, or while `_watching` is set.
+    if the stream has just ended, or while `_watching` is set. Until the stream ends, a `_shortcut` function gets those
+    events first, and `_revise` runs only if it returns None. A copy has no shortcut.
     """
 
     cdef Walk walk
@@ -40,6 +41,7 @@ cdef class MarkerStream(Machine):
     cdef list older, newer  # the results of two steps, as the caller's loop may still hold the newer one
     cdef bint unrevised
     cdef public bint _watching
+    cdef public object _shortcut
 
     def __init__(self, Table table not None, options, graph, start):
         self.open(table, options)
@@ -157,7 +159,8 @@ cdef class MarkerStream(Machine):
         if not (self.unrevised or self._watching or ended):
             return events
         self.unrevised = False
-        return self._revise(events)
+        deltas = None if ended or self._shortcut is None else self._shortcut(events)
+        return self._revise(events) if deltas is None else deltas
 
     cdef inline event(self, str text, list ids):
         if type(self.state.gives) is Mould:

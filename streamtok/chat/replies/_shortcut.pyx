@@ -5,11 +5,19 @@ It takes only text that can change nothing but the value being read. The readers
 
 cimport cython
 
+from streamtok.decode._graph cimport Mould
+
+from functools import lru_cache
 from json.encoder import encode_basestring
 
 from streamtok.chat.replies.deltas import ReplyDelta, ToolCallDelta
 
-cdef object new = object.__new__
+cdef Mould DELTAS = Mould(ReplyDelta, "tool_call")
+
+
+@lru_cache(maxsize=64)
+def _mould_of_call(index):
+    return Mould(ToolCallDelta, "arguments", index=index)
 
 
 @cython.final
@@ -23,8 +31,9 @@ cdef class Shortcut:
     cdef object notation, feed
     cdef tuple starts
     cdef str padding, firsts
-    cdef public object index
-    cdef public Py_ssize_t room
+    cdef Mould calls
+    cdef public list ids  # the stream's own list of the ids that are in no delta yet
+    cdef readonly Py_ssize_t room
     cdef readonly str held, unsent
 
     def __init__(self, notation, tuple starts not None=(), str padding not None="", str held not None=""):
@@ -32,30 +41,36 @@ cdef class Shortcut:
         self.starts, self.padding, self.held, self.unsent = starts, padding, held, ""
         self.firsts = "".join([start[:1] for start in starts])
 
-    def take(self, str text not None, list ids not None):
-        """Return the deltas for this text, which take the ids out of the list; or the text left for a reader."""
-        cdef str given = text
-        if len(given) > self.room:
-            return given
+    def open(self, index, Py_ssize_t room):
+        """Serve the call with this index, for at most `room` more characters."""
+        self.calls, self.room = _mould_of_call(index), room
+
+    def take(self, list events not None):
+        """The deltas for a step's events; or None, and then the events are what is left for the readers."""
+        if len(events) != 1 or self.calls is None or self.ids is None:
+            return None
+        note, given, ids = <tuple?>events[0]
+        cdef str text = given
+        if note is not None or len(given) > self.room:
+            return None
         if self.starts:
             text = self.without_held(self.held + text if self.held else text)
             if text is None:
-                return given
+                return None
         self.room -= len(given)
         cdef str arguments = encode_basestring(text) if self.feed is None else self.feed(text)
         if self.feed is None:
             arguments = arguments[1:len(arguments) - 1]
         elif self.notation.rest is not None:
-            self.unsent = arguments
-            return ""
+            self.unsent, events[0] = arguments, (None, "", ids)
+            return None
         if not arguments:
+            self.ids += ids
             return []
-        call, delta = new(ToolCallDelta), new(ReplyDelta)
-        call.index, call.arguments = self.index, arguments
-        delta.token_ids, delta.tool_call = ids[:], call
-        call.id = call.name = delta.content = delta.reasoning = delta.finish_reason = delta.matched_stop = None
-        del ids[:]
-        return [delta]
+        if self.ids:
+            ids = self.ids + ids
+            del self.ids[:]
+        return [DELTAS.make(self.calls.make(arguments, None, None), ids, None)]
 
     cdef str without_held(self, str text):
         """Hold the end of the text if a marker may start there. None if one does start, or if it has an added token."""

@@ -207,7 +207,11 @@ class MarkupReader:
     def _hand_back(self, padding: int = 0, *, may_start_marker: bool = False) -> bool:
         """The search for triggers resumes at the held text, and past the trigger that has just come to nothing."""
         text = "".join(self._undecided) or self._held
-        skip = 0 if may_start_marker else max(len(text) - len(self._held), len(leading_space(text)) + 1)
+        skip = (
+            0
+            if may_start_marker
+            else max(len(text[: len(text) - len(self._held)].rstrip()), len(leading_space(text)) + 1)
+        )
         dropped = max(padding, self._prefilled)
         self.handback = Handback(self._part, text[dropped:], max(0, min(skip, len(text)) - dropped))
         self.call_count -= len({delta.index for delta in self._doubtful})
@@ -272,7 +276,7 @@ class MarkupReader:
             if self._head is None and not is_doubtful:
                 self.shortcut = Shortcut(arguments) if isinstance(arguments, Notation) else arguments.shortcut()
             if self.shortcut:
-                self.shortcut.index, self.shortcut.room = self.call_count - 1, self._room
+                self.shortcut.open(self.call_count - 1, self._room)
             return False
         self._arguments, self._place = None, _Place.CALL
         self.has_broken_call |= is_broken

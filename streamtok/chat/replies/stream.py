@@ -5,7 +5,6 @@ machine finds after a trigger to a `MarkupReader`, and has the machine read agai
 """
 
 import copy
-import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +16,6 @@ from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Graph
 from streamtok.decode.options import Options
 
-_machine_reason = inspect.getattr_static(MarkerStream, "finish_reason").__get__  # quicker than `super()`
 _ENDINGS = {None: None, "stop": Ending.TURN, "length": Ending.LIMIT, "end": Ending.NO_MORE_IDS}
 
 
@@ -57,7 +55,7 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
         return None if stop is None else self._dialect.ends.get(stop, stop)
 
     def __copy__(self) -> Self:
-        twin = super().__copy__()
+        twin, self._shortcut = super().__copy__(), None
         twin._markup, twin._ids = copy.copy(self._markup), self._ids.copy()
         return twin
 
@@ -73,13 +71,6 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
 
     def _revise(self, events: list[Any]) -> list[ReplyDelta]:
         markup = self._markup
-        if markup.shortcut and len(events) == 1 and _machine_reason(self) is None:
-            note, text, ids = events.pop()
-            self._ids += ids
-            taken = markup.shortcut.take(note or text, self._ids)
-            if not isinstance(taken, str):
-                return taken
-            markup.read(taken)
         deltas: list[ReplyDelta] = []
         while True:
             self._take(events, deltas)
@@ -93,7 +84,9 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
             deltas = deltas or [ReplyDelta([])]
             deltas[-1].token_ids += self._ids + self._rest()
             deltas[-1].finish_reason, deltas[-1].matched_stop = reason, self.matched_stop
-        self._watching = bool(self._ids)
+        self._watching, self._shortcut = bool(self._ids), None
+        if shortcut := markup.shortcut:
+            shortcut.ids, self._shortcut = self._ids, shortcut.take
         return merge(deltas) if len(deltas) > 1 else deltas
 
     def _take(self, events: list[Any], deltas: list[ReplyDelta]) -> None:
@@ -107,7 +100,7 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
                 event.token_ids, self._ids = self._ids + event.token_ids, []
                 deltas.append(event)
         ending = _ENDINGS[super().finish_reason]
-        if text or (ending and markup.is_reading):
+        if text or markup.shortcut or (ending and markup.is_reading):
             markup.read(text, ending)
         for call in markup.deltas:
             deltas.append(ReplyDelta(self._ids, tool_call=call))
