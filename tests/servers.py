@@ -17,6 +17,7 @@ import httpx
 import pytest
 import uvicorn
 
+_BROWSER_MILLISECONDS = 45_000
 _CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -135,20 +136,27 @@ def proxied(client: httpx.Client, prefix: str) -> Iterator[str]:
             yield f"http://127.0.0.1:{port}{prefix}"
 
 
-@contextmanager
-def browser(name: str = "chromium"):
-    """Debian's headless `chromium` or `firefox-esr`, which reaches nothing but loopback."""
+def playwright():
+    """The driver of browsers, as a context manager. Only the heavy tests have it installed."""
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        if name == "chromium":
-            launched = playwright.chromium.launch(executable_path=program(name), args=_CHROMIUM_FLAGS)
-        else:  # This channel drives an ordinary Firefox, through WebDriver BiDi.
-            options = {"channel": "moz-firefox", "firefox_user_prefs": _FIREFOX_PREFERENCES}
-            launched = playwright.firefox.launch(executable_path=program(name), **options)
-        with closing(launched):
-            yield launched
+    expect.set_options(timeout=_BROWSER_MILLISECONDS)
+    return sync_playwright()
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    return expect(locator)
+
+
+def browser(driver, name: str = "chromium"):
+    """Debian's headless `chromium` or `firefox-esr`, which reaches nothing but loopback, as a context manager."""
+    if name == "chromium":
+        return closing(driver.chromium.launch(executable_path=program(name), args=_CHROMIUM_FLAGS))
+    # This channel drives an ordinary Firefox, through WebDriver BiDi.
+    options = {"channel": "moz-firefox", "firefox_user_prefs": _FIREFOX_PREFERENCES}
+    return closing(driver.firefox.launch(executable_path=program(name), **options))
 
 
 @contextmanager
@@ -156,7 +164,7 @@ def page_of(browser, **options):
     """A page with nothing stored. A script's error fails the test."""
     with browser.new_context(**{"viewport": {"width": 1240, "height": 860}} | options) as context:
         page, errors = context.new_page(), []
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(_BROWSER_MILLISECONDS)
         page.on("pageerror", lambda error: errors.append(error))
         yield page
     assert not errors
@@ -165,7 +173,7 @@ def page_of(browser, **options):
 @contextmanager
 def browser_page():
     """A page of a Chromium of its own."""
-    with browser() as chromium, page_of(chromium) as page:
+    with playwright() as driver, browser(driver) as chromium, page_of(chromium) as page:
         yield page
 
 

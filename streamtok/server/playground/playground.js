@@ -3,7 +3,7 @@
 import { call, KeyError, UnavailableError } from "./api.js";
 import { $, counted } from "./dom.js";
 import * as editor from "./editor.js";
-import { replay } from "./replay.js";
+import { clearReplay, replay } from "./replay.js";
 import { MAX_SHOWN, showTokens, wholeCharacters } from "./tokens.js";
 
 const TYPING_PAUSE = 300;
@@ -95,6 +95,7 @@ async function update() {
 }
 
 $("editor").oninput = ({ target }) => {
+  if (!replaying) clearReplay();
   interrupt();
   timer = setTimeout(update, target.matches("textarea") ? TYPING_PAUSE : 0);
 };

@@ -5,12 +5,13 @@ import { $, counted, element, pause } from "./dom.js";
 
 const OUTPUTS = ["streamed", "naive"];
 const TOKENS_AT_FULL_LENGTH = 600; // A longer replay is sped up, so that it takes no longer than one of these.
-const SHORTEST_PAUSE = 15;
+const SHORTEST_PAUSE = 30;
 
 function append(name, text) {
   const mark = (part) => (part === "\uFFFD" ? element("mark", { textContent: part }) : part);
   $(name).append(...text.split(/(\uFFFD)/).filter(Boolean).map(mark));
-  $(name).scrollTop = $(name).scrollHeight;
+  // Scrolling lays the text out, which must not happen for each of thousands of deltas.
+  requestAnimationFrame(() => ($(name).scrollTop = $(name).scrollHeight));
 }
 
 function setVerdict(name, text, tone = "") {
@@ -28,7 +29,7 @@ async function send(socket, ids, alone) {
     const interval = 1000 / $("speed").value / Math.max(1, ids.length / TOKENS_AT_FULL_LENGTH);
     const count = Math.ceil(SHORTEST_PAUSE / interval);
     if (socket.readyState !== WebSocket.OPEN) return;
-    for (const id of ids.slice(sent, sent + count)) socket.send(JSON.stringify(id));
+    socket.send(JSON.stringify(ids.slice(sent, sent + count)));
     append("naive", alone.slice(sent, sent + count).join(""));
     sent += count;
     $("progress").value = sent / ids.length;
@@ -53,12 +54,17 @@ function ending(last, count, total) {
   return `The replay was cut to the first ${count.toLocaleString()} of ${counted(total, "token")}.`;
 }
 
+export function clearReplay() {
+  for (const id of [...OUTPUTS, "ending"]) $(id).replaceChildren();
+  for (const name of OUTPUTS) setVerdict(name, "");
+  $("progress").value = 0;
+}
+
 /** Replay `ids`, which are the first of `total`, until they end or `signal` aborts. */
 export async function replay(ids, total, signal) {
   const { prompts: alone } = await call("detokenize/batch", { tokens: ids.map((id) => [id]) }, signal);
   const socket = await openStream({ stop: $("stop").value || null });
-  for (const id of [...OUTPUTS, "ending"]) $(id).replaceChildren();
-  for (const name of OUTPUTS) setVerdict(name, "");
+  clearReplay();
   signal.onabort = () => socket.close();
   if (signal.aborted) socket.close();
   const [last] = await Promise.all([receive(socket), send(socket, ids, alone)]);

@@ -55,8 +55,8 @@ export function showTokens(tokens, ids) {
   [shown, allIds] = [tokens, ids];
   const notes = [
     tokens.length < ids.length && `The first ${tokens.length.toLocaleString()} are shown; the counts cover them all.`,
-    tokens.some(({ isControl }) => isControl) && "A dark token is a control token.",
-    tokens.some(({ piece }) => typeof piece !== "string") && "A dashed one shows the bytes of part of a character.",
+    tokens.some(({ isControl }) => isControl) && "Control tokens are in black and white.",
+    tokens.some(({ piece }) => typeof piece !== "string") && "A dashed token shows the bytes of part of a character.",
   ];
   $("legend").textContent = notes.filter(Boolean).join(" ");
   draw();
