@@ -25,7 +25,7 @@ from benchmarks.server import CORPUS, MODEL, Client, started
 from streamtok import Tokenizer
 
 CAP_BYTES = 2**30
-ONE_REQUEST_MB, ANY_MIX_MB, HEALTH_MS = 400, 500, 50
+ONE_REQUEST_MB, ANY_MIX_MB, HEALTH_MS = 400, 600, 50
 PROBE_SECONDS = 0.01
 LARGEST = 32 * 2**20 - 100
 

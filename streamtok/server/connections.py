@@ -13,8 +13,9 @@ from starlette import status
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from streamtok.server import limits
-from streamtok.server.budget import Budget, Hold
+from streamtok.server.budget import Hold
 from streamtok.server.errors import RefusalError
+from streamtok.server.service import Service
 
 if TYPE_CHECKING:
     from uvicorn.protocols.http.h11_impl import H11Protocol as AutoHTTPProtocol
@@ -41,8 +42,23 @@ class _Deadline:
             self._timer = None
 
 
-class _DropsStalledReaders(asyncio.Protocol):
+class _Bounded(asyncio.Protocol):
+    """What both protocols share: a deadline for a client that does not read, and turns for one that sends much."""
+
     transport: asyncio.Transport
+
+    def __init__(self, *arguments: Any, service: Service, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._service = service
+        self._waiting: asyncio.Task[None] | None = None
+
+    def after_a_turn(self, size: int, read_on: Callable[[], None]) -> None:
+        async def wait() -> None:
+            await self._service.take_turn(size)
+            if not self.transport.is_closing():
+                read_on()
+
+        self._waiting = asyncio.create_task(wait())
 
     def connection_made(self, transport: Any) -> None:
         self._unread = _Deadline(transport.abort)
@@ -62,7 +78,7 @@ class _DropsStalledReaders(asyncio.Protocol):
         super().connection_lost(exc)
 
 
-class BoundedHTTP(_DropsStalledReaders, AutoHTTPProtocol):
+class BoundedHTTP(_Bounded, AutoHTTPProtocol):
     """An HTTP connection that is closed if no request arrives in time."""
 
     def connection_made(self, transport: Any) -> None:
@@ -72,11 +88,11 @@ class BoundedHTTP(_DropsStalledReaders, AutoHTTPProtocol):
         self._idle.start(limits.READ_SECONDS)
 
     def data_received(self, data: bytes) -> None:
-        """Discard the rest of a refused body one read at a time. The loop would read megabytes before going on."""
+        """Discard the rest of a refused body in turns. The loop would read megabytes of it before going on."""
         super().data_received(data)
         if len(data) > limits.SHORT.body_bytes and self.cycle and self.cycle.response_complete:
             self.flow.pause_reading()
-            self.loop.call_soon(self._read_on)
+            self.after_a_turn(len(data), self.flow.resume_reading)
 
     def on_response_complete(self) -> None:
         """Start waiting for the next. uvicorn's own timer ends with its first byte."""
@@ -89,25 +105,21 @@ class BoundedHTTP(_DropsStalledReaders, AutoHTTPProtocol):
         self._idle.stop()
         super().connection_lost(exc)
 
-    def _read_on(self) -> None:
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-
     def _close_if_idle(self) -> None:
         if self.transport.get_protocol() is self and (self.cycle is None or self.cycle.response_complete):
             self.transport.close()
 
 
-class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
+class BoundedWebSocket(_Bounded, WebSocketsSansIOProtocol):
     """A WebSocket whose frames count against the budget from their first byte."""
 
-    def __init__(self, *arguments: Any, budget: Budget, **options: Any) -> None:
+    def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._hold, self._gathered, self._unparsed = Hold(budget), 0, memoryview(b"")
+        self._hold, self._gathered, self._unparsed = Hold(self._service.budget), 0, memoryview(b"")
         self._unfinished = _Deadline(lambda: self._refuse(status.WS_1008_POLICY_VIOLATION, "a frame took too long"))
 
     def data_received(self, data: bytes) -> None:
-        """Parse no further than the next message that the app has not taken, and one read in each pass of the loop."""
+        """Parse no further than the next message that the app has not taken, and read a long frame in turns."""
         if data:
             self._unparsed = memoryview(bytes(self._unparsed) + data)
         while self._unparsed and self._wants_more():
@@ -117,7 +129,7 @@ class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
         if (self._unparsed or len(data) > limits.SHORT.body_bytes) and not self.transport.is_closing():
             self.read_paused = True
             self.transport.pause_reading()
-            self.loop.call_soon(self._read_on)
+            self.after_a_turn(len(data), self._read_on)
         self._count()
 
     async def receive(self) -> Any:

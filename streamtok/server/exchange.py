@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import anyio
-from anyio.lowlevel import checkpoint
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
@@ -73,14 +72,14 @@ class _LongResponse(Response):
     """It is sent only as fast as the client reads. Past a deadline it is left unfinished, which drops the client."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        end = anyio.current_time() + limits.WRITE_SECONDS
+        service, end = service_of(Request(scope)), anyio.current_time() + limits.WRITE_SECONDS
         with anyio.CancelScope(deadline=end) as waiting:
             await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
             for start in range(0, len(self.body), CHUNK_BYTES):
                 waiting.deadline = min(end, anyio.current_time() + limits.STALL_SECONDS)
                 chunk = bytes(self.body[start : start + CHUNK_BYTES])
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                await checkpoint()
+                await service.take_turn(len(chunk))
             await send({"type": "http.response.body"})
 
 
@@ -99,6 +98,8 @@ async def _read_body(request: Request, service: Service, hold: Hold) -> bytearra
                 begun, body = body, blank_pages(expected if size <= expected else service.limits.body_bytes)
                 body[:start] = begun
             body[start:size] = chunk
+            if size > SHORT.body_bytes:
+                await service.take_turn(len(chunk))
         return body[: hold.size]
     raise RefusalError(408, f"the body did not arrive within {limits.READ_SECONDS:g} seconds")
 

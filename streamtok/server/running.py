@@ -20,8 +20,8 @@ DRAIN_SECONDS = 25  # within the 30 that Kubernetes allows by default
 
 def bounded_connections(app: FastAPI) -> dict[str, Any]:
     """The settings of uvicorn that bound what its connections hold."""
-    websocket = partial(BoundedWebSocket, budget=app.state.service.budget)
-    return {"http": BoundedHTTP, "ws": websocket, "ws_max_size": MAX_BODY_BYTES, "ws_per_message_deflate": False}
+    http, websocket = (partial(protocol, service=app.state.service) for protocol in (BoundedHTTP, BoundedWebSocket))
+    return {"http": http, "ws": websocket, "ws_max_size": MAX_BODY_BYTES, "ws_per_message_deflate": False}
 
 
 def serve(

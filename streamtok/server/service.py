@@ -31,7 +31,6 @@ class _Running(NamedTuple):
     pool: AsyncTokenizer
     tools: Tools
     body_workers: BodyWorkers
-    turn: anyio.Lock
 
 
 class Service:
@@ -88,9 +87,10 @@ class Service:
         return await (await self._started()).body_workers.run(job, data, hold)
 
     async def take_turn(self, size: int) -> None:
-        """Wait to parse `size` bytes on the loop. Each pass of the loop parses one body, and any that are tiny."""
+        """Wait to read, parse or send `size` bytes. A pass of the loop gives one turn, so it stays short in a crowd."""
         if size > _TINY_BYTES:
-            async with (await self._started()).turn:
+            self._follow_loop()
+            async with self._turn:
                 await checkpoint()
 
     async def stats(self) -> PoolStats:
@@ -109,10 +109,14 @@ class Service:
             await self._lifetime.aclose()
             await running.pool.__aexit__(None)
 
+    def _follow_loop(self) -> None:
+        if self._loop != current_token():  # A test client may run each request on a new loop.
+            self._loop, self._running = current_token(), None
+            self._starting, self._turn = anyio.Lock(), anyio.Lock(fast_acquire=True)
+
     async def _started(self) -> _Running:
         """This event loop's workers. If the pool cannot start, that is a `WorkerError`; the next call tries again."""
-        if self._loop != current_token():  # A test client may run each request on a new loop.
-            self._loop, self._running, self._starting = current_token(), None, anyio.Lock()
+        self._follow_loop()
         if self._running is None:
             async with self._starting:
                 # Shielded, or clients with short timeouts, such as probes, could keep it from ever starting.
@@ -126,7 +130,7 @@ class Service:
         body_workers = BodyWorkers(self.tok, self.limits, pool.stats().workers, self._max_pending)
         self._lifetime = _until_the_loop_ends(body_workers)
         await anext(self._lifetime)
-        return _Running(pool, Tools(pool, SHORT), body_workers, anyio.Lock())
+        return _Running(pool, Tools(pool, SHORT), body_workers)
 
 
 async def _until_the_loop_ends(body_workers: BodyWorkers) -> AsyncGenerator[None, None]:

@@ -26,7 +26,7 @@ from streamtok.server import limits, wire
 from streamtok.server.budget import Hold
 from streamtok.server.errors import LimitError, RefusalError, as_refusals
 from streamtok.server.frames import ClientFrame, FrameJob, frame_of
-from streamtok.server.limits import MAX_HELD_IDS, SHORT
+from streamtok.server.limits import CHUNK_BYTES, MAX_HELD_IDS, SHORT
 from streamtok.server.service import Service, service_of
 
 _IDS_A_STEP = 256  # A long list is pushed in steps, between which other requests run.
@@ -93,7 +93,7 @@ class _Session:
                 await self._deliver(len(step), decoder.push_many(step))
                 if self._finished:
                     return
-                await checkpoint()
+                await (self._service.take_turn(CHUNK_BYTES) if start else checkpoint())
 
     async def _deliver(self, pushed: int, deltas: Sequence[Delta | ReplyDelta]) -> None:
         carried = sum(len(delta.token_ids) for delta in deltas)

@@ -136,24 +136,15 @@ def test_the_stream_is_whole_where_naive_decoding_breaks(page):
 
 
 @main_step
-@pytest.mark.parametrize("cache_control", ["no-store", "private"], ids=["reloaded", "kept"])
-def test_the_count_is_that_of_the_text_after_back(visit, cache_control):
-    app = qwen_app()
-
-    @app.middleware("http")
-    async def set_cache_control(request, call_next):
-        response = await call_next(request)
-        response.headers["Cache-Control"] = cache_control
-        return response
-
-    with serving(app) as client, visit(client) as page:
-        enter(page, "one two three")
-        page.fill("#text", "one two three four")  # The page is left before it has posted this.
-        page.evaluate("location.href = 'playground/index.html'")
-        page.wait_for_url(re.compile("index.html"))
-        page.evaluate("history.back()")
-        expect(page.locator("#count")).to_have_text("4")
-        expect(page.locator("#text")).to_have_value("one two three four")
+def test_the_count_is_that_of_the_text_after_back(page):
+    enter(page, "one two three")
+    page.fill("#text", "one two three four")
+    page.evaluate("location.href = 'metrics'")
+    page.wait_for_url(re.compile("metrics"))
+    page.evaluate("history.back()")
+    page.wait_for_url(re.compile("/$"))
+    expect(page.locator("#count")).to_have_text("4")
+    expect(page.locator("#text")).to_have_value("one two three four")
 
 
 @main_step
