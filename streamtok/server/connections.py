@@ -153,6 +153,12 @@ class BoundedWebSocket(_Bounded, WebSocketsSansIOProtocol):
         super().connection_lost(exc)
         self._count()
 
+    def on_task_complete(self, task: "asyncio.Task[None]") -> None:
+        """Drop the messages that the app has left unread, which a cycle would keep."""
+        super().on_task_complete(task)
+        while not self.queue.empty():
+            self.queue.get_nowait()
+
     def _read_on(self) -> None:
         if self._wants_more() and not self._unparsed:
             self.read_paused = False

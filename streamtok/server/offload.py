@@ -55,6 +55,7 @@ class BodyWorkers:
         self._idle: list[_BodyWorker] = []
         self._free, self._huge = anyio.Semaphore(count), anyio.Semaphore(count)
         self._counts: Counter[str] = Counter()
+        self._queue_wait = 0.0
 
     async def start(self) -> None:
         """Have one worker ready, so that the first long request does not wait for it."""
@@ -72,7 +73,7 @@ class BodyWorkers:
         try:
             # Huge jobs queue twice, so that no other job ever waits for more than one of them.
             async with self._huge if len(data) > _HUGE_BYTES else nullcontext(), self._free:
-                self._counts["queue_wait"] += time.perf_counter() - start  # type: ignore[assignment]
+                self._queue_wait += time.perf_counter() - start
                 with anyio.CancelScope(shield=True):
                     result = await self._run_retrying(job, data, hold)
         finally:
@@ -82,7 +83,8 @@ class BodyWorkers:
 
     def added_to(self, stats: PoolStats) -> PoolStats:
         """The pool's statistics, with the long requests counted in."""
-        return replace(stats, **{name: getattr(stats, name) + count for name, count in self._counts.items()})
+        counts = {name: getattr(stats, name) + count for name, count in self._counts.items()}
+        return replace(stats, queue_wait=stats.queue_wait + self._queue_wait, **counts)
 
     def close(self) -> None:
         """End every worker now."""

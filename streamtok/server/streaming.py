@@ -77,10 +77,10 @@ class _Session:
             if frame.refusal:
                 raise frame.refusal
             self._state.resize(_STREAM_BYTES + _OPTION_BYTES * frame.option_bytes)
-            tok, options = self._service.tok, frame.options | {"prompt_ids": frame.ids}
+            tok, options = self._service.tok, frame.options
             if "tools" in options:  # The first reply learns its format from the template, which takes a while.
-                return await anyio.to_thread.run_sync(partial(tok.reply_stream, **options))
-            return tok.delta_stream(**options)
+                return await anyio.to_thread.run_sync(partial(tok.reply_stream, prompt_ids=frame.ids, **options))
+            return tok.delta_stream(prompt_ids=frame.ids, **options)
         raise RefusalError(408, f"the stream's options did not arrive within {limits.READ_SECONDS:g} seconds")
 
     async def _take_frame(self, decoder: DeltaDecoder | ReplyDecoder) -> None:
