@@ -162,14 +162,12 @@ def browser(driver, name: str = "chromium"):
 @contextmanager
 def page_of(browser, **options):
     """A page with nothing stored. A script's error fails the test."""
-    # Firefox cannot emulate media features, which Playwright does unless it is told not to.
-    native = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-    with browser.new_context(**native | {"viewport": {"width": 1240, "height": 860}} | options) as context:
+    with browser.new_context(**{"viewport": {"width": 1240, "height": 860}} | options) as context:
         page, errors = context.new_page(), []
         page.set_default_timeout(_BROWSER_MILLISECONDS)
         page.on("pageerror", lambda error: errors.append(error))
         yield page
-    assert not errors
+    assert not errors, errors
 
 
 @contextmanager

@@ -44,7 +44,8 @@ class Blocking:
             with suppress(ValueError):  # A few framings cannot be put around spans.
                 parts = tok.encode_chunks([text], add_special_tokens=add_special_tokens, **options)
                 return list(chain.from_iterable(parts))
-        return tok.encode(text, add_special_tokens=add_special_tokens, **options)
+        ids: list[int] = tok.encode(text, add_special_tokens=add_special_tokens, **options)
+        return ids
 
     def _pads_or_truncates(self) -> bool:
         """Whether it does so by default, as after `with_truncation`, which `encode_chunks` would not honour."""

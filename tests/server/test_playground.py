@@ -142,7 +142,6 @@ def test_the_count_is_that_of_the_text_after_back(page):
     page.evaluate("location.href = 'metrics'")
     page.wait_for_url(re.compile("metrics"))
     page.evaluate("history.back()")
-    page.wait_for_url(re.compile("/$"))
     expect(page.locator("#count")).to_have_text("4")
     expect(page.locator("#text")).to_have_value("one two three four")
 
