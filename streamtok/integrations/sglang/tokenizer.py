@@ -1,6 +1,6 @@
 """The tokenizer that SGLang gets: the one that it loaded and corrected itself, taken over with all its attributes.
 
-So `additional_stop_token_ids` is SGLang's own, and `decode` takes `spaces_between_special_tokens` as the stock one does.
+So `additional_stop_token_ids` is SGLang's own, and `decode` takes `spaces_between_special_tokens` as it did before.
 """
 
 import logging
