@@ -42,12 +42,18 @@ def vllm_server(*flags: object, model: object = MODEL) -> Iterator[httpx.Client]
     """
     command = ["-m", "vllm.entrypoints.cli.main", "serve", model, "--host", "127.0.0.1", "--enforce-eager"]
     command += ["--dtype", "float32", "--max-model-len", "4096", *flags]
+    with plugged_in() as settings, launched(*command, python=vllm_python(), env=settings) as (_, client):
+        yield client
+
+
+@contextmanager
+def plugged_in(*first_on_path: Path) -> Iterator[dict[str, str]]:
+    """The environment variables under which `vllm_python` finds the stand-in, this checkout, and their entry points."""
     with tempfile.TemporaryDirectory() as site:
         _announce(Path(site), "standin", {"vllm.platform_plugins": {"standin": "standin_platform:detect"}})
         _announce(Path(site), "streamtok", _PROJECT.get("entry-points", {}))
-        settings = _SETTINGS | {"PYTHONPATH": f"{_CHECKOUT}:{Path(__file__).with_name('standin')}:{site}"}
-        with launched(*command, python=vllm_python(), env=settings) as (_, client):
-            yield client
+        path = *first_on_path, _CHECKOUT, Path(__file__).with_name("standin"), site
+        yield _SETTINGS | {"PYTHONPATH": ":".join(map(str, path))}
 
 
 def vllm_python() -> Path:
