@@ -1,6 +1,10 @@
-"""This kernel makes lists of ids. A new int costs as much as finding its token, so all lists share one int an id."""
+"""This kernel makes lists of ids. A new int costs as much as finding its token, so all lists share one int an id.
+
+Lists of offsets share their tuples in the same way, near the start of a text. Those take at most 5 MB in a process.
+"""
 
 cimport cython
+from cpython cimport array
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.list cimport PyList_New
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
@@ -10,7 +14,7 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_New
 from libc.stdint cimport uint32_t
 
-from streamtok.encode._basics cimport prefetch
+from streamtok.encode._basics cimport Span, prefetch
 
 
 cdef extern from "Python.h":
@@ -19,14 +23,18 @@ cdef extern from "Python.h":
 
 cdef extern from *:
     """
-    #define load_int(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
-    #define publish_int(place, value) __sync_bool_compare_and_swap(place, NULL, value)
+    #define load_object(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+    #define publish_object(place, value) __sync_bool_compare_and_swap(place, NULL, value)
     """
-    PyObject *load_int(PyObject **place)
-    bint publish_int(PyObject **place, PyObject *value)
+    PyObject *load_object(PyObject **place)
+    bint publish_object(PyObject **place, PyObject *value)
 
 cdef enum:
     BLOCK = 128
+    AHEAD = 12
+    SHARED_STARTS = 4096  # Most texts whose offsets are wanted fit an encoder model, so about this many characters.
+    SHARED_WIDTHS = 16
+    SHARED_PAIRS = SHARED_STARTS * SHARED_WIDTHS
 
 
 @cython.final
@@ -56,26 +64,6 @@ cdef class IntPool:
         finally:
             PyBuffer_Release(&view)
 
-    def to_pairs(self, const uint32_t[::1] numbers not None):
-        """The numbers as a list of tuples, two in each."""
-        cdef list result = PyList_New(numbers.shape[0] // 2)
-        cdef PyObject **items
-        cdef PyObject *last = NULL
-        cdef Py_ssize_t i
-        for i in range(len(result)):
-            pair = PyTuple_New(2)
-            untrack(<PyObject *>pair)  # Ints make no cycles, so the collector need never look at it.
-            items = PySequence_Fast_ITEMS(pair)
-            if last and numbers[2 * i] == numbers[2 * i - 1]:
-                Py_XINCREF(last)
-                items[0] = last
-            else:
-                items[0] = share(self, numbers[2 * i])
-            last = items[1] = share(self, numbers[2 * i + 1])
-            Py_XINCREF(<PyObject *>pair)
-            PySequence_Fast_ITEMS(result)[i] = <PyObject *>pair
-        return result
-
     cdef list make_list(self, const uint32_t *ids, Py_ssize_t count):
         cdef list result = PyList_New(count)
         cdef PyObject **items = PySequence_Fast_ITEMS(result)
@@ -86,7 +74,7 @@ cdef class IntPool:
         while start < count:
             block = min(<Py_ssize_t>BLOCK, count - start)
             for i in range(block):  # A pass of its own, so that its cache misses overlap.
-                found[i] = load_int(ints + min(ids[start + i], size))
+                found[i] = load_object(ints + min(ids[start + i], size))
                 prefetch(found[i])
             for i in range(block):
                 prefetch(ints + ids[min(start + BLOCK + i, count - 1)])
@@ -101,10 +89,52 @@ cdef class IntPool:
 
 cdef inline PyObject *share(IntPool pool, uint32_t value) except NULL:
     """A new reference to an int. Of two threads that make the same one, only the first leaves it in the pool."""
-    cdef PyObject *number = load_int(pool.ints + min(value, pool.size))
+    cdef PyObject *number = load_object(pool.ints + min(value, pool.size))
     if not number:
         number = new_int(value)
-        if value >= pool.size or not publish_int(pool.ints + value, number):
+        if value >= pool.size or not publish_object(pool.ints + value, number):
             return number
     Py_XINCREF(number)
     return number
+
+
+cdef IntPool POSITIONS = IntPool(1 << 15)
+cdef PyObject *shared_pairs[SHARED_PAIRS + 1]  # By start and width. The last stays NULL, and stands for all others.
+
+
+def to_pairs(array.array spans not None):
+    """An `array("I")` of starts and stops as a list of tuples."""
+    if spans.ob_descr.typecode != c"I":
+        raise TypeError("spans come in an array of type 'I'")
+    cdef Py_ssize_t count = len(spans) // 2, i
+    cdef list result = PyList_New(count)
+    cdef PyObject **items = PySequence_Fast_ITEMS(result)
+    cdef const Span *span = <const Span *>spans.data.as_uints
+    cdef PyObject *pair
+    for i in range(count):
+        prefetch(shared_pairs + place_of(span[min(i + 2 * AHEAD, count - 1)]))
+        prefetch(load_object(shared_pairs + place_of(span[min(i + AHEAD, count - 1)])))
+        pair = load_object(shared_pairs + place_of(span[i]))
+        Py_XINCREF(pair)
+        items[i] = pair if pair else new_pair(span[i])
+    return result
+
+
+cdef inline size_t place_of(Span span) noexcept:
+    cdef uint32_t width = span.stop - span.start
+    if span.start < SHARED_STARTS and width < SHARED_WIDTHS:
+        return span.start * SHARED_WIDTHS + width
+    return SHARED_PAIRS
+
+
+cdef PyObject *new_pair(Span span) except NULL:
+    """A new reference to a new tuple, which is kept for later lists if it has a place."""
+    pair = PyTuple_New(2)
+    cdef PyObject **items = PySequence_Fast_ITEMS(pair)
+    untrack(<PyObject *>pair)  # Ints make no cycles, so the collector need never look at it.
+    items[0] = share(POSITIONS, span.start)
+    items[1] = share(POSITIONS, span.stop)
+    Py_XINCREF(<PyObject *>pair)
+    if place_of(span) < SHARED_PAIRS and publish_object(shared_pairs + place_of(span), <PyObject *>pair):
+        Py_XINCREF(<PyObject *>pair)
+    return <PyObject *>pair

@@ -6,13 +6,10 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from streamtok.encode._lists import IntPool
+from streamtok.encode._lists import to_pairs
 from streamtok.encode._text import repair
 
 Offsets = list[tuple[int, int]]
-
-to_pairs = IntPool(1 << 15).to_pairs
-"""Turns an array of starts and stops into a list of pairs."""
 
 
 class Traced(NamedTuple):

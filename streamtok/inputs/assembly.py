@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from streamtok.encode.traced import to_pairs
+from streamtok.encode import to_pairs
 from streamtok.inputs import tensors
 from streamtok.inputs._grid import Grid
 from streamtok.inputs.options import Plan, TensorType
