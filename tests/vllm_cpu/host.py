@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.race import DATA
-from tests.servers import launched
+from tests.servers import free_port, running
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -42,7 +42,8 @@ def vllm_server(*flags: object, model: object = MODEL) -> Iterator[httpx.Client]
     """
     command = ["-m", "vllm.entrypoints.cli.main", "serve", model, "--host", "127.0.0.1", "--enforce-eager"]
     command += ["--dtype", "float32", "--max-model-len", "4096", *flags]
-    with plugged_in() as settings, launched(*command, python=vllm_python(), env=settings) as (_, client):
+    command = [vllm_python(), *command, "--port", port := free_port()]
+    with plugged_in() as env, running(command, port, ready="/health", env=env) as (_, client):
         yield client
 
 
