@@ -2,6 +2,7 @@
  *
  * `classify` is written once, and compiled for each kind of vector that the platform may have. `choose_vectors` picks
  * one at import, so the same binary runs on every processor of its platform.
+ * There is no AVX-512 version, because it was no faster than AVX2.
  */
 #include <stdint.h>
 #include <string.h>
@@ -55,11 +56,12 @@ static inline uint64_t gather_portable(Bytes16 flags) {
 DEFINE_BETWEEN(between_portable, Bytes16, gather_portable, )
 DEFINE_CLASSIFY(classify_portable, between_portable, )
 
-#if defined(__x86_64__)
+#ifdef STREAMTOK_PORTABLE /* The sanitizers' build has nothing else. */
+#elif defined(__x86_64__)
+#define HAS_X86_VECTORS
 #include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2")))
-#define AVX512 __attribute__((target("avx512bw")))
 #define gather_sse2(flags) (uint16_t)_mm_movemask_epi8((__m128i)flags)
 #define gather_avx2(flags) (uint32_t)_mm256_movemask_epi8((__m256i)flags)
 typedef uint8_t Bytes32 __attribute__((vector_size(32)));
@@ -68,12 +70,8 @@ DEFINE_BETWEEN(between_sse2, Bytes16, gather_sse2, )
 DEFINE_CLASSIFY(classify_sse2, between_sse2, )
 DEFINE_BETWEEN(between_avx2, Bytes32, gather_avx2, AVX2)
 DEFINE_CLASSIFY(classify_avx2, between_avx2, AVX2)
-
-AVX512 static inline uint64_t between_avx512(const uint8_t *window, uint8_t low, uint8_t high) {
-    return _mm512_cmple_epu8_mask(_mm512_sub_epi8(_mm512_loadu_si512(window), _mm512_set1_epi8(low)), _mm512_set1_epi8(high - low));
-}
-DEFINE_CLASSIFY(classify_avx512, between_avx512, AVX512)
 #elif defined(__aarch64__)
+#define HAS_NEON
 #include <arm_neon.h>
 
 static inline uint64_t between_neon(const uint8_t *window, uint8_t low, uint8_t high) {
@@ -100,11 +98,10 @@ static inline const char *choose_vectors(const char *wanted) {
         int usable;
     } kinds[] = {
         {"portable", classify_portable, 1},
-#if defined(__x86_64__) && !defined(STREAMTOK_PORTABLE)
+#if defined(HAS_X86_VECTORS)
         {"sse2", classify_sse2, 1},
-        {"avx512", classify_avx512, __builtin_cpu_supports("avx512bw")},
         {"avx2", classify_avx2, __builtin_cpu_supports("avx2")},
-#elif defined(__aarch64__) && !defined(STREAMTOK_PORTABLE)
+#elif defined(HAS_NEON)
         {"neon", classify_neon, 1},
 #endif
     };
