@@ -23,6 +23,7 @@ from tests.patterns.samples import CHAINS, assert_verdict_holds, chain, damaged,
 
 REAL = [*(chain(*parts) for parts in MASKS), *(CHAINS[name] for name in ("viking", "chameleon", "tiny aya", "raon"))]
 CHOICES = 256
+SHORT = 14  # On longer text, the oracle may backtrack without end under a random pattern.
 
 
 @cache
@@ -39,12 +40,14 @@ def subject(number):
 
 def check(data):
     provider = atheris.FuzzedDataProvider(data)
-    tables, scanner, oracle = subject(provider.ConsumeIntInRange(0, CHOICES - 1))
+    number = provider.ConsumeIntInRange(0, CHOICES - 1)
+    tables, scanner, oracle = subject(number)
     rng = random.Random(provider.ConsumeUInt(4))
     text = provider.ConsumeBytes(len(data)).decode(errors="ignore")
     cut = rng.randint(0, len(text))
     text = text[:cut] + text[cut : cut + 2] * rng.choice((1, 1, 1, 400)) + text[cut + 2 :]
-    assert scanner.split(text) == [piece for piece, _ in oracle.pre_tokenize_str(text) if piece]
+    if number < len(REAL) or len(text) <= SHORT:
+        assert scanner.split(text) == [piece for piece, _ in oracle.pre_tokenize_str(text) if piece]
     assert_verdict_holds(scanner, text[:cut], text[cut:], rng)
     with contextlib.suppress(ValueError):
         harmed = Scanner.of_automaton(damaged(tables, rng), rng.choice((None, "o200k", "words")))

@@ -37,20 +37,6 @@ def split_off(splitter):
 
 def make_classes():
     classes = bytearray(unicode.CODE_POINTS)
-    patterns = [
-        r"[\p{Lu}\p{Lt}]",
-        r"\p{Ll}",
-        r"[\p{Lm}\p{Lo}]",
-        r"\p{M}",
-        r"\p{N}",
-        r"\p{P}",
-        r"\p{S}",
-        r"\s",
-        r"[\r\n]",
-    ]
-    for number, pattern in enumerate(patterns, unicode.UPPER):
-        for character in matching(pattern):
-            classes[ord(character)] = number
     flags = {
         unicode.PUNCTUATION: split_off(pre_tokenizers.Punctuation()),
         unicode.NUMERIC: split_off(pre_tokenizers.Digits()),

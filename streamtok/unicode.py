@@ -1,4 +1,4 @@
-"""Pinned Unicode tables, so that ids never change with the version of Python or `regex`.
+"""The package carries its own Unicode tables, so that ids never change with the version of Python or `regex`.
 
 Each table says what `tokenizers` 0.23.3 does, whichever Unicode version that part of it follows.
 `scripts/make_unicode.py` writes them, and each is unpacked on first use.
@@ -15,7 +15,6 @@ import msgpack
 CODE_POINTS = 0x110000
 DATA_FILE = Path(__file__).parent / "data" / "unicode.msgpack"
 
-OTHER, UPPER, LOWER, CASELESS, MARK, NUMBER, PUNCTUATION_CATEGORY, SYMBOL, BLANK, NEWLINE = range(10)
 PUNCTUATION = 0x10
 NUMERIC = 0x20
 WORD = 0x40
@@ -24,10 +23,10 @@ SPACE = 0x80
 
 @cache
 def classes() -> bytes:
-    """One byte for each code point.
+    """One byte of flags for each code point.
 
-    The low four bits, `OTHER` to `NEWLINE`, are its class in split patterns. The flags are for the splitters that have
-    no pattern and for added tokens, which each have their own idea of punctuation, digits, words and white space.
+    They are for added tokens and for the splitters that have no pattern, which each have their own idea of punctuation,
+    digits, words and white space.
     """
     return byte_table("classes")
 
@@ -35,11 +34,6 @@ def classes() -> bytes:
 def has(char: str, flags: int) -> bool:
     """Whether a character has any of these flags."""
     return bool(classes()[ord(char)] & flags)
-
-
-def class_of(char: str) -> int:
-    """A character's class in split patterns."""
-    return classes()[ord(char)] & 0x0F
 
 
 def byte_table(name: str) -> bytes:

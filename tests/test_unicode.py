@@ -5,17 +5,22 @@ import unicodedata2
 from tokenizers import pre_tokenizers
 
 from streamtok import unicode
+from streamtok.patterns import charsets
 
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
 
 
-def test_classes_are_those_of_unicode_16():
+def test_the_classes_of_patterns_are_those_of_unicode_16():
     by_category = {"Lu": 1, "Lt": 1, "Ll": 2, "L": 3, "M": 4, "N": 5, "P": 6, "S": 7, "Z": 8}
     categories = map(unicodedata2.category, map(chr, range(0x110000)))
     expected = bytearray(by_category.get(name) or by_category.get(name[0], 0) for name in categories)
     for character in string.whitespace + "\x85":
-        expected[ord(character)] = 9 if character in "\r\n" else 8
-    assert bytes(value & 15 for value in unicode.classes()) == expected
+        expected[ord(character)] = 8
+    found = bytearray(0x110000)
+    for name, number in sorted((by_category | {"space": 8}).items(), key=lambda item: len(item[0])):
+        for start, stop in charsets.named(name).ranges():
+            found[start:stop] = bytes([number]) * (stop - start)
+    assert found == expected
 
 
 @pytest.mark.parametrize(

@@ -12,13 +12,13 @@ import re
 from collections.abc import Iterator
 
 from streamtok.encode._text import repair
-from streamtok.encode.splitters._scanner import CUT_REACH
 from streamtok.encode.stages import Stages
 from streamtok.encode.traced import Traced
 
-_FIRST_WINDOW = 16
+_MARGIN = 8  # The text around a window, which makes the guesses in it better.
+_FIRST_WINDOW = 8
 _LARGEST_WINDOW = 1 << 12
-_TRIES = 12
+_TRIES = 8
 _MAX_STRIDE = 1 << 15
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -35,7 +35,7 @@ def find_cut(stages: Stages, text: str, start: int, stop: int) -> int | None:
             if _is_safe_cut(stages, text[cut - stages.context : cut], text[cut : cut + stages.context]):
                 return cut
             if tries == _TRIES:
-                at, size, stride = cut + 1 + stride, 4 * _FIRST_WINDOW, min(4 * stride + _FIRST_WINDOW, _MAX_STRIDE)
+                at, size, stride = cut + 1 + stride, 4 * _FIRST_WINDOW, min(2 * stride + 4 * _FIRST_WINDOW, _MAX_STRIDE)
                 break
         else:
             at, size = end, min(5 * size, _LARGEST_WINDOW)
@@ -43,15 +43,17 @@ def find_cut(stages: Stages, text: str, start: int, stop: int) -> int | None:
 
 
 def _guesses(stages: Stages, text: str, start: int, stop: int) -> Iterator[int]:
-    base = start - CUT_REACH
-    window = _SURROGATE.sub("\ufffd", text[base : stop + CUT_REACH])
-    for piece in stages.splitter.rough_pieces(Traced(*stages.normalizer.trace(window, True), base)):
-        for edge in piece.offsets(0, len(piece.text)):
-            if edge >= stop:
-                return
-            if edge >= start:
-                yield edge
-                start = edge + 1
+    """Where pieces seem to end. Only if none does, the places within a piece that no token can span."""
+    base, first = start - _MARGIN, start
+    window = Traced(*stages.normalizer.trace(_SURROGATE.sub("\ufffd", text[base : stop + _MARGIN]), True), base)
+    for in_units in (False, True):
+        for piece in stages.splitter.rough_pieces(window, _MARGIN - 1, in_units=in_units):
+            for edge in piece.offsets(0, len(piece.text)):
+                if start <= edge < stop:
+                    yield edge
+                    start = edge + 1
+        if start > first:
+            return
 
 
 def _is_safe_cut(stages: Stages, before: str, after: str) -> bool:

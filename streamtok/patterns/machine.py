@@ -8,7 +8,7 @@ Under `a+b|a`, the backward pass over `aab` hints at each `a` that a `b` ends it
 first alternative. Over `aac` it hints that none does, and each `a` opens a piece.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from streamtok.patterns.program import NoAutomatonError
@@ -120,14 +120,14 @@ def _merged(table: Sequence[Sequence[_Entry]], effort: Effort) -> Sequence[Seque
     """Moore's algorithm. A long counter would take a round for each count, so its table is left as it is."""
     targets = [[move[0] for move in row if move] for row in table]
     outputs: Numbering[Hashable] = Numbering()
-    groups, count = [outputs[tuple(move and move[1] for move in row)] for row in table], len(outputs)
+    groups: list[int] = [outputs[tuple(move and move[1] for move in row)] for row in table]
+    count = len(outputs)
     for _ in range(_MAX_ROUNDS):
         effort.spend(sum(map(len, targets)) // 8)
-        group_of: Callable[[int], int] = groups.__getitem__
         finer: Numbering[Hashable] = Numbering()
-        groups = [finer[group, *map(group_of, row)] for group, row in zip(groups, targets, strict=True)]
+        groups = [finer[(groups[state], *map(groups.__getitem__, row))] for state, row in enumerate(targets)]
         if len(finer) == count:
-            rows = dict(zip(groups, table, strict=True)).values()
-            return [[move and (groups[move[0]], move[1]) for move in row] for row in rows]
+            members = {group: state for state, group in enumerate(groups)}.values()
+            return [[move and (groups[move[0]], move[1]) for move in table[state]] for state in members]
         count = len(finer)
     return table

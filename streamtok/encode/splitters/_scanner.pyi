@@ -1,6 +1,5 @@
 from typing import Any
 
-CUT_REACH: int
 VECTORS: str
 
 class Scanner:

@@ -24,7 +24,6 @@ cdef enum:
     PAGES = 0x110000 >> 8
 
 FAMILIES = {None: NO_MASKS, "gpt2": GPT2, "cl100k": CL100K, "o200k": O200K, "deepseek": DEEPSEEK, "words": WORDS}
-CUT_REACH = REACH
 VECTORS = choose_vectors(os.environb.get(b"STREAMTOK_VECTORS", b"")).decode()
 
 

@@ -19,13 +19,14 @@ from streamtok.patterns.charsets import CharSet
 from streamtok.patterns.machine import INSIDE, Effort, Machine, Move, composed
 from streamtok.patterns.oniguruma import translate
 from streamtok.patterns.partition import Partition
-from streamtok.patterns.program import MAX_NODES, NoAutomatonError, Program
+from streamtok.patterns.program import NoAutomatonError, Program
 from streamtok.patterns.splitting import machine_of
 from streamtok.patterns.tree import Choice, Repeat, Tree, literal
 
 Automaton = tuple[Any, ...]
-"""The arguments of `Scanner.of_automaton`, in a form that can be packed."""
+"""The tables for `Scanner.of_automaton`, in a form that can be packed."""
 
+_MAX_LITERAL_CHARS = 600  # A longer list of texts is slow to compile, and `re` finds them quickly too.
 _PAGE = 256
 _IMPOSSIBLE = (0, 3)
 # For each first byte of a character in UTF-8, the code points that start with it.
@@ -81,7 +82,7 @@ def _tree_of(split: spec.Split) -> Tree:
     if literals is None:
         assert isinstance(split.pattern, spec.Regex)
         return translate(split.pattern.source).tree
-    if sum(map(len, literals)) > MAX_NODES:
+    if sum(map(len, literals)) > _MAX_LITERAL_CHARS:
         raise NoAutomatonError
     return Choice(tuple(map(literal, literals)))
 

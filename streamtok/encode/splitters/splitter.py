@@ -25,7 +25,7 @@ class Splitter:
     """
 
     def __init__(self, steps: Sequence[SplitStep], *, on_bytes: bool, units: Scan | None) -> None:
-        self._all_steps = list(steps)
+        self._all_steps, self._units = list(steps), units
         if on_bytes:
             steps = steps[: max(index for index, step in enumerate(steps) if isinstance(step, SpellBytes))]
         self._steps = [*steps, *([units] if units else [])]
@@ -70,12 +70,12 @@ class Splitter:
             after_cut = after_cut and not _divides(step)
         return pieces
 
-    def rough_pieces(self, text: Traced) -> Iterator[Traced]:
-        """The pieces after the last step, lazily and without any prefix."""
+    def rough_pieces(self, text: Traced, origin: int, *, in_units: bool) -> Iterator[Traced]:
+        """The pieces, or their units, that reach `origin` or lie past it. They come lazily and get no prefix."""
         pieces = iter([text] if text.text else [])
         for step in self._steps:
-            if not isinstance(step, Prefix):
-                pieces = chain.from_iterable(map(step.trace, pieces))
+            if not isinstance(step, Prefix) and (in_units or step is not self._units):
+                pieces = (part for part in chain.from_iterable(map(step.trace, pieces)) if part.origins[-1] >= origin)
         return pieces
 
     def is_safe_cut(self, before: str, after: str) -> bool:
