@@ -28,6 +28,7 @@ find streamtok -name '*.so' -delete
 rm -rf build
 STREAMTOK_CFLAGS="-O1 -g1 -fsanitize=thread -DSTREAMTOK_PORTABLE" "$python" setup.py -q build_ext --inplace
 # ThreadSanitizer cannot start where the system spreads addresses widely, so that is turned off for this process.
-# The oracle has no instrumentation, so it is kept to one thread.
-TOKENIZERS_PARALLELISM=false setarch -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$python" "${tests[@]}" \
+# The oracle has no instrumentation, so it is kept to one thread. Python keeps its own allocator, or the run takes long.
+export PYTHONMALLOC=pymalloc TOKENIZERS_PARALLELISM=false
+setarch -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$python" "${tests[@]}" --assert=plain \
     tests/encode/test_batches.py -k threads
