@@ -29,9 +29,10 @@ def patch_transformers() -> "AutoTokenizerPatch":
 def adapt(tok: Tokenizer, settings: Mapping[str, Any]) -> "TransformersTokenizer":
     """The work of `Tokenizer.as_transformers`. `settings` are the content of its `tokenizer_config.json`."""
     _check_host()
-    from streamtok.integrations.transformers.building import from_streamtok
+    with TRANSFORMERS.adapting():
+        from streamtok.integrations.transformers.building import from_streamtok
 
-    return from_streamtok(tok, settings)
+        return from_streamtok(tok, settings)
 
 
 @cache

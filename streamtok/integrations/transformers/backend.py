@@ -32,6 +32,7 @@ class Compiled:
 
     def __init__(self, tok: Tokenizer) -> None:
         self.tok = self._padding = tok
+        self.special_counts = tok.num_special_tokens_to_add(pair=False), tok.num_special_tokens_to_add(pair=True)
 
     def padding_with(self, pad_id: int) -> Tokenizer:
         """The tokenizer with this pad token."""
@@ -53,7 +54,7 @@ class Backend:
 
     def __init__(self, source: Any, added_tokens: dict[int, Any] | None = None) -> None:
         is_ours = isinstance(source, Tokenizer)
-        self._compiled = Compiled(source) if is_ours else None
+        self._compiled = self._original = Compiled(source) if is_ours else None
         self._description = None if is_ours else source
         self._added_tokens = added_tokens or {}
         self._compilations: dict[Hashable, Compiled] = {}
@@ -61,8 +62,9 @@ class Backend:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._description is None:
-            return type(self), (self.compiled().tok, self._added_tokens)
+        # Mere use must not change the pickle, because `datasets` finds its cached results by a hash of it.
+        if self._original is not None and self.compiled() is self._original:
+            return type(self), (self._original.tok, self._added_tokens)
         return type(self), (self._description,)
 
     def compiled(self) -> Compiled:

@@ -3,12 +3,15 @@
 Few callers ask for these, so a call keeps only its arguments, and each answer is worked out when it is first wanted.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from streamtok import BatchEncoding, Tokenizer
+from streamtok.integrations.transformers.samples import is_pair
 
+_SAMPLES = "overflow_to_sample_mapping"
 _EVERY_FIELD = {
     **dict.fromkeys(("return_token_type_ids", "return_attention_mask", "return_special_tokens_mask"), True),
     "return_offsets_mapping": True,
@@ -19,44 +22,44 @@ _EVERY_FIELD = {
 class Call:
     """A call of a streamtok tokenizer on a batch, and its `result`. A pickle has the answers without the tokenizer."""
 
-    def __init__(self, tok: Tokenizer, samples: Sequence[Any], options: dict[str, Any]) -> None:
-        self._tok, self._samples, self._options = tok, samples, options
-        self.result: BatchEncoding = tok(samples, **options)
+    def __init__(self, tok: Tokenizer, samples: Sequence[Any], options: dict[str, Any], stride: int) -> None:
+        self._tok, self._samples, self._options, self._stride = tok, samples, options, stride
+        self._has_windows = options["return_overflowing_tokens"]
+        self.result: BatchEncoding = tok(samples, stride=stride if self._has_windows else 0, **options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("result", "fields", "_windows", "_options", "_is_pair")}
+        return {**vars(self), "fields": self.fields, "_tok": None}
 
     @cached_property
     def fields(self) -> dict[str, Any]:
         """Every field as lists, whatever the caller asked for or has since done to its own."""
-        return self._tok(self._samples, **self._options | _EVERY_FIELD).data
+        return self._again(_EVERY_FIELD).result.data
 
     def count_sequences(self, row: int) -> int:
         """The number of texts in a row."""
-        has_windows = self._options.get("return_overflowing_tokens")
-        return 1 + self._is_pair[int(self.result["overflow_to_sample_mapping"][row]) if has_windows else row]
+        sample = self._samples[self.fields[_SAMPLES][row] if self._has_windows and row else row]
+        return 1 + is_pair(sample, self._options["is_split_into_words"])
 
     def overflowing(self, row: int) -> list["RowEncoding"]:
         """The further windows of the sample that starts in this row."""
-        windows = self._windows or self
-        samples = windows.fields.get("overflow_to_sample_mapping")
-        if samples is None or (windows is self and row and samples[row - 1] == samples[row]):
+        if self._options["truncation"] == "do_not_truncate":
             return []
-        sample = samples[row] if windows is self else row
-        return [RowEncoding(windows, index) for index, other in enumerate(samples) if other == sample][1:]
+        windows = self if self._has_windows else self._with_windows
+        samples = windows.fields[_SAMPLES]
+        sample = samples[row] if self._has_windows else row
+        first, stop = bisect_left(samples, sample), bisect_right(samples, sample)
+        if self._has_windows and row != first:
+            return []
+        return [RowEncoding(windows, index) for index in range(first + 1, stop)]
 
     @cached_property
-    def _is_pair(self) -> list[bool]:
-        if self._options.get("is_split_into_words"):
-            return [bool(sample) and not isinstance(sample[0], str) for sample in self._samples]
-        return [not isinstance(sample, str) for sample in self._samples]
+    def _with_windows(self) -> "Call":
+        if self._tok is None:
+            raise ValueError("a pickle lacks what truncation cut off; encode with return_overflowing_tokens=True")
+        return self._again({"return_overflowing_tokens": True, "return_tensors": None})
 
-    @cached_property
-    def _windows(self) -> "Call | None":
-        """The same call with what truncation cut off; `None` if this one lacks nothing."""
-        if self._options.get("return_overflowing_tokens") or self._options["truncation"] == "do_not_truncate":
-            return None
-        return Call(self._tok, self._samples, self._options | _EVERY_FIELD | {"return_overflowing_tokens": True})
+    def _again(self, changes: dict[str, Any]) -> "Call":
+        return Call(self._tok, self._samples, self._options | changes, self._stride)
 
 
 class RowEncoding:
@@ -150,8 +153,10 @@ class RowEncoding:
 
     def word_to_tokens(self, word_index: int, sequence_index: int = 0) -> tuple[int, int] | None:
         """The start and stop of a word's tokens."""
-        places = enumerate(zip(self.word_ids, self.sequence_ids, strict=True))
-        tokens = [token for token, place in places if place == (word_index, sequence_index)]
+        texts = self.sequence_ids
+        is_lacking = sequence_index >= self.n_sequences  # To `tokenizers`, such a text stands for the whole row.
+        words = enumerate(self.word_ids)
+        tokens = [at for at, word in words if word == word_index and (is_lacking or texts[at] == sequence_index)]
         return (tokens[0], tokens[-1] + 1) if tokens else None
 
     def word_to_chars(self, word_index: int, sequence_index: int = 0) -> tuple[int, int] | None:

@@ -15,6 +15,7 @@ from transformers.utils import PaddingStrategy, logging
 from streamtok import Tokenizer
 from streamtok.integrations.transformers.backend import Backend
 from streamtok.integrations.transformers.rows import Call, RowEncoding
+from streamtok.integrations.transformers.samples import is_pair, to_samples
 
 _logger = logging.get_logger("transformers.streamtok")
 
@@ -91,10 +92,12 @@ class TransformersTokenizer(TokenizersBackend):
                 return_attention_mask=return_attention_mask,
                 **others,
             )
-        samples, is_batch = _samples(text, text_pair, is_split_into_words)
+        samples, is_batch = to_samples(text, text_pair, is_split_into_words)
         compiled, names = self._streamtok_backend.compiled(), self.model_input_names
         pads = padding_strategy != PaddingStrategy.DO_NOT_PAD
         cuts = truncation_strategy != TruncationStrategy.DO_NOT_TRUNCATE
+        if cuts and add_special_tokens and max_length is not None:  # `tokenizers` cuts nothing if these do not fit.
+            cuts = max_length >= compiled.special_counts[bool(samples) and is_pair(samples[0], is_split_into_words)]
         # The host makes the tensors of rows that may differ in length, since it has its own answer to those.
         is_even = (
             padding_strategy == PaddingStrategy.LONGEST
@@ -106,10 +109,9 @@ class TransformersTokenizer(TokenizersBackend):
             "add_special_tokens": add_special_tokens,
             "split_special_tokens": self.split_special_tokens if split_special_tokens is None else split_special_tokens,
             "is_split_into_words": is_split_into_words,
-            "truncation": truncation_strategy.value,
+            "truncation": truncation_strategy.value if cuts else "do_not_truncate",
             "truncation_side": self.truncation_side,
             "max_length": max_length if pads or cuts else None,
-            "stride": stride if cuts else 0,
             "padding": padding_strategy.value,
             "padding_side": padding_side or self.padding_side,
             "pad_to_multiple_of": pad_to_multiple_of,
@@ -121,7 +123,7 @@ class TransformersTokenizer(TokenizersBackend):
             "return_offsets_mapping": return_offsets_mapping,
             "return_length": return_length,
         }
-        call = Call(compiled.padding_with(self.pad_token_id) if pads else compiled.tok, samples, options)
+        call = Call(compiled.padding_with(self.pad_token_id) if pads else compiled.tok, samples, options, stride)
         fields = call.result.data
         rows = fields["input_ids"]
         if max_length is None and verbose and len(rows):
@@ -139,7 +141,7 @@ class TransformersTokenizer(TokenizersBackend):
 
     def num_special_tokens_to_add(self, pair: bool = False) -> int:
         """How many special tokens go around one text, or a pair."""
-        return self._streamtok_backend.compiled().tok.num_special_tokens_to_add(pair)
+        return self._streamtok_backend.compiled().special_counts[bool(pair)]
 
     # Decoding
 
@@ -229,30 +231,3 @@ def _blank(cls: type[TokenizersBackend]) -> TransformersTokenizer:
 
 def _or(given: bool | None, default: bool) -> bool:
     return default if given is None else given
-
-
-def _samples(text: Any, text_pair: Any, is_split_into_words: bool) -> tuple[list[Any], bool]:
-    """A copy of the input as a batch, and whether it was one. Mistakes raise the types of error that the host does."""
-    if not _is_text(text) or not (text_pair is None or _is_text(text_pair)):
-        raise ValueError("text input must be a str, a list of them, or a list of lists or pairs of those")
-    if isinstance(text, str) or (is_split_into_words and not (text and isinstance(text[0], list | tuple))):
-        samples, is_batch = [(text, text_pair) if text_pair else text], False
-    elif isinstance(text_pair, str):
-        raise TypeError("with a batch of texts, text_pair must be a list of the same length")
-    elif text_pair is not None and len(text) != len(text_pair):
-        raise ValueError(f"there are {len(text)} texts but {len(text_pair)} in text_pair; pass one for each")
-    else:
-        samples, is_batch = list(text if text_pair is None else zip(text, text_pair, strict=True)), True
-    return list(map(_copied, samples)) if is_split_into_words else samples, is_batch
-
-
-def _is_text(value: Any, depth: int = 3) -> bool:
-    if isinstance(value, list | tuple):
-        return depth > 0 and (not value or _is_text(value[0], depth - 1))
-    return isinstance(value, str)
-
-
-def _copied(words: Any) -> Any:
-    if not isinstance(words, list | tuple):
-        return words
-    return list(words) if not words or isinstance(words[0], str) else tuple(map(_copied, words))

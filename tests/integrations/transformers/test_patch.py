@@ -1,0 +1,104 @@
+"""`patch_transformers()`: the same ids as `AutoTokenizer` gave before, or the stock tokenizer and a warning."""
+
+import json
+import pickle
+import shutil
+
+import pytest
+import transformers
+from transformers import AutoTokenizer
+
+import streamtok
+from streamtok import Tokenizer
+from streamtok.integrations.transformers.tokenizer import TransformersTokenizer
+from streamtok.integrations.transformers.trial import compare_with_stock
+from tests import support
+from tests.integrations.transformers.beside import TEXTS, assert_same, forbid_stock_encoding, loaded
+
+
+def with_class(folder, model, class_name, **settings):
+    shutil.copy(support.model_path(model) / "tokenizer.json", folder)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": class_name, **settings}))
+    return folder
+
+
+@pytest.fixture
+def small(tmp_path):
+    Tokenizer.builtin().save_pretrained(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["smollm2", "flan-t5", pytest.param("llama2", marks=pytest.mark.heavy)])
+def test_a_class_that_overrides_its_file_is_followed(name, tmp_path, monkeypatch):
+    # Phi-3 has Llama 2's vocabulary, under a class that builds another pipeline than the file's.
+    folder = (
+        with_class(tmp_path, name, "LlamaTokenizer", legacy=False) if name == "llama2" else support.model_path(name)
+    )
+    ours, stock = loaded(folder)
+    texts = [*TEXTS, "  1234 <s> a</s>b"]
+    expected = stock(texts, add_special_tokens=False)["input_ids"]
+    assert expected != support.load(name).encode_batch(texts, add_special_tokens=False)
+    assert isinstance(ours, type(stock))
+    assert_same(ours, stock, texts)
+    forbid_stock_encoding(monkeypatch)
+    assert pickle.loads(pickle.dumps(ours))(texts, add_special_tokens=False)["input_ids"] == expected
+
+
+def test_options_and_saved_files_are_the_stock_ones(tmp_path):
+    ours, stock = loaded(support.model_path("bert-vocab"), do_lower_case=False, mask_token="<m>", padding_side="left")
+    assert_same(ours, stock)
+    saved = [tok.save_pretrained(tmp_path / name) for name, tok in (("ours", ours), ("stock", stock))]
+    for paths in zip(*saved, strict=True):
+        assert len({(tmp_path / path).read_bytes() for path in paths}) == 1
+
+
+@pytest.mark.heavy
+def test_a_class_that_switches_languages_is_followed(tmp_path):
+    languages = {"src_lang": "eng_Latn", "tgt_lang": "deu_Latn"}
+    ours, stock = loaded(with_class(tmp_path, "llama2", "NllbTokenizer"), **languages)
+    for language in ("eng_Latn", "fra_Latn", "eng_Latn"):
+        ours.src_lang = stock.src_lang = language
+        batch = ours(TEXTS[:9], text_target=TEXTS[9:18])
+        assert batch == stock(TEXTS[:9], text_target=TEXTS[9:18])
+        assert ours.convert_ids_to_tokens([batch["input_ids"][0][0], batch["labels"][0][0]]) == [language, "deu_Latn"]
+
+
+def test_a_model_that_we_refuse_loads_the_stock_way(small):
+    document = json.loads((small / "tokenizer.json").read_text())
+    document["model"]["dropout"] = 0.1
+    (small / "tokenizer.json").write_text(json.dumps(document))
+    with streamtok.patch_transformers(), pytest.warns(UserWarning, match="keeps its stock tokenizer.*dropout") as seen:
+        assert type(AutoTokenizer.from_pretrained(small)) is transformers.TokenizersBackend
+    assert seen[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("class_name", "reason"), [("ByT5Tokenizer", "not described by"), ("CodeLlamaTokenizer", "code of its own")]
+)
+def test_a_class_with_its_own_code_loads_the_stock_way(tmp_path, class_name, reason):
+    folder = with_class(tmp_path, "llama2", class_name)
+    with streamtok.patch_transformers(), pytest.warns(UserWarning, match=reason):
+        assert type(AutoTokenizer.from_pretrained(folder)) is getattr(transformers, class_name)
+
+
+def test_patches_end_in_any_order_and_their_tokenizers_live_on(small):
+    def is_patched():  # `AutoTokenizer` was imported before any patch.
+        return isinstance(AutoTokenizer.from_pretrained(pretrained_model_name_or_path=small), TransformersTokenizer)
+
+    stock = vars(AutoTokenizer)["from_pretrained"]
+    first = streamtok.patch_transformers()
+    with pytest.raises(KeyError), streamtok.patch_transformers():
+        tok = AutoTokenizer.from_pretrained(small)
+        first.undo()
+        first.undo()
+        assert is_patched()
+        raise KeyError
+    assert not is_patched() and vars(AutoTokenizer)["from_pretrained"] is stock
+    assert tok.encode("Hello") == Tokenizer.builtin().encode("Hello")
+
+
+def test_the_trial_of_an_untested_host_sees_other_results(monkeypatch):
+    compare_with_stock()
+    monkeypatch.setattr(transformers.TokenizersBackend, "_decode", lambda *args, **options: "changed")
+    with pytest.raises(RuntimeError, match="other results"):
+        compare_with_stock()
