@@ -46,7 +46,7 @@ bench: $(VENV)/.group-test
 	$(BIN)/python -m benchmarks.compare --json build/race.json $(ARGS)
 	$(BIN)/python -m benchmarks.chart build/race.json build/race.svg
 ifndef ARGS
-	for name in scaling patterns streaming replies chat pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in scaling patterns streaming replies chat hosts pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
 endif
 
 clean:
