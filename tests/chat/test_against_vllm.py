@@ -18,7 +18,7 @@ pytestmark = pytest.mark.heavy
 BLOCK = 16  # The cache keeps whole blocks of this many ids.
 AS_JSON = "{{ [messages, tools, documents, reasoning_effort or 0, enable_thinking or 0]|tojson }}"
 OWN_TEMPLATES = {
-    "strings as JSON": AS_JSON,
+    "strings as JSON": "{# A prefill needs a template that names its field, content. #}" + AS_JSON,
     "parts as JSON": "{# 'developer' #}{% for m in messages %}{% for p in m.content %}{% endfor %}{% endfor %}"
     + AS_JSON,
 }
@@ -52,6 +52,7 @@ def test_the_ids_are_those_of_vllm(pair, name):
                 assert tok.encode_chat_request(request, chat_template=source) == response.json()["tokens"], case
                 compared += 1
             else:
+                print(case, response.text)
                 with pytest.raises(ChatTemplateError):
                     tok.encode_chat_request(request, chat_template=source)
     assert compared >= 0.7 * len(BODIES)
