@@ -37,21 +37,22 @@ cdef class TurnCache:
     def recall(self, list parts not None, chain):
         """The parts, with its ids in the place of each known string, and marks around each that should be kept."""
         cdef list recalled = []
+        cdef Py_ssize_t at, copied = 0
         cdef uint64_t fingerprint
         with cython.critical_section(self):
-            for part in parts:
+            for at in range(len(parts)):
+                part = parts[at]
                 if not isinstance(part, str) or len(<str>part) < SHORTEST:
-                    recalled.append(part)
                     continue
                 fingerprint = fingerprint_of(<str>part)
                 if not self.note(fingerprint):
-                    recalled.append(part)
                     self.forget_if_crowded()
-                elif (ids := self.find(fingerprint, <str>part, chain)) is not None:
-                    recalled.append(ids)
-                else:
-                    recalled += (None, part, None)
-        return recalled
+                    continue
+                ids = self.find(fingerprint, <str>part, chain)
+                recalled += parts[copied:at]
+                recalled += (None, part, None) if ids is None else (ids,)
+                copied = at + 1
+        return recalled + parts[copied:] if copied else parts
 
     def remember(self, str text not None, chain, bytes ids not None):
         """Keep the ids of a string that `recall` marked, unless they would push out half of all else."""
