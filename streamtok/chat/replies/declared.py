@@ -32,6 +32,7 @@ from streamtok.chat.request import REASONING_FIELDS
 from streamtok.errors import ChatTemplateError
 
 _MAX_MARKERS = 32  # for one pattern
+_NAMED_TAG = re.compile(rf"<(\w+)[^<>]*{NAME}[^<>]*>")
 _STRIPPED = Padding(" \t\r\n" * 4, ("\n\n", " "))
 
 
@@ -136,6 +137,8 @@ def _with_calls(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
         closers = [closer.removeprefix(")") for closer in closers]
     elif parser != "json":
         calls = replace(calls, notation="tags", tags=_tags(form.symbols, parser, options))
+        # A pattern for arguments passes over other text, so a template need not mention the tag that closes the name's.
+        closers = [*(form.symbols.mark(f"</{tag}>") for tag in _NAMED_TAG.findall(openers[0])), *closers]
     if parser == "json":
         quotes = [
             opener for opener, closer in options.get("string_delims", ()) if opener == closer and opener not in "\"'"

@@ -41,6 +41,9 @@ class Grammar:
         self.call_closers = _compile(calls.closers if calls else ())
         self.first_words = [regex.compile(regex.escape(form.first_words))] if form.first_words else []
         self.openers = _openers(calls) if calls else []
+        every = [*self.reasoning_openers, *self.joints, *self.call_closers, *self.first_words]
+        every += [opener.pattern for opener in self.openers]
+        self.any_marker = regex.compile("|".join(pattern.pattern for pattern in every) or "(?!)")
         self.tag_patterns = None
         if calls and calls.tags:
             self.tag_patterns = TagPatterns(calls, calls.tags, form.symbols.spellings)

@@ -146,6 +146,8 @@ class MarkupReader:
         text = held + END if ending is Ending.TURN else held
         if may_wait and start == len(held):
             return False
+        if may_wait and not grammar.any_marker.match(held, start, partial=True):
+            return self._hand_back(self._padding(start))
         is_in_opener = False
         for opener in grammar.openers:
             if not (opener.may_lead or place is _Place.CALL):

@@ -43,7 +43,7 @@ CASES = {
     "tags": (
         {
             "open_pattern": r"<use>\s*<fn=(?P<name>[^>\n]+)>",
-            "close_pattern": r"</fn>\s*</use>",
+            "close": "</use>",
             "content": "xml-inline",
             "content_args": {"tag_pattern": r"<p=(?P<key>[^>\n]+)>\s*(?P<value>.*?)\s*</p>"},
         },

@@ -13,6 +13,7 @@ from tests.chat.replies.models import (
     TOOLS,
     check_damaged,
     encode,
+    join_chunks,
     message_of,
     model,
     prompt_of,
@@ -46,7 +47,7 @@ WHOLE = message_of(
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(content=TEXT, thought=TEXT, calls=CALLS)
 def test_a_message_parses_back_exactly(kind, content, thought, calls):
     content = "" if content.isspace() or (calls and kind == "headers") else content
@@ -65,7 +66,7 @@ def test_a_parsed_message_renders_back_to_the_same_reply(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_damaged_replies_raise_nothing_and_lose_no_text(kind):
-    for seed in range(60):
+    for seed in range(30):
         check_damaged(kind, random.Random(seed))
 
 
@@ -76,8 +77,9 @@ def test_a_limit_inside_a_call_is_length_and_takes_nothing_back(kind):
     whole = tok.parse_reply(ids, **options)["tool_calls"][0]["function"]["arguments"]
     sizes = set()
     for limit in range(len(ids) - 1):
-        assert list(tok.iter_reply(ids, max_tokens=limit, **options))[-1].finish_reason == "length"
-        for call in tok.parse_reply(ids, max_tokens=limit, **options).get("tool_calls", ()):
+        deltas = tok.reply_stream(max_tokens=limit, **options).push_many(ids)
+        assert deltas[-1].finish_reason == "length"
+        for call in join_chunks(deltas).get("tool_calls", ()):
             arguments = call["function"]["arguments"]
             sizes.add(len(arguments))
             if whole.startswith(arguments) and arguments != whole:

@@ -225,6 +225,12 @@ def test_the_limits_of_a_call():
     assert message["content"] == "x" * 2048
 
 
+def test_only_the_end_of_a_prefill_is_read_once_it_has_thousands_of_false_starts():
+    prefill = "<tool_call>" * 2100 + "<think>" + "a" * 2000
+    assert read(model("json"), "b", prefill=prefill[11 * 100 :])[:2] == ("", "b")
+    assert read(model("json"), "b", prefill=prefill)[:2] == ("b", "")
+
+
 def test_a_call_that_raises_changes_nothing():
     tok = model("json")
     ids = encode(tok, CALL)
