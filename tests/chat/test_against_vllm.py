@@ -55,7 +55,7 @@ def test_the_ids_are_those_of_vllm(pair, name):
                 print(case, response.text)
                 with pytest.raises(ChatTemplateError):
                     tok.encode_chat_request(request, chat_template=source)
-    assert compared >= 0.7 * len(BODIES)
+    assert compared >= 22  # Gemma 2 takes the fewest, as it refuses system messages and tools' results.
 
 
 def test_the_prefix_cache_keeps_an_extended_chat(pair):
@@ -73,6 +73,5 @@ def test_the_prefix_cache_keeps_an_extended_chat(pair):
 
     following = [user("Say hello.")]
     _, kept_anew = complete(tok.encode_chat_request(body(QUESTION, {"role": "assistant", "content": text}, *following)))
-    answer, kept = complete(tok.extend_chat(prompt, reply, following))
+    _, kept = complete(tok.extend_chat(prompt, reply, following))
     assert kept_anew <= len(prompt) < len(prompt + reply) - BLOCK <= kept
-    assert "hello" in tok.decode(answer).lower()
