@@ -64,6 +64,7 @@ class Alphabet:
             shortcuts=self.shortcuts(),
             letters=build_trie(self.letters),
             unmerged=None,
+            unmerged_filter=None,
             **self.options(),
         )
 
