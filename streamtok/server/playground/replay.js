@@ -5,7 +5,7 @@ import { $, counted, element, pause } from "./dom.js";
 
 const OUTPUTS = ["streamed", "naive"];
 const TOKENS_AT_FULL_LENGTH = 600; // A longer replay is sped up, so that it takes no longer than one of these.
-const SHORTEST_PAUSE = 30;
+const STEP_MILLISECONDS = 30;
 
 function append(name, text) {
   const mark = (part) => (part === "\uFFFD" ? element("mark", { textContent: part }) : part);
@@ -24,16 +24,19 @@ function judge(name) {
   else setVerdict(name, "no replacement characters", "good");
 }
 
+/** Ids are sent by the clock, so a slow device takes larger steps and no more time. */
 async function send(socket, ids, alone) {
-  for (let sent = 0; sent < ids.length; ) {
-    const interval = 1000 / $("speed").value / Math.max(1, ids.length / TOKENS_AT_FULL_LENGTH);
-    const count = Math.ceil(SHORTEST_PAUSE / interval);
+  for (let sent = 0, due = 1; sent < ids.length; ) {
     if (socket.readyState !== WebSocket.OPEN) return;
-    socket.send(JSON.stringify(ids.slice(sent, sent + count)));
-    append("naive", alone.slice(sent, sent + count).join(""));
-    sent += count;
-    $("progress").value = sent / ids.length;
-    await pause(count * interval);
+    const [start, end] = [performance.now(), Math.min(Math.floor(due), ids.length)];
+    if (end > sent) {
+      socket.send(JSON.stringify(ids.slice(sent, end)));
+      append("naive", alone.slice(sent, end).join(""));
+      $("progress").value = end / ids.length;
+      sent = end;
+    }
+    await pause(STEP_MILLISECONDS);
+    due += ((performance.now() - start) / 1000) * $("speed").value * Math.max(1, ids.length / TOKENS_AT_FULL_LENGTH);
   }
   if (socket.readyState === WebSocket.OPEN) socket.send("null");
 }
