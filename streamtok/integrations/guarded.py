@@ -22,15 +22,20 @@ _OPTIONS = frozenset(inspect.signature(Tokenizer.apply_chat_template).parameters
 class RenderedChat(str):
     """The text of a chat. Whatever is made of it by slicing, joining or copying is a plain string, with no guard."""
 
-    _encode: Callable[..., list[int]]
+    _tok: Tokenizer
+    _encode: Callable[[], list[int]]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
 
     def ids(self, *, add_special_tokens: bool, truncation: bool = False, max_length: int | None = None) -> list[int]:
         """The ids under the guard. The options are those of `encode`."""
-        options = {"add_special_tokens": add_special_tokens}
-        return self._encode(truncation=truncation, max_length=max_length, padding=False, tokenizer_kwargs=options)
+        ids = self._encode()
+        before, after = _surroundings(self._tok) if add_special_tokens else ([], [])
+        if truncation and max_length is not None:
+            excess = max(len(before) + len(ids) + len(after) - max_length, 0)
+            del ids[slice(excess) if self._tok.truncation_side == "left" else slice(max(len(ids) - excess, 0), None)]
+        return before + ids + after if before or after else ids
 
 
 class GuardedTokenizer(TransformersTokenizer):
@@ -88,11 +93,11 @@ class GuardedTokenizer(TransformersTokenizer):
                 conversation, tokenize=tokenize, return_dict=return_dict, **options, **others
             )
         apply = partial(self.native.apply_chat_template, conversation, **options, **self._variables(others))
-        encode = partial(apply, trusted_tokens=self.trusted_tokens)
+        encode = partial(apply, trusted_tokens=self.trusted_tokens, truncation=False, padding=False)
         if tokenize:
-            return encode(truncation=False, padding=False)
+            return encode()
         chat = RenderedChat(apply(tokenize=False, allow_control_tokens=True))  # Text has no use for the guard's marks.
-        chat._encode = encode
+        chat._tok, chat._encode = self.native, encode
         return chat
 
     def _variables(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -112,3 +117,12 @@ def for_serving(stock: Any) -> TransformersTokenizer:
     if type(stock).apply_chat_template is not PreTrainedTokenizerBase.apply_chat_template:
         raise LoadError(f"{type(stock).__name__} has code of its own for chats")
     return tokenizer
+
+
+def _surroundings(tok: Tokenizer) -> tuple[list[int], list[int]]:
+    """The special tokens that `encode` puts before a text, and after it."""
+    if not tok.num_special_tokens_to_add():
+        return [], []
+    probe = tok("a", return_special_tokens_mask=True, truncation=False, padding=False)
+    ids, mask = probe["input_ids"], probe["special_tokens_mask"]
+    return ids[: mask.index(0)], ids[len(ids) - mask[::-1].index(0) :]
