@@ -21,6 +21,7 @@ _logger = logging.getLogger("sglang.streamtok")
 class SGLangTokenizer(GuardedTokenizer):
     """SGLang hands the text of a chat straight back to `encode`, which gives the guard's ids for it."""
 
+    chat_control_tokens: Any = None  # The release of transformers that SGLang pins does not have this setting yet.
     _logits: int | None = None
     _model_stop_ids: list[int] | None = None
 
