@@ -32,6 +32,7 @@ _LEFT_OUT = re.compile(
     re.IGNORECASE,
 )
 _SETTINGS = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
+_SETTINGS["PYTHONDONTWRITEBYTECODE"] = ""  # Otherwise each start would compile all of vLLM and torch again.
 
 
 @contextmanager
