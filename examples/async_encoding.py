@@ -4,7 +4,8 @@ python examples/async_encoding.py
 """
 
 import asyncio
-import sys
+
+import uvloop
 
 from streamtok import AsyncTokenizer, Tokenizer
 
@@ -31,9 +32,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.platform == "win32":
-        asyncio.run(main())
-    else:
-        import uvloop
-
-        uvloop.run(main())
+    uvloop.run(main())

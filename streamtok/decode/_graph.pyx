@@ -6,6 +6,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 
 from streamtok.decode._machine cimport TOKEN_SHIFT, filter_bit
 from streamtok.decode._matcher cimport Matcher
+from streamtok.decode._text cimport FREE_THREADED
 
 import dataclasses
 from types import MemberDescriptorType
@@ -68,6 +69,8 @@ cdef class Mould:
 
         Making and freeing the three is most of a step's time. Python's `zip` saves its tuples in the same way.
         """
+        if FREE_THREADED:  # There a count of references does not prove that no other thread has the object.
+            return False
         cdef PyObject **delta = sole_item(<PyObject *>deltas)
         if delta == NULL or references(delta[0]) != 1 or type(<object>delta[0]) is not self.kind:
             return False

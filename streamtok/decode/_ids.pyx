@@ -42,7 +42,8 @@ cdef class Ids:
             elif hasattr(source, "numpy"):
                 source = source.numpy().tolist()
             source = list(source) if hasattr(source, "__iter__") else [source]
-        self.read_list(source)
+        with cython.critical_section(source):
+            self.read_list(source)
 
     def __dealloc__(self):
         PyMem_Free(self.values)

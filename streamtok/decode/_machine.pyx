@@ -8,6 +8,9 @@ the stream has any, and then for stop strings, and each search holds back what m
 
 The characters of a skipped special token are hidden: they take part in a match, but are not delivered. A call only
 appends to the tape, so a copy that shares the tape can try a call that may raise and leave the stream as it was.
+
+Without the GIL, each call on a stream holds the stream's critical section. Two threads that push to one stream get its
+text in no useful order, but cannot damage it.
 """
 
 cimport cython
@@ -18,7 +21,7 @@ from libc.string cimport memmove
 
 from streamtok.decode._matcher cimport next_node
 from streamtok.decode._table cimport STRICT, Table
-from streamtok.decode._text cimport assemble, close_text, drop_pending, known_text, open_text
+from streamtok.decode._text cimport FREE_THREADED, assemble, close_text, drop_pending, known_text, open_text
 
 
 @cython.final
@@ -97,7 +100,10 @@ cdef class Machine:
         if self.at.text.errors != STRICT:
             return self
         cdef Machine trial = self.blank()
-        trial.become(self)
+        if FREE_THREADED:  # A thread that waits for any lock lets others in, and they might move a shared tape.
+            trial.fork_from(self)
+        else:
+            trial.become(self)
         trial.is_trial = True
         return trial
 

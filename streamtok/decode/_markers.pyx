@@ -13,7 +13,7 @@ from streamtok.decode._machine cimport (
 )
 from streamtok.decode._matcher cimport is_clear, next_node
 from streamtok.decode._table cimport Table
-from streamtok.decode._text cimport TextState, assemble, drop_pending
+from streamtok.decode._text cimport FREE_THREADED, TextState, assemble, drop_pending
 
 
 cdef struct Walk:
@@ -55,33 +55,36 @@ cdef class MarkerStream(Machine):
 
     def push(self, token_id, /):
         """Take one id, and return the deltas that have become final: possibly none."""
-        return self.take(token_id)
+        return self.take_in_turn(token_id)
 
     def push_many(self, ids, /):
         """Take a list, array or CPU tensor of ids, and return the deltas that have become final."""
-        step = (<list>ids)[0] if type(ids) is list and len(<list>ids) == 1 else ids
-        return self.take(step) if type(step) is int else self._push_list(Ids(ids).tolist())
+        with cython.critical_section(ids):
+            step = (<list>ids)[0] if type(ids) is list and len(<list>ids) == 1 else ids
+        return self.take_in_turn(step) if type(step) is int else self._push_list(Ids(ids).tolist())
 
+    @cython.critical_section
     def finish(self):
         """End the stream, and return what was held back and the last delta; nothing if it had ended already."""
         return self.run(NULL, 0, True)
 
+    @cython.critical_section
     def __copy__(self):
         cdef MarkerStream twin = (<MarkerStream>MarkerStream.__new__(type(self))).fork_from(self)
-        if self.ids is not None:
-            twin.ids = self.ids.copy(self.walk.given, self.walk.taken)
         if hasattr(self, "__dict__"):
             vars(twin).update(vars(self))
         return twin
 
     @property
     def _state(self):
-        return None if self.state is None else self.state.name
+        with cython.critical_section(self):
+            return None if self.state is None else self.state.name
 
     @property
     def _segment(self):
         return self.walk.segment
 
+    @cython.critical_section
     def _push_list(self, ids):
         cdef Ids many = Ids(ids)
         return self.run(many.values, many.size, False)
@@ -90,11 +93,13 @@ cdef class MarkerStream(Machine):
         """The deltas for the events of a call."""
         return events
 
+    @cython.critical_section
     def _rest(self):
         """Take the ids that no event has carried."""
         self.walk.completed = self.walk.taken
         return self.give_ids()
 
+    @cython.critical_section
     def _reread(self, name, parts, Py_ssize_t skip):
         """Enter a state, read `parts` in front of the text that is held, and return the new events.
 
@@ -114,6 +119,12 @@ cdef class MarkerStream(Machine):
         self.events, self.unrevised = None, False
         self.settle()
         return events
+
+    cdef inline take_in_turn(self, token):
+        if not FREE_THREADED:
+            return self.take(token)
+        with cython.critical_section(self):
+            return self.take(token)
 
     cdef inline take(self, token):
         cdef int64_t token_id = read_id(token)
@@ -181,6 +192,12 @@ cdef class MarkerStream(Machine):
 
     cdef Machine blank(self):
         return MarkerStream.__new__(MarkerStream)
+
+    cdef Machine fork_from(self, Machine other):
+        Machine.fork_from(self, other)
+        if self.ids is not None:
+            self.ids = self.ids.copy(self.walk.given, self.walk.taken)
+        return self
 
     cdef void become(self, Machine other) noexcept:
         Machine.become(self, other)

@@ -35,20 +35,23 @@ cdef class AsyncDeltas:
 
     async def asend(self, value, /):
         """The next delta."""
-        self.unread = None
+        self.take_unread()
         return await self.deltas.asend(value)
 
     async def athrow(self, *error):
         """Raise an error in the generator, which closes the source."""
-        unread, self.unread = self.unread, None
-        await close(unread)
+        await close(self.take_unread())
         return await self.deltas.athrow(*error)
 
     async def aclose(self):
         """Close the source, so that generation ends."""
-        unread, self.unread = self.unread, None
-        await close(unread)
+        await close(self.take_unread())
         await self.deltas.aclose()
+
+    @cython.critical_section
+    cdef take_unread(self):
+        unread, self.unread = self.unread, None
+        return unread
 
 
 cdef extern from *:

@@ -10,7 +10,7 @@ from streamtok.decode._ids cimport Ids, read_id
 from streamtok.decode._machine cimport Machine, accept, is_ordinary, preview
 from streamtok.decode._matcher cimport is_clear
 from streamtok.decode._table cimport STRICT, Table, row_bytes
-from streamtok.decode._text cimport TextState, known_text
+from streamtok.decode._text cimport FREE_THREADED, TextState, known_text, load_text
 
 
 cdef extern from *:
@@ -33,17 +33,20 @@ cdef class StreamDecoder(Machine):
 
     def push(self, token_id, /):
         """Take one id, and return the text that has become final: possibly none."""
-        return self.take(read_id(token_id))
+        return self.take_in_turn(read_id(token_id))
 
     def push_many(self, ids, /):
         """Take a list, array or CPU tensor of ids, and return the text that has become final."""
         cdef Ids many = Ids(ids)
-        cdef StreamDecoder trial = self.trial()
-        text = "".join([trial.take(many.values[i]) for i in range(many.size)])
-        self.adopt(trial)
-        self.settle()
+        cdef StreamDecoder trial
+        with cython.critical_section(self):
+            trial = self.trial()
+            text = "".join([trial.take(many.values[i]) for i in range(many.size)])
+            self.adopt(trial)
+            self.settle()
         return text
 
+    @cython.critical_section
     def finish(self):
         """End the stream, and return whatever was still held back."""
         cdef StreamDecoder trial = self.trial()
@@ -51,16 +54,23 @@ cdef class StreamDecoder(Machine):
         self.adopt(trial)
         return self.deliver()
 
+    @cython.critical_section
     def __copy__(self):
         return self.blank().fork_from(self)
 
     cdef inline void anticipate(self, int64_t token_id) noexcept:
         """Start loading a token's str, or its bytes if it has none yet."""
         if 0 <= token_id < self.table.size:
-            if self.table.texts[token_id] != NULL:
-                prefetch(self.table.texts[token_id])
+            if load_text(self.table.texts + token_id) != NULL:
+                prefetch(load_text(self.table.texts + token_id))
             else:
                 prefetch(row_bytes(self.table, token_id).data)
+
+    cdef inline str take_in_turn(self, int64_t token_id):
+        if not FREE_THREADED:
+            return self.take(token_id)
+        with cython.critical_section(self):
+            return self.take(token_id)
 
     cdef inline str take(self, int64_t token_id):
         """One step, with a short way for the usual case: a token that has been met before and can end nothing."""
@@ -129,10 +139,12 @@ def push_all(streams, ids, /):
             prefetch(&(<StreamDecoder>item).table.texts[step.values[i]])
         if (<StreamDecoder>item).at.text.errors == STRICT:
             stream = <StreamDecoder>item
-            (<StreamDecoder>trials.setdefault(stream, stream.trial())).step(step.values[i])
+            with cython.critical_section(stream):
+                trial = stream.trial()
+            (<StreamDecoder>trials.setdefault(stream, trial)).step(step.values[i])
     # A step is mostly two cache misses, for a pointer and for its str. In passes of their own, they overlap.
     for i in range(step.size):
         (<StreamDecoder>PyList_GET_ITEM(texts, i)).anticipate(step.values[i])
     for i in range(step.size):
-        texts[i] = (<StreamDecoder>PyList_GET_ITEM(texts, i)).take(step.values[i])
+        texts[i] = (<StreamDecoder>PyList_GET_ITEM(texts, i)).take_in_turn(step.values[i])
     return texts

@@ -4,6 +4,23 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from streamtok.decode._table cimport Table
 
 
+cdef extern from *:
+    """
+    #ifdef Py_GIL_DISABLED
+    #define FREE_THREADED 1
+    #define load_text(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+    #define publish_text(place, text) __sync_bool_compare_and_swap(place, NULL, text)
+    #else
+    #define FREE_THREADED 0
+    #define load_text(place) (*(place))
+    #define publish_text(place, text) (*(place) = (text), 1)
+    #endif
+    """
+    const bint FREE_THREADED
+    PyObject *load_text(PyObject **place) noexcept
+    bint publish_text(PyObject **place, PyObject *text) noexcept  # False if another thread filled the place first.
+
+
 cdef struct TextState:
     uint8_t pending[3]  # the start of a character
     uint8_t pending_size
@@ -23,4 +40,4 @@ cdef str close_text(TextState *state, Table table)
 
 cdef inline PyObject *known_text(TextState *state, Table table, int64_t token_id) noexcept:
     """What `assemble` would return, if that takes one look-up and changes nothing; otherwise NULL."""
-    return table.texts[token_id] if state.steady and 0 <= token_id < table.size else NULL
+    return load_text(table.texts + token_id) if state.steady and 0 <= token_id < table.size else NULL

@@ -3,7 +3,7 @@
 Only bytes that can still become a character wait for the next id, so at most three do. Any others are an error at once.
 """
 
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
@@ -128,9 +128,10 @@ cdef str assemble(TextState *state, Table table, int64_t token_id):
     cdef bint alone = state.pending_size == 0
     cdef str text = append(state, span.data, span.size)
     state.steady = state.pending_size == 0
-    if alone and not flags and table.texts[token_id] == NULL and utf8_size(text) == span.size:
+    if alone and not flags and load_text(table.texts + token_id) == NULL and utf8_size(text) == span.size:
         Py_INCREF(text)
-        table.texts[token_id] = <PyObject *>text
+        if not publish_text(table.texts + token_id, <PyObject *>text):
+            Py_DECREF(text)
     return text
 
 

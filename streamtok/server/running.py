@@ -52,6 +52,6 @@ def serve(
     previous = signal.signal(signal.SIGTERM, server.handle_exit)
     try:
         with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
-            anyio.run(run, listener, backend_options={"use_uvloop": sys.platform != "win32"})
+            anyio.run(run, listener, backend_options={"use_uvloop": True})
     finally:
         signal.signal(signal.SIGTERM, previous)

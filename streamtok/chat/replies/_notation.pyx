@@ -75,6 +75,7 @@ cdef class Notation:
         self.kinds, self.convert = kinds, convert
         self.closers = self.held = ""
 
+    @cython.critical_section
     def __copy__(self):
         cdef Notation twin = Notation(self.spellings, self.quote, self.bare_strings, self.kinds, self.convert)
         twin.closers, twin.is_first, twin.string_end = self.closers, self.is_first, self.string_end
@@ -82,6 +83,7 @@ cdef class Notation:
         twin.held, twin.rest, twin.broken = self.held, self.rest, self.broken
         return twin
 
+    @cython.critical_section
     def feed(self, str text not None):
         """Take more text, and return the JSON that has become final."""
         if self.held:
@@ -102,12 +104,14 @@ cdef class Notation:
                 self.rest = text[at:]
         return "".join(self.out)
 
+    @cython.critical_section
     def close(self):
         """Give up on the value, and return what makes the JSON whole."""
         end = "" if self.string_end is None else self.gathered_text() + '"'
         self.rest, self.held, self.broken = self.held, "", True
         return end + "".join([self.json_closer(depth) for depth in range(len(self.closers), 0, -1)])
 
+    @cython.critical_section
     def cut(self):
         """The reply is cut off here: return what is held, as JSON that is left open."""
         held, self.held, self.rest, self.broken = self.held.translate(self.spellings), "", "", True

@@ -41,10 +41,12 @@ cdef class Shortcut:
         self.starts, self.padding, self.held, self.unsent = starts, padding, held, ""
         self.firsts = "".join([start[:1] for start in starts])
 
+    @cython.critical_section
     def open(self, index, Py_ssize_t room):
         """Serve the call with this index, for at most `room` more characters."""
         self.calls, self.room = _mould_of_call(index), room
 
+    @cython.critical_section
     def take(self, list events not None):
         """The deltas for a step's events; or None, and then the events are what is left for the readers."""
         if len(events) != 1 or self.calls is None or self.ids is None:
