@@ -1,19 +1,30 @@
 #!/usr/bin/env bash
-# Install from a wheel, an sdist and a git URL, each outside the checkout, and run the demo.
-set -euo pipefail
-python=$1
-checkout=$(pwd)
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# Install outside the checkout, and run the demo: from a git URL with the newest dependencies, and from a wheel, built
+# from the sdist, with the lowest versions that pyproject.toml allows. The lowest versions are then tested.
+source scripts/common.sh
 cd "$scratch"
-export STREAMTOK_CFLAGS=-O0 # This checks what is packaged, so three optimized builds would be wasted.
+export STREAMTOK_CFLAGS="-O0 -g0" # This checks what is packaged, so optimized builds would be wasted.
+
+"$python" -m venv newest
+newest/bin/pip install -q "git+file://$checkout"
+test -n "$(newest/bin/streamtok demo)"
+echo "The demo runs from a git URL"
 
 git clone -q "$checkout" source
-"$python" -m build --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }
-for source in dist/*.whl dist/*.tar.gz "git+file://$checkout"; do
-    "$python" -m venv --clear venv
-    venv/bin/pip install -q "$source"
-    venv/bin/streamtok demo >demo.txt
-    test -s demo.txt
-    echo "The demo runs from $source"
-done
+uv venv --python "$python" lowest
+declared() {
+    "$python" -c "import sys, tomllib; p = tomllib.load(sys.stdin.buffer); print(*$1, sep='\n')" <source/pyproject.toml
+}
+declared "p['build-system']['requires']" | uv pip install --python lowest --resolution lowest-direct -r -
+# The versions are pinned first, so that the tests' own tools can neither raise them nor be lowered with them.
+uv pip compile --python lowest --resolution lowest-direct --all-extras source/pyproject.toml -o lowest.txt
+uv pip install --python lowest -r lowest.txt --group source/pyproject.toml:test-core build pip
+lowest/bin/python -m build --no-isolation --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }
+uv pip install --python lowest --no-deps dist/*.whl
+test -n "$(lowest/bin/streamtok demo)"
+echo "The demo runs from a wheel that was built from the sdist"
+
+rm -r source/streamtok # The tests must import the wheel.
+cd source
+../lowest/bin/python -m pytest -q -m "not heavy" tests/released tests/cli/test_commands.py tests/pool/test_lifecycle.py \
+    tests/server/test_{routes,streaming}.py tests/formats/test_{hub,tokenizer_json}.py tests/chat/test_sandbox.py

@@ -68,9 +68,10 @@ cdef class MarkerStream(Machine):
         """End the stream, and return what was held back and the last delta; nothing if it had ended already."""
         return self.run(NULL, 0, True)
 
-    @cython.critical_section
     def __copy__(self):
-        cdef MarkerStream twin = (<MarkerStream>MarkerStream.__new__(type(self))).fork_from(self)
+        cdef MarkerStream twin = <MarkerStream>MarkerStream.__new__(type(self))
+        with cython.critical_section(self):
+            twin.fork_from(self)
         if hasattr(self, "__dict__"):
             vars(twin).update(vars(self))
         return twin

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Build for a Python from conda-forge and test there: check_python.sh PYTHON VERSION, such as 3.14, or 3.14t without
+# the GIL. Any further arguments are run by that Python in place of the tests, on an optimized build.
+source scripts/common.sh
+version=$2
+shift 2
+if [[ $version == *t ]]; then kind=python-freethreading; else kind=python-gil; fi
+micromamba create --yes --quiet --prefix "$scratch/env" --channel conda-forge "$kind=${version%t}" pip
+other=$scratch/env/bin/python
+
+enter_copy
+cython=$("$python" -c "import Cython; print(Cython.__version__)") # Another version would make the C anew.
+uv pip install --python "$other" --group test-core "Cython==$cython" setuptools
+(($#)) || export STREAMTOK_CFLAGS="-O0 -g0"
+uv pip install --python "$other" --no-build-isolation-package streamtok --editable ".[formats]"
+
+if (($#)); then
+    "$other" "$@"
+else
+    "$other" -m pytest -q -m "not heavy" -k "not every_code_point" tests/test_threads.py tests/released \
+        tests/encode/test_{batches,turns}.py tests/decode/test_{stream,deltas,iterators}.py \
+        tests/chat/replies/test_stream.py tests/pool/test_lifecycle.py
+fi
