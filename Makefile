@@ -6,14 +6,14 @@ export PATH := $(BIN):$(PATH)
 KERNELS := $(shell find streamtok -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find streamtok -name '*.h')
 
-.PHONY: demo test test-heavy test-all lint sanitize fuzz check-install bench clean
+.PHONY: demo test test-heavy test-all lint sanitize fuzz check-install check-arm check-pythons bench clean
 .SECONDARY:
 
 demo: $(VENV)/.built
 	@$(BIN)/streamtok demo $(ARGS)
 
 test: $(VENV)/.group-test
-	$(BIN)/pytest -m "not heavy" $(ARGS)
+	$(BIN)/pytest -m "not heavy" --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-heavy: $(VENV)/.group-test $(VENV)/.group-heavy
 	$(BIN)/pytest -m heavy $(ARGS)
@@ -41,12 +41,21 @@ fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
 check-install: $(VENV)/.group-kernels
 	scripts/check_install.sh $(BIN)/python
 
-bench: $(VENV)/.group-test
+check-arm: $(VENV)/.group-kernels
+	scripts/check_arm.sh $(BIN)/python
+
+check-pythons: check-python-3.14 check-python-3.14t
+
+check-python-%: $(VENV)/.group-kernels
+	scripts/check_python.sh $(BIN)/python $*
+
+bench: $(VENV)/.group-test $(VENV)/.group-kernels
 	@mkdir -p build
 	$(BIN)/python -m benchmarks.compare --json build/race.json $(ARGS)
 	$(BIN)/python -m benchmarks.chart build/race.json build/race.svg
 ifndef ARGS
 	for name in scaling patterns streaming replies chat hosts pool server server_bounds; do $(BIN)/python -m benchmarks.$$name || exit; done
+	scripts/check_python.sh $(BIN)/python 3.14t -m benchmarks.threads
 endif
 
 clean:
@@ -61,7 +70,7 @@ $(VENV)/.created:
 $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(KERNELS) $(HEADERS)
 	@echo "Compiling the kernels, which takes a minute or two."
 	$(BIN)/pip install -q -e ".[all]"
-	$(BIN)/python -m compileall -q streamtok
+	$(BIN)/python -m compileall -q streamtok benchmarks tests
 	@touch $@
 
 $(VENV)/.group-%: pyproject.toml | $(VENV)/.built
