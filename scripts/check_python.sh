@@ -8,9 +8,9 @@ if [[ $version == *t ]]; then kind=python-freethreading; else kind=python-gil; f
 micromamba create --yes --quiet --prefix "$scratch/env" --channel conda-forge "$kind=${version%t}" pip
 other=$scratch/env/bin/python
 
-enter_copy
 cython=$("$python" -c "import Cython; print(Cython.__version__)") # Another version would make the C anew.
 uv pip install --python "$other" --group test-core "Cython==$cython" setuptools
+enter_copy
 (($#)) || export STREAMTOK_CFLAGS="-O0 -g0"
 uv pip install --python "$other" --no-build-isolation-package streamtok --editable ".[formats]"
 

@@ -17,4 +17,5 @@ enter_copy() {
     { git ls-files -z --cached --others --exclude-standard && find streamtok -name '*.c' -print0; } |
         xargs -0 tar -c | tar -x -C "$scratch/source"
     cd "$scratch/source"
+    find streamtok -name '*.c' -exec touch {} + # C that is older than the installed Cython would be made anew.
 }

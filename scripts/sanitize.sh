@@ -1,12 +1,8 @@
 #!/usr/bin/env bash
 # Run the kernels' tests in a copy of the checkout: under AddressSanitizer and UBSan, on the portable vector code and
 # then on the widest that this processor has; and those that use threads under ThreadSanitizer.
-set -euo pipefail
-python=$1
-copy=$(mktemp -d)
-trap 'rm -rf "$copy"' EXIT
-git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$copy"
-cd "$copy"
+source scripts/common.sh
+enter_copy
 
 STREAMTOK_CFLAGS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all" \
     "$python" setup.py -q build_ext --inplace

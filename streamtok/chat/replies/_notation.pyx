@@ -105,7 +105,7 @@ cdef class Notation:
         return "".join(self.out)
 
     @cython.critical_section
-    def close(self):
+    cpdef str close(self):
         """Give up on the value, and return what makes the JSON whole."""
         end = "" if self.string_end is None else self.gathered_text() + '"'
         self.rest, self.held, self.broken = self.held, "", True
@@ -114,6 +114,9 @@ cdef class Notation:
     @cython.critical_section
     def cut(self):
         """The reply is cut off here: return what is held, as JSON that is left open."""
+        return self.left_open()
+
+    cdef str left_open(self):
         held, self.held, self.rest, self.broken = self.held.translate(self.spellings), "", "", True
         if self.string_end is not None:
             return self.gathered_text() + escaped(held.lstrip("\\"))

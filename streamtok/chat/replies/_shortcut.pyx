@@ -63,7 +63,7 @@ cdef class Shortcut:
         cdef str arguments = encode_basestring(text) if self.feed is None else self.feed(text)
         if self.feed is None:
             arguments = arguments[1:len(arguments) - 1]
-        elif self.notation.rest is not None:
+        elif self.has_ended():
             self.unsent, events[0] = arguments, (None, "", ids)
             return None
         if not arguments:
@@ -73,6 +73,9 @@ cdef class Shortcut:
             ids = self.ids + ids
             del self.ids[:]
         return [DELTAS.make(self.calls.make(arguments, None, None), ids, None)]
+
+    cdef inline bint has_ended(self) except -1:
+        return self.notation.rest is not None
 
     cdef str without_held(self, str text):
         """Hold the end of the text if a marker may start there. None if one does start, or if it has an added token."""
