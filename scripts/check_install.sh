@@ -1,14 +1,9 @@
 #!/usr/bin/env bash
-# Install outside the checkout, and run the demo: from a git URL with the newest dependencies, and from a wheel, built
-# from the sdist, with the lowest versions that pyproject.toml allows. The lowest versions are then tested.
+# Install outside the checkout, and run the demo: from a wheel, built from the sdist, with the lowest versions that
+# pyproject.toml allows, which are then tested; and from a git URL with the newest.
 source scripts/common.sh
 cd "$scratch"
 export STREAMTOK_CFLAGS="-O0 -g0" # This checks what is packaged, so optimized builds would be wasted.
-
-"$python" -m venv newest
-newest/bin/pip install -q "git+file://$checkout"
-test -n "$(newest/bin/streamtok demo)"
-echo "The demo runs from a git URL"
 
 git clone -q "$checkout" source
 uv venv --python "$python" lowest
@@ -18,13 +13,19 @@ declared() {
 declared "p['build-system']['requires']" | uv pip install --python lowest --resolution lowest-direct -r -
 # The versions are pinned first, so that the tests' own tools can neither raise them nor be lowered with them.
 uv pip compile --python lowest --resolution lowest-direct --all-extras source/pyproject.toml -o lowest.txt
-uv pip install --python lowest -r lowest.txt --group source/pyproject.toml:test-core build pip
+uv pip install --python lowest -r lowest.txt --group source/pyproject.toml:test-core build gguf pip
 lowest/bin/python -m build --no-isolation --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }
 uv pip install --python lowest --no-deps dist/*.whl
-test -n "$(lowest/bin/streamtok demo)"
+lowest/bin/streamtok demo | grep . >/dev/null
 echo "The demo runs from a wheel that was built from the sdist"
 
 rm -r source/streamtok # The tests must import the wheel.
 cd source
 ../lowest/bin/python -m pytest -q -m "not heavy" tests/released tests/cli/test_commands.py tests/pool/test_lifecycle.py \
     tests/server/test_{routes,streaming}.py tests/formats/test_{hub,tokenizer_json}.py tests/chat/test_sandbox.py
+cd ..
+
+"$python" -m venv newest
+newest/bin/pip install -q "git+file://$checkout"
+newest/bin/streamtok demo | grep . >/dev/null
+echo "The demo runs from a git URL"

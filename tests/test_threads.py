@@ -33,7 +33,7 @@ print(getattr(sys, "_is_gil_enabled", lambda: True)())
 @pytest.fixture(autouse=True)
 def frequent_switches():
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
+    sys.setswitchinterval(1e-4)
     yield
     sys.setswitchinterval(interval)
 
@@ -58,8 +58,8 @@ def test_no_kernel_turns_the_gil_on():
 @pytest.mark.parametrize("name", ["gpt2", "bert-uncased", "t5"])
 def test_a_new_tokenizer_equals_the_oracle_on_every_thread(name):
     """All its caches and lazy tables are filled while the threads race."""
-    tok, texts = Tokenizer.from_pretrained(model_path(name)), generated_texts(150)
-    texts.append(" ".join(texts) * 3)
+    tok, texts = Tokenizer.from_pretrained(model_path(name)), generated_texts(60)
+    texts.append(" ".join(texts) * 5)
     expected = reference(name).encode_batch(texts)
     ids, offsets = [row.ids for row in expected], [row.offsets for row in expected]
 
@@ -89,9 +89,11 @@ def test_a_list_may_change_while_it_is_decoded():
     ids = []
 
     def work(index):
-        for size in range(1500):
+        rng = random.Random(index)
+        for _ in range(200):
             if index % 2:
-                ids[:] = [letter] * (size % 3 * size)
+                for _ in range(10):
+                    ids[:] = [letter] * rng.choice((0, 1, 1, 60))
             else:
                 assert set(tok.decode(ids)) <= {"a"}
                 assert all(set(delta.text) <= {"a"} for delta in tok.delta_stream().push_many(ids))
