@@ -12,12 +12,13 @@ cython=$("$python" -c "import Cython; print(Cython.__version__)") # Another vers
 uv pip install --python "$other" --group test-core "Cython==$cython" setuptools
 enter_copy
 (($#)) || export STREAMTOK_CFLAGS="-O0 -g0"
-uv pip install --python "$other" --no-build-isolation-package streamtok --editable ".[formats]"
+uv pip install --python "$other" --no-build-isolation-package streamtok --editable ".[all]"
 
 if (($#)); then
     "$other" "$@"
 else
-    "$other" -m pytest -q -m "not heavy" -k "not every_code_point" tests/test_threads.py tests/released \
+    # Every object is larger without the GIL, so the test of a stream's size does not hold there.
+    "$other" -m pytest -q -m "not heavy" -k "not an_open_stream_is_small" tests/test_threads.py tests/released \
         tests/encode/test_{batches,turns}.py tests/decode/test_{stream,deltas,iterators}.py \
         tests/chat/replies/test_stream.py tests/pool/test_lifecycle.py
 fi

@@ -21,7 +21,7 @@ from libc.string cimport memmove
 
 from streamtok.decode._matcher cimport next_node
 from streamtok.decode._table cimport STRICT, Table
-from streamtok.decode._text cimport FREE_THREADED, assemble, close_text, drop_pending, known_text, open_text
+from streamtok.decode._text cimport assemble, close_text, drop_pending, known_text, open_text
 
 
 @cython.final
@@ -100,10 +100,7 @@ cdef class Machine:
         if self.at.text.errors != STRICT:
             return self
         cdef Machine trial = self.blank()
-        if FREE_THREADED:  # A thread that waits for any lock lets others in, and they might move a shared tape.
-            trial.fork_from(self)
-        else:
-            trial.become(self)
+        trial.become(self)
         trial.is_trial = True
         return trial
 

@@ -139,8 +139,8 @@ def push_all(streams, ids, /):
             prefetch(&(<StreamDecoder>item).table.texts[step.values[i]])
         if (<StreamDecoder>item).at.text.errors == STRICT:
             stream = <StreamDecoder>item
-            with cython.critical_section(stream):
-                trial = stream.trial()
+            # Without the GIL, another thread might move a tape that the trial shared.
+            trial = stream.__copy__() if FREE_THREADED else stream.trial()
             (<StreamDecoder>trials.setdefault(stream, trial)).step(step.values[i])
     # A step is mostly two cache misses, for a pointer and for its str. In passes of their own, they overlap.
     for i in range(step.size):
