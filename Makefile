@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 KERNELS := $(shell find streamtok -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find streamtok -name '*.h')
 
-.PHONY: demo test test-heavy test-all lint sanitize fuzz check-install check-arm check-pythons bench clean
+.PHONY: demo test test-heavy test-all lint sanitize fuzz check-install check-arm check-pythons check-portable bench clean
 .SECONDARY:
 
 demo: $(VENV)/.built
@@ -44,6 +44,9 @@ check-install: $(VENV)/.group-kernels
 check-arm: $(VENV)/.group-kernels
 	scripts/check_arm.sh $(BIN)/python
 
+check-portable: $(VENV)/.group-kernels
+	scripts/check_portable.sh $(BIN)/python
+
 check-pythons: check-python-3.14 check-python-3.14t
 
 check-python-%: $(VENV)/.group-kernels
@@ -69,6 +72,7 @@ $(VENV)/.created:
 
 $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(KERNELS) $(HEADERS)
 	@echo "Compiling the kernels, which takes a minute or two."
+	find streamtok -name '*.c' ! -newer setup.py -delete
 	$(BIN)/pip install -q -e ".[all]"
 	$(BIN)/python -m compileall -q streamtok benchmarks tests
 	@touch $@

@@ -13,7 +13,7 @@ declared() {
 declared "p['build-system']['requires']" | uv pip install --python lowest --resolution lowest-direct -r -
 # The versions are pinned first, so that the tests' own tools can neither raise them nor be lowered with them.
 uv pip compile --python lowest --resolution lowest-direct --all-extras source/pyproject.toml -o lowest.txt
-uv pip install --python lowest -r lowest.txt --group source/pyproject.toml:test-core build gguf pip
+uv pip install --python lowest -r lowest.txt --group source/pyproject.toml:test-core build pip
 lowest/bin/python -m build --no-isolation --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }
 uv pip install --python lowest --no-deps dist/*.whl
 lowest/bin/streamtok demo | grep . >/dev/null
@@ -23,7 +23,8 @@ rm -r source/streamtok # The tests must import the wheel.
 cd source
 # Old releases use what their own dependencies have since deprecated.
 ../lowest/bin/python -m pytest -q -m "not heavy" -W ignore::DeprecationWarning tests/released tests/cli/test_commands.py \
-    tests/server/test_{routes,streaming}.py tests/formats/test_{hub,tokenizer_json}.py
+    tests/server/test_{routes,streaming}.py tests/formats/test_tokenizer_json.py
+HF_HUB_CACHE=$scratch/hub ../lowest/bin/streamtok count hello --model openai-community/gpt2 | grep -x 1
 cd ..
 
 "$python" -m venv newest
