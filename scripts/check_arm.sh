@@ -28,6 +28,6 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" SETUPTOOLS_EXT
     "$python" setup.py -q build_ext --inplace
 
 "$other" -c "from streamtok.encode.splitters._scanner import VECTORS; assert VECTORS == 'neon', VECTORS"
-"$other" -m pytest -q --durations=8 tests/encode/test_text.py tests/decode/test_deltas.py tests/test_threads.py \
-    tests/encode/splitters/test_scanner.py -k "masks or each_kind or utf8 or deltas or alone" \
+"$other" -m pytest -q tests/encode/test_text.py tests/decode/test_deltas.py tests/test_threads.py \
+    tests/encode/splitters/test_scanner.py -k "masks or each_kind or utf8 or deltas or alone or random_pipelines" \
     tests/encode/test_pipelines.py::test_random_pipelines_equal_tokenizers\[{0..59}\]
