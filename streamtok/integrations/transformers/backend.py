@@ -10,7 +10,6 @@ import io
 import json
 import sys
 import threading
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -57,7 +56,7 @@ class Backend:
         self._compiled = self._original = Compiled(source) if is_ours else None
         self._description = None if is_ours else source
         self._added_tokens = added_tokens or {}
-        self._compilations: dict[Hashable, Compiled] = {}
+        self._compilations: dict[tuple[object, ...], Compiled] = {}
         self._may_differ = not is_ours
         self._lock = threading.Lock()
 
@@ -127,7 +126,7 @@ class Backend:
         self._may_differ = sys.getrefcount(self._description) > 2
 
 
-def _fingerprint(description: Any) -> Hashable:
+def _fingerprint(description: Any) -> tuple[object, ...]:
     """All that can be changed in a description. The model's vocabulary cannot, short of replacing the model."""
     model, size = description.model, description.get_vocab_size(False)
     try:

@@ -43,13 +43,13 @@ def from_stock(stock: Any) -> TransformersTokenizer:
     """A tokenizer that takes the place of a stock one, with the same results; a `LoadError` if we cannot give those."""
     if isinstance(stock, TransformersTokenizer):
         return stock
-    cls = type(stock)
+    cls: Any = type(stock)
     if not isinstance(stock, TokenizersBackend):
         raise LoadError(f"{cls.__name__} is not described by a tokenizer.json")
     if cls._encode_plus is not TokenizersBackend._encode_plus or cls._auto_class is not None:
         raise LoadError(f"{cls.__name__} has code of its own for encoding")
     result = object.__new__(on_our_kernels(cls))
-    vars(result).update(vars(stock))
-    result._tokenizer = vars(result).pop("_tokenizer")
+    result.__dict__.update(vars(stock))
+    result._tokenizer = result.__dict__.pop("_tokenizer")
     result._streamtok_backend.compiled()
     return result

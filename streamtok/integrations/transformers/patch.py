@@ -11,20 +11,19 @@ from streamtok import LoadError
 from streamtok.integrations.transformers.building import from_stock
 
 _lock = threading.Lock()
-_patches: set["AutoTokenizerPatch"] = set()
+_patches: dict["AutoTokenizerPatch", Any] = {}
+"""The patches in force, each with the method that was there before the first."""
 
 
 class AutoTokenizerPatch:
     """Is in force from its making until `undo`, or the end of its `with` block. Patches may overlap in any order."""
 
-    _stock: Any
-
     def __init__(self) -> None:
         with _lock:
+            stock = next(iter(_patches.values()), vars(AutoTokenizer)["from_pretrained"])
             if not _patches:
-                AutoTokenizerPatch._stock = vars(AutoTokenizer)["from_pretrained"]
-                _install(classmethod(_patched(AutoTokenizerPatch._stock.__func__)))
-            _patches.add(self)
+                AutoTokenizer.from_pretrained = classmethod(_patched(stock.__func__))
+            _patches[self] = stock
 
     def __enter__(self) -> Self:
         return self
@@ -35,13 +34,9 @@ class AutoTokenizerPatch:
     def undo(self) -> None:
         """End this patch. `AutoTokenizer` is as it was once no other is in force."""
         with _lock:
-            if _patches == {self}:
-                _install(AutoTokenizerPatch._stock)
-            _patches.discard(self)
-
-
-def _install(method: Any) -> None:
-    AutoTokenizer.from_pretrained = method  # type: ignore[method-assign]
+            stock = _patches.pop(self, None)
+            if stock is not None and not _patches:
+                AutoTokenizer.from_pretrained = stock
 
 
 def _patched(load: Any) -> Any:

@@ -20,7 +20,7 @@ from streamtok.integrations.transformers.samples import is_pair, to_samples
 _logger = logging.get_logger("transformers.streamtok")
 
 
-class TransformersTokenizer(TokenizersBackend):
+class TransformersTokenizer(TokenizersBackend):  # type: ignore[misc]
     """A `PreTrainedTokenizerFast` that encodes and decodes on streamtok's kernels."""
 
     _streamtok_backend: Backend
@@ -166,13 +166,13 @@ class TransformersTokenizer(TokenizersBackend):
         if tok.kind == "bpe" and not self.clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output:
             _logger.warning_once("clean_up_tokenization_spaces=True is ignored for BPE, whose text it would damage")
             return text
-        return self.clean_up_tokenization(text)
+        return str(self.clean_up_tokenization(text))
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         """The text of tokens."""
         ids: list[Any] = list(map(self._streamtok_backend.id_of, tokens))
         if None in ids:  # Strings that are not tokens have no ids for our kernels, so the host joins them.
-            return super().convert_tokens_to_string(tokens)
+            return str(super().convert_tokens_to_string(tokens))
         return self._streamtok_backend.compiled().tok.decode(ids)
 
     # The vocabulary
@@ -212,7 +212,7 @@ class TransformersTokenizer(TokenizersBackend):
 
 
 @cache
-def on_our_kernels(stock: type[TokenizersBackend]) -> type[TransformersTokenizer]:
+def on_our_kernels(stock: type) -> type[TransformersTokenizer]:
     """The subclass of a stock class in which `TransformersTokenizer` comes just before `TokenizersBackend`.
 
     What a model's class adds, such as Whisper's timestamps, so keeps working. The subclass has the stock one's name,
@@ -225,8 +225,9 @@ def on_our_kernels(stock: type[TokenizersBackend]) -> type[TransformersTokenizer
     return type(stock.__name__, bases, members)
 
 
-def _blank(cls: type[TokenizersBackend]) -> TransformersTokenizer:
-    return object.__new__(cls if issubclass(cls, TransformersTokenizer) else on_our_kernels(cls))
+def _blank(cls: Any) -> TransformersTokenizer:
+    ours: type[TransformersTokenizer] = cls if issubclass(cls, TransformersTokenizer) else on_our_kernels(cls)
+    return object.__new__(ours)
 
 
 def _or(given: bool | None, default: bool) -> bool:

@@ -86,6 +86,7 @@ def test_patches_end_in_any_order_and_their_tokenizers_live_on(small):
         return isinstance(AutoTokenizer.from_pretrained(pretrained_model_name_or_path=small), TransformersTokenizer)
 
     stock = vars(AutoTokenizer)["from_pretrained"]
+    assert isinstance(stock, classmethod)
     first = streamtok.patch_transformers()
     with pytest.raises(KeyError), streamtok.patch_transformers():
         tok = AutoTokenizer.from_pretrained(small)
