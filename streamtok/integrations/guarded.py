@@ -65,10 +65,10 @@ class GuardedTokenizer(TransformersTokenizer):
         return self.as_streamtok()
 
     def _add_tokens(self, *args: Any, **options: Any) -> int:
-        vars(self).pop("native", None)
-        return super()._add_tokens(*args, **options)
+        self.__dict__.pop("native", None)
+        return int(super()._add_tokens(*args, **options))
 
-    def apply_chat_template(  # type: ignore[override]
+    def apply_chat_template(
         self,
         conversation: Any,
         tools: Any = None,
@@ -93,7 +93,7 @@ class GuardedTokenizer(TransformersTokenizer):
                 conversation, tokenize=tokenize, return_dict=return_dict, **options, **others
             )
         apply = partial(self.native.apply_chat_template, conversation, **options, **self._variables(others))
-        encode = partial(apply, trusted_tokens=self.trusted_tokens, truncation=False, padding=False)
+        encode: Callable[..., Any] = partial(apply, trusted_tokens=self.trusted_tokens, truncation=False, padding=False)
         if tokenize:
             return encode()
         chat = RenderedChat(apply(tokenize=False, allow_control_tokens=True))  # Text has no use for the guard's marks.
