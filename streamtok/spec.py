@@ -216,7 +216,7 @@ class Unigram(Part):
     """Take the tokens whose `scores`, listed by id, have the highest sum.
 
     `as_sentencepiece` sums in single precision, which breaks ties in its own way, and never takes a token whose score
-    is `UNUSABLE_SCORE`.
+    is `UNUSABLE_SCORE`. Otherwise scores are rounded as `tokenizers` rounds those of a file, unless `exact_scores`.
     """
 
     vocab: Mapping[str, int]
@@ -224,6 +224,7 @@ class Unigram(Part):
     unk_id: int | None = None
     byte_fallback: bool = False
     as_sentencepiece: bool = False
+    exact_scores: bool = False
 
 
 Model = BPE | WordPiece | Unigram

@@ -89,7 +89,7 @@ def _compile_unigram(model: Unigram) -> dict[str, bytes]:
         usable = {token: number for token, number in model.vocab.items() if scores[number] != UNUSABLE_SCORE}
         lowest = min(map(scores.__getitem__, usable.values()), default=0)
     else:
-        scores = array("d", map(_as_tokenizers_reads, model.scores))
+        scores = array("d", iter(model.scores) if model.exact_scores else map(_as_tokenizers_reads, model.scores))
         usable, lowest = dict(model.vocab), min(scores)
     return {
         "unigram.trie": build_trie(usable),

@@ -88,7 +88,8 @@ def _as_it_was_saved(model: spec.Model, ours: Fields) -> spec.Model:
         if isinstance(model, spec.Unigram):
             model = replace(model, scores=model.scores[: max(vocab.values()) + 1])
     if isinstance(model, spec.Unigram):
-        return replace(model, as_sentencepiece=ours.get("as_sentencepiece", bool, False))
+        as_sentencepiece, exact_scores = (ours.get(key, bool, False) for key in ("as_sentencepiece", "exact_scores"))
+        return replace(model, as_sentencepiece=as_sentencepiece, exact_scores=exact_scores)
     return model
 
 

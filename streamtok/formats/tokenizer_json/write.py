@@ -37,13 +37,14 @@ def tokenizer_document(whole: spec.Spec, reachable: Collection[str] = ()) -> Jso
         fields |= {"dropout": None, "merges": list(model.merges)}
         fields |= {key: fields[key] or None for key in ("continuing_subword_prefix", "end_of_word_suffix")}
     elif isinstance(model, spec.Unigram):
-        del fields["scores"], fields["as_sentencepiece"]
+        del fields["scores"], fields["as_sentencepiece"], fields["exact_scores"]
         fields["vocab"] = _scored(vocab, model.scores)
     else:
         fields["max_input_chars_per_word"] = min(model.max_input_chars_per_word, MAX_COUNT)
     ours = {
         "only_listed": [token for token in vocab if token not in model.vocab],
         "as_sentencepiece": isinstance(model, spec.Unigram) and model.as_sentencepiece,
+        "exact_scores": isinstance(model, spec.Unigram) and model.exact_scores,
         "version_2_rules": whole.version_2_rules,
         "second_names": second_names,
     }

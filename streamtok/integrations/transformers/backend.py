@@ -43,6 +43,11 @@ class Compiled:
         return twin
 
     @cached_property
+    def has_type_ids_of_zero(self) -> bool:
+        """Whether every token of a lone text, and of those around it, has the type id 0."""
+        return not any(self.tok.create_token_type_ids_from_sequences([0]))
+
+    @cached_property
     def without_added_tokens(self) -> Tokenizer:
         """The tokenizer to which every added token is plain text."""
         return _load(json.dumps(json.loads(self.tok.to_json()) | {"added_tokens": [], "post_processor": None}))
@@ -142,7 +147,13 @@ def _fingerprint(description: Any) -> tuple[object, ...]:
 
 
 def _compile(description: Any) -> Compiled:
-    tok = _load(description.to_str())
+    text = description.to_str()
+    if isinstance(description.model, tokenizers.models.Unigram):
+        # These are the scores in use. Rounding them as for a file would change last bits, which break ties.
+        document = json.loads(text)
+        document["model"]["streamtok"] = {"exact_scores": True}
+        text = json.dumps(document)
+    tok = _load(text)
     added = {token.content: token_id for token_id, token in description.get_added_tokens_decoder().items()}
     if tok.get_added_vocab() != added:
         raise LoadError("backend_tokenizer numbers its added tokens in a way that tokenizer.json cannot state")

@@ -12,6 +12,7 @@ from streamtok import BatchEncoding, Tokenizer
 from streamtok.integrations.transformers.samples import is_pair
 
 _SAMPLES = "overflow_to_sample_mapping"
+_ROW_OPTIONS = ("add_special_tokens", "split_special_tokens", "truncation", "truncation_side", "max_length", "padding")
 _EVERY_FIELD = {
     **dict.fromkeys(("return_token_type_ids", "return_attention_mask", "return_special_tokens_mask"), True),
     "return_offsets_mapping": True,
@@ -20,15 +21,32 @@ _EVERY_FIELD = {
 
 
 class Call:
-    """A call of a streamtok tokenizer on a batch, and its `result`. A pickle has the answers without the tokenizer."""
+    """A call of a streamtok tokenizer on a batch. A pickle has the answers without the tokenizer."""
 
     def __init__(self, tok: Tokenizer, samples: Sequence[Any], options: dict[str, Any], stride: int) -> None:
         self._tok, self._samples, self._options, self._stride = tok, samples, options, stride
         self._has_windows = options["return_overflowing_tokens"]
-        self.result: BatchEncoding = tok(samples, stride=stride if self._has_windows else 0, **options)
+        self._result: BatchEncoding | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "fields": self.fields, "_tok": None}
+        return {**vars(self), "_result": self.result, "fields": self.fields, "_tok": None}
+
+    @property
+    def result(self) -> BatchEncoding:
+        """What the tokenizer gives."""
+        if self._result is None:
+            self._result = self._tok(self._samples, stride=self._stride if self._has_windows else 0, **self._options)
+        return self._result
+
+    def lone_row(self) -> dict[str, Any]:
+        """The ids, type ids and attention mask of one unpadded text whose type ids are 0, without making `result`."""
+        options = self._options
+        ids = self._tok.encode(self._samples[0], **{name: options[name] for name in _ROW_OPTIONS})
+        fields = {"input_ids": [ids]}
+        for name, value in ("token_type_ids", 0), ("attention_mask", 1):
+            if options[f"return_{name}"]:
+                fields[name] = [[value] * len(ids)]
+        return fields
 
     @cached_property
     def fields(self) -> dict[str, Any]:

@@ -124,7 +124,9 @@ class TransformersTokenizer(TokenizersBackend):  # type: ignore[misc]
             "return_length": return_length,
         }
         call = Call(compiled.padding_with(self.pad_token_id) if pads else compiled.tok, samples, options, stride)
-        fields = call.result.data
+        wants_more = return_overflowing_tokens or return_special_tokens_mask or return_offsets_mapping or return_length
+        is_plain = not (is_batch or text_pair or is_split_into_words or pads or return_tensors or wants_more)
+        fields = call.lone_row() if is_plain and compiled.has_type_ids_of_zero else call.result.data
         rows = fields["input_ids"]
         if max_length is None and verbose and len(rows):
             self._eventual_warn_about_too_long_sequence(rows[0] if is_even else max(rows, key=len), None, True)

@@ -44,6 +44,18 @@ def test_a_class_that_overrides_its_file_is_followed(name, tmp_path, monkeypatch
     assert pickle.loads(pickle.dumps(ours))(texts, add_special_tokens=False)["input_ids"] == expected
 
 
+def test_ties_are_broken_by_the_scores_that_the_stock_tokenizer_has(tmp_path):
+    """T5's class takes exact scores from Python, where `tokenizers` rounds those that it reads from a file."""
+    ours, stock = loaded(support.model_path("t5"))
+    texts = [mark * count for mark in "-.*0" for count in range(1, 60)]
+    expected = stock(texts)["input_ids"]
+    assert expected != support.load("t5").encode_batch(texts)
+    assert ours(texts)["input_ids"] == expected
+    ours.as_streamtok().save_pretrained(tmp_path)
+    assert Tokenizer.from_pretrained(tmp_path).encode_batch(texts) == expected
+    assert pickle.loads(pickle.dumps(ours))(texts) == pickle.loads(pickle.dumps(stock))(texts)
+
+
 def test_options_and_saved_files_are_the_stock_ones(tmp_path):
     ours, stock = loaded(support.model_path("bert-vocab"), do_lower_case=False, mask_token="<m>", padding_side="left")
     assert_same(ours, stock)
