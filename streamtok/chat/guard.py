@@ -12,8 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from streamtok.chat.template._marked import mask_of, touches_data
-from streamtok.encode._finder import Finder
-from streamtok.encode._text import repair
+from streamtok.encode import Finder, repair
 from streamtok.encode.added import Veto
 from streamtok.encode.encoder import Encoder, Mode
 from streamtok.spec import AddedToken, Unigram

@@ -2,5 +2,6 @@
 
 from streamtok.encode._finder import Finder
 from streamtok.encode._lists import to_pairs
+from streamtok.encode._text import repair
 
-__all__ = ["Finder", "to_pairs"]
+__all__ = ["Finder", "repair", "to_pairs"]

@@ -52,7 +52,7 @@ def object_of(data: bytes) -> "Fields":
 
 def kept_as_json(value: object) -> str:
     """The JSON text of a value that is kept without being understood."""
-    level = [value]
+    level: list[Any] = [value]
     for _ in range(MAX_KEPT_NESTING):
         containers = (each.values() if isinstance(each, dict) else each for each in level if type(each) in (dict, list))
         if not (level := list(chain.from_iterable(containers))):

@@ -152,7 +152,6 @@ def test_a_disallowed_token_is_named_as_tiktoken_names_it():
         *(np.array([64, 65]), [64, 100256], [10**6], [-1], [10**6, 2**32], [2**70], [1.0], ["a"], [None], [[1]]),
         *(5, None, "ab", {1}, {1: 2}),
     ],
-    ids=repr,
 )
 def test_decoding_gives_the_same_results_and_errors(ids):
     ours, oracle = both("cl100k_base")
