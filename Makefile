@@ -12,8 +12,9 @@ HEADERS := $(shell find streamtok -name '*.h')
 demo: $(VENV)/.built
 	@$(BIN)/streamtok demo $(ARGS)
 
+# The processes must agree on the names of the tests, and some names show a set.
 test: $(VENV)/.group-test
-	$(BIN)/pytest -m "not heavy" --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	PYTHONHASHSEED=0 $(BIN)/pytest -m "not heavy" --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-heavy: $(VENV)/.group-test $(VENV)/.group-heavy
 	$(BIN)/pytest -m heavy $(ARGS)
