@@ -9,6 +9,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from streamtok.chat.plain import plain
 from streamtok.chat.probes import CALL_ID, PROBE, as_parts, attempt, calls
 from streamtok.chat.request import Message
 from streamtok.chat.template.sandbox import CACHED_TEMPLATES, Template
@@ -61,9 +62,12 @@ def _joined(content: Any) -> str:
 
 
 def _parsed(arguments: Any) -> dict[str, Any]:
-    """What is no object of JSON counts as none. To refuse it would end the conversation, whose history it stays in."""
+    """What is no object of JSON, or is nested too deep, counts as none.
+
+    To refuse it would end the conversation, whose history it stays in.
+    """
     try:
-        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments
+        parsed = plain(json.loads(arguments)) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         return {}
     return parsed if isinstance(parsed, dict) else {}

@@ -22,7 +22,7 @@ _PART_KEYS = frozenset(
     {
         *("type", "text", "refusal", "thinking", "closed", "name", "uuid", "prompt_cache_breakpoint", "file", "data"),
         *("image_url", "image_pil", "image_embeds", "audio_url", "input_audio", "audio_embeds"),
-        *("video_url", "video_embeds"),
+        *("video_url", "video_embeds", "image", "audio", "video"),
     }
 )
 _BILLING_HEADER = "x-anthropic-billing-header"  # A line that changes with each request, and so defeats a prefix cache.

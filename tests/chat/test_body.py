@@ -57,6 +57,12 @@ def test_a_template_that_loops_over_parts_gets_parts(source):
     assert contents == [parts("a"), parts("b", "c"), "d\ne"]
 
 
+@pytest.mark.parametrize("key", ["image", "image_url", "audio", "video"])
+def test_a_part_of_text_cannot_pass_for_media(key):
+    [message] = seen(body(user([{"type": "text", "text": "a", key: "x"}])), IN_PARTS)
+    assert message["content"] == parts("a")
+
+
 def test_any_other_template_gets_strings():
     assert "\na\nb<|im_end|>" in load("qwen1").encode_chat_request(body(user(parts("a", "b"))), tokenize=False)
     assert seen(body(user([*parts("a", "", kind="input_text"), "b"]), assistant(None))) == [user("a\nb"), assistant("")]
@@ -86,8 +92,9 @@ def test_reasoning_has_two_spellings(fields):
 @pytest.mark.parametrize(
     ("arguments", "parsed"),
     [(OSLO, {"city": "Oslo", "days": [1, 2]}), ({"a": 1}, {"a": 1})]
-    + [(wrong, {}) for wrong in ('{"city": ', "", None, "[1]", "[" * 100_000, "1" * 5000)],
-    ids=range(8),
+    + [(wrong, {}) for wrong in ('{"city": ', "", None, "[1]", "[" * 100_000, "1" * 5000)]
+    + [('{"a":' * 200 + "1" + "}" * 200, {})],
+    ids=range(9),
 )
 def test_arguments_become_an_object(arguments, parsed):
     [call] = seen(body(calling(arguments)))[0]["tool_calls"]
