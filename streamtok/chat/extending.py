@@ -68,7 +68,7 @@ class Extender:
         if missing and (moved := set(missing) - set(mistakes.missing_messages(whole(messages), messages, whole))):
             raise cannot_extend(f"the template writes messages.{min(moved)} into an earlier part of the prompt")
         warnings = mistakes.mistyped_keywords(renderer.template, request.variables)
-        warnings += map(mistakes.dropped_message, missing)
+        warnings += mistakes.dropped_messages(missing)
         return Prompt("", self._encode_rest(renderer, request, mode, seam, tail, reply), range(0), warnings)
 
     def _seam(self, renderer: Renderer, request: ChatRequest, stop_tokens: tuple[str, ...], role: Any) -> Seam:

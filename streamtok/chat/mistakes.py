@@ -15,6 +15,7 @@ from streamtok.errors import ChatTemplateError
 
 _DATA_RUN = re.compile(b"\0+")
 _NUMBERED_PROBE = re.compile(rf"{PROBE}(\d{{9}})")
+_MOST_WARNINGS = 16
 _LIKE_AN_OPTION = 0.75
 _LIKE_A_VARIABLE = 0.9  # Callers pass other models' variables on purpose, and `bos_token` is much like `eos_token`.
 
@@ -24,9 +25,18 @@ def mistyped_keywords(template: Template, keywords: Iterable[str]) -> list[str]:
     return [warning for name in keywords if name not in OPTIONS and (warning := _mistyped(template, name))]
 
 
-def dropped_message(index: int) -> str:
-    """The warning for a message. It holds nothing of the client's, as Python keeps each text that it warned with."""
-    return f"messages.{index}: the chat template drops the text of this message, so the model will not see it"
+def dropped_messages(indexes: list[int]) -> list[str]:
+    """A warning for each of the first few messages, and no more, so that no client can flood a log.
+
+    They hold nothing of the client's, as Python keeps each text that it warned with.
+    """
+    warnings = [
+        f"messages.{index}: the chat template drops the text of this message, so the model will not see it"
+        for index in indexes[:_MOST_WARNINGS]
+    ]
+    if len(indexes) > len(warnings):
+        warnings[-1] += ", and the same goes for some later messages"
+    return warnings
 
 
 def missing_messages(text: str, messages: list[Message], render: Callable[[list[Message]], str]) -> list[int]:

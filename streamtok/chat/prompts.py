@@ -54,7 +54,7 @@ class Prompter:
             if request.from_client:
                 kept = budget.without(messages, left_out), budget.without(origins, left_out)
                 missing = mistakes.missing_messages(text, kept[0], partial(renderer.render, request))
-                warnings = [mistakes.dropped_message(origin) for index in missing for origin in kept[1][index]]
+                warnings = mistakes.dropped_messages([origin for index in missing for origin in kept[1][index]])
             if request.is_own_template:  # A pool makes its first prompt in a thread, and later ones on the event loop.
                 _ = renderer.reply_format
             yield Prompt(text, ids, left_out, warnings)

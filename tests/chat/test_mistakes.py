@@ -32,6 +32,13 @@ def test_only_a_dropped_message_gives_a_warning(change, text):
     assert dropped(pair_with(())[0], *chat, chat_template=source) == ["messages.0", "messages.4"]
 
 
+def test_many_dropped_messages_give_few_warnings():
+    request, source = body(user("a"), *[system("b")] * 500), NO_SYSTEM.replace("FILTER", "trim")
+    texts = warned(pair_with(())[0].encode_chat_request, request, chat_template=source)
+    assert [text.partition(":")[0] for text in texts] == [f"messages.{index}" for index in range(1, 17)]
+    assert ["later messages" in text for text in texts] == [False] * 15 + [True]
+
+
 def test_the_index_is_the_clients_own():
     tok, source = pair_with(())[0], NO_SYSTEM.replace("FILTER", "trim")
     chat = [user("a" * 50), assistant("b"), developer("c"), user("d"), system("e")]
