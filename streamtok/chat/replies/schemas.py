@@ -4,7 +4,8 @@ Schemas come from clients, so a part that has the wrong shape only leaves its ty
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -13,7 +14,7 @@ from streamtok.chat.replies._notation import Notation
 Kinds = frozenset[str]
 """Names of JSON's types, in which an integer is a number."""
 
-_MAX_SCHEMAS = 256  # that one parameter's references and unions may lead to
+_NULLABLE = "nullable"
 _BY_START = {"{": "object", "[": "array", "t": "boolean", "f": "boolean", "n": "null", '"': "string"}
 _BY_CLASS = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _KNOWN = {"integer": "number", "int": "number", "float": "number", "str": "string", "bool": "boolean"}
@@ -40,11 +41,7 @@ class Toolbox:
     def kinds(self, name: str) -> dict[str, Kinds]:
         """The types of each parameter of a function."""
         if name not in self._kinds:
-            root = _mapping(self.schemas.get(name))
-            properties = {
-                key: value for part in _parts(root, root) for key, value in _mapping(part.get("properties")).items()
-            }
-            self._kinds[name] = {key: _kinds(schema, root) for key, schema in properties.items()}
+            self._kinds[name] = _parameter_kinds(_mapping(self.schemas.get(name)))
         return self._kinds[name]
 
 
@@ -62,31 +59,59 @@ def to_json(text: str, kinds: Kinds | None) -> str:
     return encode_basestring(text)
 
 
-def _kinds(schema: Any, root: Mapping[str, Any]) -> Kinds:
-    kinds: set[str] = set()
-    for part in _parts(schema, root):
-        declared = part.get("type")
-        names = declared if isinstance(declared, list) else [declared]
-        kinds.update(_KNOWN[name.lower()] for name in names if isinstance(name, str) and name.lower() in _KNOWN)
-        values = [part["const"]] if "const" in part else _listed(part.get("enum"))
-        kinds.update(_BY_CLASS.get(type(value), "null") for value in values)
-        if kinds and part.get("nullable"):
-            kinds.add("null")
-    return frozenset(kinds)
+def _parameter_kinds(root: Mapping[str, Any]) -> dict[str, Kinds]:
+    """Each schema is read once, and its types then spread to those that lead to it, so the time is linear."""
+    properties = {
+        key: _mapping(schema)
+        for part, _ in _reachable([root], root)
+        for key, schema in _mapping(part.get("properties")).items()
+    }
+    sources: defaultdict[int, list[int]] = defaultdict(list)
+    pending: list[tuple[int, str]] = []
+    for part, targets in _reachable(properties.values(), root):
+        pending += [(id(part), kind) for kind in _stated_kinds(part)]
+        for target in targets:
+            sources[id(target)].append(id(part))
+    kinds: defaultdict[int, set[str]] = defaultdict(set)
+    for at, kind in pending:
+        if kind not in kinds[at]:
+            kinds[at].add(kind)
+            pending += [(source, kind) for source in sources[at]]
+    return {key: _with_null(kinds[id(schema)]) for key, schema in properties.items()}
 
 
-def _parts(schema: Any, root: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """A schema, and those that its unions and its references lead to."""
-    parts = [_mapping(schema)]
-    for part in parts:
-        found = [choice for union in ("anyOf", "oneOf", "allOf") for choice in _listed(part.get(union))]
+def _stated_kinds(schema: Mapping[str, Any]) -> set[str]:
+    declared = schema.get("type")
+    names = declared if isinstance(declared, list) else [declared]
+    kinds = {_KNOWN[name.lower()] for name in names if isinstance(name, str) and name.lower() in _KNOWN}
+    values = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
+    kinds.update(_BY_CLASS.get(type(value), "null") for value in values)
+    return kinds | {_NULLABLE} if schema.get(_NULLABLE) else kinds
+
+
+def _with_null(kinds: set[str]) -> Kinds:
+    """`nullable` adds null to the known types. Where none is known, any value is allowed already."""
+    known = frozenset(kinds - {_NULLABLE})
+    return known | {"null"} if known and _NULLABLE in kinds else known
+
+
+def _reachable(
+    schemas: Iterable[Mapping[str, Any]], root: Mapping[str, Any]
+) -> Iterator[tuple[Mapping[str, Any], list[Mapping[str, Any]]]]:
+    """Yield once each schema that these lead to, with those that its own unions and its reference name."""
+    pending, seen = list(schemas), set()
+    for part in pending:
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        targets = [_mapping(choice) for union in ("anyOf", "oneOf", "allOf") for choice in _listed(part.get(union))]
         if isinstance(reference := part.get("$ref"), str):
             target = root
             for step in reference.split("/")[1:]:
                 target = _mapping(target.get(step))
-            found.append(target)
-        parts += map(_mapping, found[: _MAX_SCHEMAS - len(parts)])
-    return parts
+            targets.append(target)
+        pending += targets
+        yield part, targets
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:

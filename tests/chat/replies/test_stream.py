@@ -144,6 +144,9 @@ def test_a_call_in_reasoning_is_made_only_if_the_turn_ends_there(kind, call):
         ({"anyOf": [{"type": "string"}, {"type": "array"}]}, "['a']", ["a"]),
         ({"$ref": "#/$defs/code"}, "8001", "8001"),
         ({"$ref": "#/properties/x"}, "8001", 8001),
+        ({"$ref": "#/$defs/code", "nullable": True}, "null", None),
+        ({"nullable": True}, "1.5", 1.5),
+        ({"anyOf": [{"const": number} for number in range(300)] + [{"type": "string"}]}, "true", "true"),
         ({"enum": ["1", "2"]}, "1", "1"),
         ({"type": "object"}, "{'a': None}", {"a": None}),
         ({}, "1.5", 1.5),
@@ -156,6 +159,24 @@ def test_the_schema_types_a_bare_value(schema, text, value):
     ]
     reply = TAGGED.replace("city", "x").replace("Lima", text)
     assert json.dumps(read(model("tags"), reply, tools=tools)[2]) == json.dumps([("get_weather", {"x": value})])
+
+
+def test_a_schema_that_many_parameters_share_is_read_once():
+    class Counted(list):
+        reads = 0
+
+        def __iter__(self):
+            self.reads += 1
+            return super().__iter__()
+
+    values, properties = Counted(["1"]), {f"p{number}": {"$ref": "#"} for number in range(50)}
+    tools = [
+        {"name": "get_weather", "parameters": {"anyOf": [{"$ref": "#"}], "enum": values, "properties": properties}}
+    ]
+    tok = model("tags")
+    ids = encode(tok, TAGGED.replace("city", "p7").replace("Lima", "1"))
+    [call] = tok.parse_reply(ids, prompt_ids=prompt_of(tok), tools=tools)["tool_calls"]
+    assert (call["function"]["arguments"], values.reads) == ('{"p7": "1"}', 1)
 
 
 def test_the_schema_types_a_quoted_value():
