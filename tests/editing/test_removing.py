@@ -97,6 +97,7 @@ def test_random_removals_from_random_merges(tmp_path, seed):
             assert edited.encode(word) == tok.encode(word)
 
 
+@pytest.mark.filterwarnings("ignore:tokenizer.json cannot state holes")
 @pytest.mark.parametrize("name", ["roberta", "llama3", "cl100k", "mistral", "mistral-spm", "bert-uncased"])
 def test_random_edits_of_real_vocabularies(tmp_path, name):
     tok, rng = load(name), random.Random(name)

@@ -34,7 +34,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:`max_length` is ignored")
 
 
 def both(name):
-    ours, theirs = copy.copy(load(name)), fast_reference(name)
+    ours, theirs = copy.copy(load(name)), fast_reference.__wrapped__(name)  # The tests assign to both.
     if ours.pad_token is None:
         ours.pad_token = ours.eos_token
     theirs.pad_token = ours.pad_token

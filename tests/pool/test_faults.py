@@ -83,7 +83,7 @@ async def test_a_cancelled_job_that_cannot_be_divided_is_ended(tmp_path, monkeyp
     async with AsyncTokenizer(TOK, workers=1, worker_timeout=1e6) as pool:
         (busy,) = worker_pids(pool)
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(pool.encode, "SPIN" + "a" * 500_000)
+            tasks.start_soon(pool.encode, "SPIN" + "l" * 500_000)  # "ll" is a merge, so there is no safe cut.
             await until((tmp_path / "spinning").exists)
             tasks.cancel_scope.cancel()
         await check(pool, LONG)
