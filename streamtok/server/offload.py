@@ -35,6 +35,10 @@ T = TypeVar("T")
 _LAUNCH = "import sys; sys.path[:] = sys.argv[1:]; from streamtok.server.worker import main; main()"
 _LOST = (EOFError, OSError, pickle.UnpicklingError)
 _HUGE_BYTES = 2**20
+_DEFAULTS = (
+    *("chat_template", "chat_control_tokens", "special_tokens_map", "split_special_tokens"),
+    *("model_max_length", "padding_side", "truncation_side"),
+)
 _log = logging.getLogger("streamtok.server")
 
 
@@ -122,7 +126,7 @@ class BodyWorkers:
     async def _take(self) -> "_BodyWorker":
         """An idle worker, or a new one. A worker has a copy of the tokenizer, so an assignment to that retires it."""
         tok = self._tok
-        defaults = repr((tok.chat_template, tok.special_tokens_map, tok.model_max_length, tok.split_special_tokens))
+        defaults = repr([getattr(tok, name) for name in _DEFAULTS])
         while self._idle:
             if (worker := self._idle.pop()).defaults == defaults:
                 return worker

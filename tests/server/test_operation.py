@@ -148,6 +148,27 @@ def test_a_body_worker_has_the_defaults_of_the_tokenizer():
         assert client.post("/apply-template", json={"messages": messages}).json() == {"prompt": "280000"}
 
 
+def test_long_requests_follow_assigned_control_tokens():
+    editor = TOK.edit()
+    editor.add_token("<turn>")
+    tok = editor.build()
+    tok.chat_template = "{{ messages[0].content }}"
+    chat = {"messages": [{"role": "user", "content": "<turn>" + LONG["prompt"]}]}
+    turn = tok.convert_tokens_to_ids("<turn>")
+    with serving(create_app(tok, workers=1)) as client:
+        assert turn in client.post("/tokenize", json=chat).json()["tokens"]
+        tok.chat_control_tokens = ["<turn>"]
+        assert turn not in client.post("/tokenize", json=chat).json()["tokens"]
+
+
+def test_long_requests_follow_an_assigned_truncation_side():
+    tok = TOK.with_truncation(4)
+    with serving(create_app(tok, workers=1)) as client:
+        assert client.post("/tokenize", json=LONG).json()["tokens"] == TOK.encode(LONG["prompt"])[:4]
+        tok.truncation_side = "left"
+        assert client.post("/tokenize", json=LONG).json()["tokens"] == TOK.encode(LONG["prompt"])[-4:]
+
+
 def test_the_model_is_named_without_the_path_to_it(tmp_path):
     TOK.save_pretrained(folder := tmp_path / "my-model")
     for source in (folder, f"{folder}/", folder / "tokenizer.json"):
