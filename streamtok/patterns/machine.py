@@ -125,9 +125,14 @@ def _merged(table: Sequence[Sequence[_Entry]], effort: Effort) -> Sequence[Seque
     for _ in range(_MAX_ROUNDS):
         effort.spend(sum(map(len, targets)) // 8)
         finer: Numbering[Hashable] = Numbering()
-        groups = [finer[(groups[state], *map(groups.__getitem__, row))] for state, row in enumerate(targets)]
+        groups = _refined(groups, targets, finer)
         if len(finer) == count:
             members = {group: state for state, group in enumerate(groups)}.values()
             return [[move and (groups[move[0]], move[1]) for move in table[state]] for state in members]
         count = len(finer)
     return table
+
+
+def _refined(groups: list[int], targets: list[list[int]], finer: Numbering[Hashable]) -> list[int]:
+    """States stay in one group only if their moves lead to the same groups."""
+    return [finer[(groups[state], *map(groups.__getitem__, row))] for state, row in enumerate(targets)]

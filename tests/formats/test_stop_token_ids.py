@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from streamtok import LoadError, Tokenizer
+from streamtok import Tokenizer
 from tests.formats.samples import builtin_document, write_files
 from tests.support import model_path
 
@@ -47,8 +47,8 @@ def test_an_id_that_no_token_has_warns_at_every_load(tmp_path):
 
 @pytest.mark.parametrize("generation", ['{"eos_token_id": [1', {"eos_token_id": "</s>"}, {"eos_token_id": [True]}, []])
 def test_a_damaged_file_is_named(generation, tmp_path):
-    with pytest.raises(LoadError, match=r"generation_config\.json: "):
-        Tokenizer.from_pretrained(folder_with(tmp_path, generation))
+    with pytest.warns(UserWarning, match=r"generation_config\.json: "):
+        assert Tokenizer.from_pretrained(folder_with(tmp_path, generation)).stop_token_ids == [END]
 
 
 def test_it_survives_saving_pickling_and_editing(tmp_path):

@@ -5,7 +5,7 @@ As in `transformers`, every token that the settings name becomes an added token.
 
 import json
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -73,7 +73,7 @@ def with_settings(spec: Spec, settings: Settings, *, believe_ids: bool) -> Spec:
         other_settings=json.dumps(settings.others),
         **{name: values[name] for name in _CONFIG_FIELDS if name in values},
     )
-    return _with_stop_ids(replace(spec, added_tokens=added, config=config), settings.stop_token_ids)
+    return _with_stop_ids(replace(spec, added_tokens=added, config=config), settings)
 
 
 def with_options_alone(spec: Spec, settings: Settings, options: Mapping[str, Any]) -> Spec:
@@ -119,8 +119,10 @@ def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, A
     return spec
 
 
-def _with_stop_ids(spec: Spec, stated: Iterable[int]) -> Spec:
-    ids = {*spec.config.stop_token_ids, *stated}
+def _with_stop_ids(spec: Spec, settings: Settings) -> Spec:
+    if problem := settings.generation_problem:
+        spec = spec.with_warning(f"stop_token_ids leaves out those of generation_config.json: {problem}")
+    ids = {*spec.config.stop_token_ids, *settings.stop_token_ids}
     unknown = ids.difference(token.id for token in spec.added_tokens)
     if unknown and (unknown := unknown.difference(spec.model.vocab.values())):
         spec = spec.with_warning(

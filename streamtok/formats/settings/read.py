@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
+from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
 from streamtok.formats.fields import EXTENSION, Fields, kept_as_json, object_of, text_of
 from streamtok.formats.settings.options import ROLES, Options
@@ -57,6 +58,7 @@ class Settings:
     names_its_tokens: bool = False
     stop_token_ids: list[int] = field(default_factory=list)
     former_stop_token_ids: list[int] = field(default_factory=list)
+    generation_problem: str = ""
     others: dict[str, Any] = field(default_factory=dict)
 
     def role(self, name: str, default: str) -> str:
@@ -91,9 +93,11 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
             _take_others(settings, config)
             is_legacy = "added_tokens_decoder" not in config
     if file := companions.get("generation_config.json"):
-        with blame(file.name):
+        try:
             stated = _end_ids(object_of(file.data))
             settings.stop_token_ids += [each for each in stated if each not in settings.former_stop_token_ids]
+        except LoadError as error:  # No id of a text depends on this file, so the tokenizer is still of use.
+            settings.generation_problem = str(error)
     if is_legacy and (file := companions.get("special_tokens_map.json")):
         with blame(file.name):
             _take_special_tokens_map(settings, object_of(file.data))
