@@ -59,8 +59,10 @@ class PostEndpoint:
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
         service.metrics.count_tokens(result.encoded, result.decoded)
-        kind = Response if len(result.data) <= CHUNK_BYTES else _LongResponse
-        return kind(result.data, media_type=wire.MSGPACK if job.packed_reply else wire.JSON)
+        media_type = wire.MSGPACK if job.packed_reply else wire.JSON
+        if len(result.data) > CHUNK_BYTES:
+            return _LongResponse(result.data, media_type=media_type)
+        return Response(bytes(result.data), media_type=media_type)  # ASGI takes no views, and Ray Serve pickles these.
 
 
 def error_reply(error: RefusalError) -> Response:
