@@ -6,15 +6,20 @@ Run it after a change to those splitters, to the compiler in `streamtok/patterns
 import zlib
 
 from streamtok.encode.splitters.automata import compile_runs
-from streamtok.encode.splitters.catalogue import SEPARATION, STORED_FILE
-from streamtok.encode.splitters.dividers import MASKS, name_of
+from streamtok.encode.splitters.catalogue import SEPARATION, STORED_FILE, stored_name
+from streamtok.encode.splitters.dividers import MASKS
 from streamtok.spec import Regex, Split
 from streamtok.tables.packing import pack
 
 
 def stored_automata():
     runs = [[Split(Regex(part)) if isinstance(part, str) else part for part in name] for name in [*MASKS, [SEPARATION]]]
-    return {pack(name_of(run)): pack(automata) for run, automata in zip(runs, compile_runs(runs), strict=True)}
+    stored = {}
+    for version_2 in (False, True):
+        runs = [run for run in runs if stored_name(run, version_2) not in stored]
+        for run, automata in zip(runs, compile_runs(runs, version_2), strict=True):
+            stored[stored_name(run, version_2)] = pack(automata)
+    return stored
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
-"""Write streamtok/data/unicode.msgpack by asking `tokenizers` 0.23.3 about every code point.
+"""Write streamtok/data/unicode.msgpack by asking `tokenizers` about every code point.
 
-Its parts follow different Unicode versions, so no one release of the Unicode database gives its results.
-Run `python -m scripts.make_unicode`; it takes a few minutes.
+Its parts follow different Unicode versions, so no one release of the Unicode database gives its results. The first
+command writes the tables of release 0.23.3, and the last adds those in which 1.0 differs. Each takes a few minutes.
+
+    python -m scripts.make_unicode
+    pip install --target build/release-1 "tokenizers>=1" unicodedata2
+    PYTHONPATH=build/release-1 python -m scripts.make_unicode
 """
 
 import struct
@@ -9,8 +13,9 @@ import zlib
 
 import msgpack
 import regex
+import tokenizers
 import unicodedata2
-from tokenizers import Regex, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from streamtok import unicode
 
@@ -18,6 +23,26 @@ CHARACTERS = "".join(chr(code) for code in range(unicode.CODE_POINTS) if not 0xD
 HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
 FORM_TABLE_SIZE = 0x30000
 UNSURE = 255
+IS_RELEASE_1 = not tokenizers.__version__.startswith("0.")
+
+
+def encoder(model, added=(), **parts):
+    """Release 1.0 runs no part on its own, so each is asked through the ids of a tokenizer."""
+    tok = Tokenizer(model)
+    tok.add_tokens(list(added))
+    for name, part in parts.items():
+        setattr(tok, name, part)
+    encode = (tok.compile() if IS_RELEASE_1 else tok).encode
+    return lambda text: encode(text).ids
+
+
+def byte_model():
+    return models.BPE({f"<0x{byte:02X}>": byte for byte in range(256)}, [], byte_fallback=True)
+
+
+def normalizing(normalizer):
+    encode = encoder(byte_model(), normalizer=normalizer)
+    return lambda text: bytes(encode(text)).decode()
 
 
 def kept(splitter, text):
@@ -31,13 +56,20 @@ def matching(pattern, text=CHARACTERS):
 
 def split_off(splitter):
     """The characters that `splitter` parts from a letter on each side, or drops."""
-    pieces = splitter.pre_tokenize_str("a" + "a".join(CHARACTERS) + "a")
-    return set(CHARACTERS).difference(*(piece for piece, _ in pieces if piece[0] == "a"))
+    encode = encoder(models.WordPiece({"[UNK]": 0}, unk_token="[UNK]"), pre_tokenizer=splitter)
+    return {character for character in CHARACTERS if len(encode(f"a{character}a")) > 1}
+
+
+def touching_words():
+    """The characters after which a `single_word` token does not match."""
+    encode = encoder(byte_model(), added=[AddedToken("<>", single_word=True, normalized=False)])
+    return {character for character in CHARACTERS if 256 not in encode(character + "<>")}
 
 
 def make_classes():
     classes = bytearray(unicode.CODE_POINTS)
     flags = {
+        unicode.TOUCHES_WORD: touching_words(),
         unicode.PUNCTUATION: split_off(pre_tokenizers.Punctuation()),
         unicode.NUMERIC: split_off(pre_tokenizers.Digits()),
         unicode.WORD: set(CHARACTERS) - split_off(pre_tokenizers.Whitespace()),
@@ -65,9 +97,10 @@ def mapping(pairs):
 
 def changes(normalizer):
     """What `normalizer` makes of each character that it does not leave alone."""
+    normalize = normalizing(normalizer)
     characters = CHARACTERS.replace("#", "").replace("\uff03", "").replace("\ufe5f", "")
-    images = dict(zip(characters, normalizer.normalize_str("#".join(characters)).split("#"), strict=True))
-    images |= {character: normalizer.normalize_str(character) for character in "#\uff03\ufe5f"}
+    images = dict(zip(characters, normalize("#".join(characters)).split("#"), strict=True))
+    images |= {character: normalize(character) for character in "#\uff03\ufe5f"}
     return {character: image for character, image in images.items() if image != character}
 
 
@@ -90,7 +123,7 @@ def make_character_maps():
 
 def make_forms():
     """The tables that `_forms.pyx` describes."""
-    nfc, nfd = normalizers.NFC().normalize_str, normalizers.NFD().normalize_str
+    nfc, nfd = normalizing(normalizers.NFC()), normalizing(normalizers.NFD())
     combining = bytearray(FORM_TABLE_SIZE)
     compositions = []
     for character in CHARACTERS:
@@ -103,6 +136,8 @@ def make_forms():
             if nfc(chr(first) + chr(second)) == character:
                 compositions.append((first, second, ord(character)))
     seconds = [second for _, second, _ in compositions] + [*range(0x1161, 0x1176), *range(0x11A8, 0x11C3)]
+    # Since Unicode 16 a composite can itself start with the second of a pair, and then it composes with what precedes.
+    seconds += [ord(whole) for whole, parts in changes(normalizers.NFD()).items() if ord(parts[0]) in seconds]
     tables = {"combining": bytes(combining), "compositions": numbers([n for row in sorted(compositions) for n in row])}
     for form in ("NFC", "NFD", "NFKC", "NFKD"):
         images = changes(getattr(normalizers, form)())
@@ -127,11 +162,11 @@ def make_graphemes():
     for byte in set(range(1, 256)) - {10}:
         units[256 ^ byte] = (256 ^ byte ^ 512) << 10 | 0x100 | byte
     units[512] = 1 << 31
-    probe = normalizers.Precompiled(numbers([4 * len(units), *units]) + b"x\0")
+    probe = normalizing(normalizers.Precompiled(numbers([4 * len(units), *units]) + b"x\0"))
     candidates = [c for c in CHARACTERS if "\xa0" <= c < "\U00020000" or "\U000e0000" <= c < "\U000e1000"]
 
     def giving(count, template):
-        results = probe.normalize_str("\n".join(map(template.format, candidates))).split("\n")
+        results = probe("\n".join(map(template.format, candidates))).split("\n")
         return {character for character, result in zip(candidates, results, strict=True) if len(result) == count}
 
     def listed(name):
@@ -193,8 +228,13 @@ def make_cases():
 
 
 def main():
-    tables = {"classes": make_classes(), "graphemes": make_graphemes()}
-    tables |= make_character_maps() | make_forms() | make_properties() | make_cases()
+    tables = {"classes": make_classes(), "graphemes": make_graphemes()} | make_character_maps() | make_forms()
+    if IS_RELEASE_1:  # Its patterns have the classes and the cases of the earlier release.
+        stored = msgpack.unpackb(unicode.DATA_FILE.read_bytes())
+        first = {name: zlib.decompress(data) for name, data in stored.items() if unicode.SECOND_EDITION not in name}
+        tables = first | {name + unicode.SECOND_EDITION: data for name, data in tables.items() if data != first[name]}
+    else:
+        tables |= make_properties() | make_cases()
     unicode.DATA_FILE.write_bytes(msgpack.packb({name: zlib.compress(data, 9) for name, data in tables.items()}))
 
 

@@ -10,5 +10,6 @@ from streamtok.tables import Tables
 
 def compile_spec(spec: Spec) -> Tables:
     """Build every table that a tokenizer needs. What cannot be done exactly is a `LoadError` that names the part."""
-    sections = compile_model(spec) | compile_decoder(spec, Normalizer(spec.normalizers).apply)
-    return Tables.assemble(spec, {**sections, "splitters": compile_splitters(spec.splitters)})
+    version_2 = spec.version_2_rules
+    sections = compile_model(spec) | compile_decoder(spec, Normalizer(spec.normalizers, version_2).apply)
+    return Tables.assemble(spec, {**sections, "splitters": compile_splitters(spec.splitters, version_2)})

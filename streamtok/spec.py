@@ -346,7 +346,7 @@ class Spec(Part):
     `version_2_rules` follows `tokenizers` 1.0 where it differs from 0.23. The search for added tokens goes on within
     a `single_word` match that is refused, and after the spaces that `rstrip` took; text is first by its place,
     whatever a normalizer dropped before it; and in decoding, a token is special by its flag, and an added one is never
-    read as a byte-level spelling.
+    read as a byte-level spelling. Characters are classified and normalized by that release's newer Unicode tables.
     """
 
     model: Model

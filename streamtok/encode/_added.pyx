@@ -32,7 +32,7 @@ cdef class AddedFinder:
             token_id, special, single_word, lstrip, rstrip = self.flags[index]
             if split_special_tokens and special:
                 continue
-            if single_word and is_in_word(text, start, stop):
+            if single_word and is_in_word(text, start, stop, self.version_2_rules):
                 at = start + 1 if self.version_2_rules else stop
                 continue
             if lstrip:
@@ -66,7 +66,7 @@ cdef class AddedFinder:
         return match
 
 
-cdef bint is_in_word(str text, Py_ssize_t start, Py_ssize_t stop) except -1:
-    if start and unicode.has(text[start - 1], unicode.WORD):
+cdef bint is_in_word(str text, Py_ssize_t start, Py_ssize_t stop, bint version_2) except -1:
+    if start and unicode.has(text[start - 1], unicode.TOUCHES_WORD, version_2):
         return True
-    return stop < len(text) and unicode.has(text[stop], unicode.WORD)
+    return stop < len(text) and unicode.has(text[stop], unicode.TOUCHES_WORD, version_2)

@@ -128,7 +128,7 @@ class Encoder:
 def _all_stages(tables: Tables, model: OpenModel) -> dict[Mode, Stages]:
     spec = tables.outline
     rules = spec.version_2_rules
-    normalizers = {True: Normalizer(spec.normalizers), False: Normalizer(())}
+    normalizers = {True: Normalizer(spec.normalizers, rules), False: Normalizer(())}
     raw_tokens = AddedTokens({token.content: token for token in spec.added_tokens if not token.normalized}, rules)
     # Of the tokens that have one normalized form, the last in this order is matched.
     normalized = [token for token in spec.added_tokens[:: -1 if rules else 1] if token.normalized]

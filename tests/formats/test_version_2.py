@@ -132,6 +132,35 @@ def last(report, count):
     return {key: rows if key == "pair" else rows[-count:] for key, rows in report.items()}
 
 
+# The first two planes hold all that the two releases' Unicode tables disagree on, but for new ideographs.
+CHARACTERS = [chr(code) for code in (*range(0xD800), *range(0xF900, 0x20000), *range(0x32000, 0x34000))]
+SINGLE_WORD = {"id": 0, "content": "ab", "single_word": True, "normalized": False, "special": False}
+BERT = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True, "lowercase": True}
+UNICODE_PARTS = (
+    *({"normalizer": {"type": kind}} for kind in ("NFC", "NFKC", "NFKD", "Lowercase")),
+    {"normalizer": BERT | {"strip_accents": None}},
+    *({"pre_tokenizer": {"type": kind}} for kind in ("BertPreTokenizer", "Digits", "Whitespace")),
+    {"added_tokens": [SINGLE_WORD | {"lstrip": False, "rstrip": False}]},
+)
+
+
+@pytest.mark.parametrize("part", UNICODE_PARTS, ids=lambda part: str(part)[:40])
+def test_characters_follow_the_newer_tables(part, tmp_path):
+    document = version_2_document() | part
+    if "pre_tokenizer" in part:  # Each piece is one id.
+        document |= {"decoder": None, "model": {"type": "WordPiece", "vocab": {"?": 0}, "unk_token": "?"}}
+        document["model"] |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    rng = random.Random(0)
+    # Marks that only the newer tables order, and scripts in which composites compose again.
+    composing = "a\u0301\u0316\u07fd\u0897\U000105d2\u0307\U000113c2\U000113c5\U000113b8\U0001611e\U00016121\U0001611f"
+    composing += "\U00016d63\U00016d67\U00016d68\U0001138b\U000113c7"
+    samples = ["".join(f"ab{character} {character}ab " for character in CHARACTERS)]
+    samples += ["".join(rng.choices(composing, k=5)) for _ in range(500)]
+    source = write_files(tmp_path, {"source.json": document}) / "source.json"
+    [report] = ask_oracle((source, tmp_path / "saved.json", samples))
+    assert Tokenizer.from_file(tmp_path / "saved.json").encode_batch(samples) == report["ids"]
+
+
 def test_mistral_without_a_post_processor(tmp_path):
     ask_oracle((model_path("mistral") / "tokenizer.json", tmp_path / "saved.json", []))
     tok = from_json(json.loads((tmp_path / "saved.json").read_bytes()) | {"post_processor": None})

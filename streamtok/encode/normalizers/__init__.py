@@ -19,22 +19,22 @@ __all__ = ["Normalizer"]
 class Normalizer(Steps):
     """The normalizers of a spec, ready to run in any thread. One that cannot be run exactly is a `LoadError`."""
 
-    def __init__(self, steps: tuple[spec.Normalizer, ...]) -> None:
-        super().__init__([_build(step) for step in steps])
+    def __init__(self, steps: tuple[spec.Normalizer, ...], version_2: bool = False) -> None:
+        super().__init__([_build(step, version_2) for step in steps])
 
 
-def _build(step: spec.Normalizer) -> Step:
+def _build(step: spec.Normalizer, version_2: bool) -> Step:
     match step:
         case spec.UnicodeForm(form):
-            return Form(form)
+            return Form(form, version_2)
         case spec.Lowercase():
-            return CharMap(characters.lowercase())
+            return CharMap(characters.lowercase(version_2))
         case spec.StripAccents():
             return CharMap(characters.replacing("marks", ""))
         case spec.Nmt():
             return CharMap(characters.cleaning("nmt"))
         case spec.BertNormalizer():
-            return characters.bert(step)
+            return characters.bert(step, version_2)
         case spec.Strip(left, right):
             return edits.StripEnds(left, right)
         case spec.Prepend(text):

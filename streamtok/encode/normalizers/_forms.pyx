@@ -44,13 +44,13 @@ cdef class Form:
     cdef uint32_t first_suspect
     cdef bint composes
 
-    def __cinit__(self, str name):
+    def __cinit__(self, str name, bint version_2):
         cdef Py_ssize_t i = 0
         self.composes = name.endswith("C")
-        self.checks = self.check_table = unicode.byte_table(f"{name} checks")
-        self.combining = self.combining_table = unicode.byte_table("combining")
-        self.decompositions = unicode.table(name.replace("C", "D"))
-        self.compositions = unicode.table("compositions")
+        self.checks = self.check_table = unicode.byte_table(f"{name} checks", version_2)
+        self.combining = self.combining_table = unicode.byte_table("combining", version_2)
+        self.decompositions = unicode.table(name.replace("C", "D"), version_2)
+        self.compositions = unicode.table("compositions", version_2)
         self.rows = <uint16_t*>calloc(TABLE_SIZE, sizeof(uint16_t))
         if self.rows == NULL:
             raise MemoryError

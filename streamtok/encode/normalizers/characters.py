@@ -12,9 +12,9 @@ from streamtok.encode.normalizers.chain import Steps
 Rule = Callable[[str], str]
 
 
-def lowercase() -> Rule:
+def lowercase(version_2: bool) -> Rule:
     """The rule of `Lowercase`."""
-    lower = unicode.mapping("lowercase")
+    lower = unicode.mapping("lowercase", version_2)
     return lambda character: lower.get(character, character)
 
 
@@ -30,16 +30,16 @@ def cleaning(name: str) -> Rule:
 
 
 @cache
-def bert(options: spec.BertNormalizer) -> CharMap:
+def bert(options: spec.BertNormalizer, version_2: bool) -> CharMap:
     """All of BERT's clean-up in one pass."""
     early = [cleaning("bert")] if options.clean_text else []
     if options.handle_chinese_chars:
         early.append(replacing("bert chinese", " {} "))
-    late = [lowercase()] if options.lowercase else []
+    late = [lowercase(version_2)] if options.lowercase else []
     if not (options.lowercase if options.strip_accents is None else options.strip_accents):
         return CharMap(_in_turn(early + late))
 
-    nfd, combining = Form("NFD"), unicode.byte_table("combining")
+    nfd, combining = Form("NFD", version_2), unicode.byte_table("combining", version_2)
     late.insert(0, replacing("bert accents", ""))
     whole = _in_turn([*early, nfd.apply, *late])
 

@@ -9,7 +9,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import chain
 from typing import Any
 
@@ -38,20 +38,20 @@ _CODES_BY_BYTE = {
 }
 
 
-def compile_runs(runs: Sequence[Sequence[Divider]]) -> Iterator[list[Automaton | None]]:
+def compile_runs(runs: Sequence[Sequence[Divider]], version_2: bool) -> Iterator[list[Automaton | None]]:
     """For each run of dividers, either one automaton for them all, or one entry for each of them."""
     together, alone = Effort(), Effort()
     for run in runs:
-        if len(run) > 1 and (automaton := _compiled(run, together)):
+        if len(run) > 1 and (automaton := _compiled(run, together, version_2)):
             yield [automaton]
         else:  # Only a `Split` can do without an automaton, and only its own can be costly.
-            yield [_compiled([one], alone if isinstance(one, spec.Split) else Effort()) for one in run]
+            yield [_compiled([one], alone if isinstance(one, spec.Split) else Effort(), version_2) for one in run]
 
 
-def _compiled(dividers: Sequence[Divider], effort: Effort) -> Automaton | None:
+def _compiled(dividers: Sequence[Divider], effort: Effort, version_2: bool) -> Automaton | None:
     with suppress(NoAutomatonError):
         splits = []
-        for tree, behavior, invert in chain.from_iterable(map(_as_splits, dividers)):
+        for tree, behavior, invert in chain.from_iterable(_as_splits(one, version_2) for one in dividers):
             splits.append((Program(tree), behavior, invert))
             effort.spend(10 * splits[-1][0].size)
         partition = Partition({members for program, _, _ in splits for members in program.charsets()})
@@ -60,21 +60,22 @@ def _compiled(dividers: Sequence[Divider], effort: Effort) -> Automaton | None:
     return None
 
 
-def _as_splits(divider: Divider) -> list[tuple[Tree, spec.Behavior, bool]]:
+def _as_splits(divider: Divider, version_2: bool) -> list[tuple[Tree, spec.Behavior, bool]]:
+    flagged = partial(_flagged, version_2=version_2)
     match divider:
         case spec.Split(_, behavior, invert):
             return [(_tree_of(divider), behavior, invert)]
         case spec.WhitespaceSplit():
-            return [(_flagged(unicode.SPACE), "Removed", False)]
+            return [(flagged(unicode.SPACE), "Removed", False)]
         case spec.BertSplit():
-            return [(_flagged(unicode.SPACE), "Removed", False), (_flagged(unicode.PUNCTUATION), "Isolated", False)]
+            return [(flagged(unicode.SPACE), "Removed", False), (flagged(unicode.PUNCTUATION), "Isolated", False)]
         case spec.Whitespace():
-            word, space = _flagged(unicode.WORD), _flagged(unicode.SPACE)
+            word, space = flagged(unicode.WORD), flagged(unicode.SPACE)
             return [(Choice((Repeat(word & ~space, 1, None), Repeat(~(word | space), 1, None))), "Removed", True)]
         case spec.Digits(individual):
-            return [(_flagged(unicode.NUMERIC), "Isolated" if individual else "Contiguous", False)]
+            return [(flagged(unicode.NUMERIC), "Isolated" if individual else "Contiguous", False)]
         case spec.Punctuation(behavior):
-            return [(_flagged(unicode.PUNCTUATION), behavior, False)]
+            return [(flagged(unicode.PUNCTUATION), behavior, False)]
 
 
 def _tree_of(split: spec.Split) -> Tree:
@@ -88,8 +89,8 @@ def _tree_of(split: spec.Split) -> Tree:
 
 
 @cache
-def _flagged(flag: int) -> CharSet:
-    members = unicode.classes().translate(bytes(bool(flags & flag) for flags in range(256)))
+def _flagged(flag: int, version_2: bool) -> CharSet:
+    members = unicode.classes(version_2).translate(bytes(bool(flags & flag) for flags in range(256)))
     return CharSet.covering(run.span() for run in re.finditer(b"\1\1*", members))
 
 

@@ -22,16 +22,21 @@ _Respelling = Prefix | MarkSpaces | SpellBytes
 
 
 @lru_cache(maxsize=8)
-def compile_splitters(splitters: tuple[spec.Splitter, ...]) -> bytes:
+def compile_splitters(splitters: tuple[spec.Splitter, ...], version_2: bool = False) -> bytes:
     """The section of the tables with the automata of these splitters."""
     runs = [stage for stage in _stages(splitters) if isinstance(stage, list)]
     stored = unpack(STORED_FILE.read_bytes())
-    found = [stored.get(pack(name_of(run))) for run in runs]
+    found = [stored.get(stored_name(run, version_2)) for run in runs]
     if not all(found):
         from streamtok.encode.splitters.automata import compile_runs
 
-        compiled = compile_runs([run for run, data in zip(runs, found, strict=True) if not data])
+        compiled = compile_runs([run for run, data in zip(runs, found, strict=True) if not data], version_2)
     return pack([unpack(zlib.decompress(data)) if data else next(compiled) for data in found])
+
+
+def stored_name(run: Sequence[Divider], version_2: bool) -> bytes:
+    """The key of a run's automaton in `STORED_FILE`. A `Split` divides text alike in both versions."""
+    return pack((name_of(run), version_2 and not all(isinstance(divider, spec.Split) for divider in run)))
 
 
 def steps_of(splitters: tuple[spec.Splitter, ...], section: memoryview | None = None) -> list[SplitStep]:
