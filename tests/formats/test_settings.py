@@ -168,3 +168,28 @@ def test_a_damaged_config_is_named(config, tmp_path):
     write_files(tmp_path, {"tokenizer.json": builtin_document(), "tokenizer_config.json": config})
     with pytest.raises(LoadError, match=r"tokenizer_config\.json: "):
         Tokenizer.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"response_template": "### Answer:"},
+        {"model_specific_special_tokens": []},
+        {"chat_control_tokens": "none"},
+        {"fast_tokenizer_files": "tokenizer.json"},
+    ],
+    ids=str,
+)
+def test_a_key_of_another_shape_is_kept_and_not_read(config, tmp_path):
+    files = {"tokenizer.json": builtin_document(), "tokenizer_config.json": config, "config.json": {"model_type": 1}}
+    tok = Tokenizer.from_pretrained(write_files(tmp_path, files))
+    assert tok.encode("Hello there") == Tokenizer.builtin().encode("Hello there")
+    tok.save_pretrained(tmp_path)
+    assert config.items() <= json.loads((tmp_path / "tokenizer_config.json").read_bytes()).items()
+
+
+def test_a_role_of_the_model_may_be_null(tmp_path):
+    config = {"model_specific_special_tokens": {"image_token": None, "audio_token": "<audio>"}}
+    write_files(tmp_path, {"tokenizer.json": builtin_document(), "tokenizer_config.json": config})
+    roles = Tokenizer.from_pretrained(tmp_path).special_tokens_map
+    assert (roles["audio_token"], roles.get("image_token")) == ("<audio>", None)

@@ -38,6 +38,12 @@ _OWN_KEYS = (
     *("chat_template", "chat_control_tokens", "response_template", "model_input_names", "model_max_length", "max_len"),
     *("padding_side", "truncation_side", "split_special_tokens", EXTENSION),
 )
+_SHAPES: dict[str, type] = {
+    "response_template": dict,
+    "model_specific_special_tokens": dict,
+    "chat_control_tokens": list,
+    "fast_tokenizer_files": list,
+}
 
 
 @dataclass
@@ -80,17 +86,17 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     if file := companions.get("config.json"):
         with blame(file.name):
             model = object_of(file.data)
-            settings.model_type = model.get("model_type", str, "")
+            settings.model_type = stated if isinstance(stated := model.values.get("model_type"), str) else ""
             settings.family = _family(model) or _plain(settings.model_type)
     if file := companions.get("tekken.json"):
         with blame(file.name):
             settings.tekken_pattern = object_of(file.data).get("pattern", str)
     if file := companions.get("tokenizer_config.json"):
         with blame(file.name):
-            config = object_of(file.data)
+            config, foreign = _parted_by_shape(object_of(file.data))
             _check_file_is_the_one(config)
             _take_config(settings, _without_shadowed_roles(config))
-            _take_others(settings, config)
+            _take_others(settings, config, foreign)
             is_legacy = "added_tokens_decoder" not in config
     if file := companions.get("generation_config.json"):
         try:
@@ -112,6 +118,14 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     _take_config(settings, Fields(given))
     settings.others |= {key: given[key] for key in _SWITCHES if key in given and key in settings.others}
     return settings
+
+
+def _parted_by_shape(config: Fields) -> tuple[Fields, dict[str, Any]]:
+    """Take out what has the name of a setting but not its shape, such as a trainer's `response_template`."""
+    foreign = {
+        key: config.values[key] for key, kind in _SHAPES.items() if type(config.values.get(key, kind())) is not kind
+    }
+    return Fields({key: value for key, value in config.values.items() if key not in foreign}), foreign
 
 
 def _check_file_is_the_one(config: Fields) -> None:
@@ -169,9 +183,9 @@ def _take_config(settings: Settings, config: Fields) -> None:
             values["model_max_length"] = int(length) if length and 0 < length < _NO_LIMIT else None
 
 
-def _take_others(settings: Settings, config: Fields) -> None:
+def _take_others(settings: Settings, config: Fields, foreign: dict[str, Any]) -> None:
     others = {key: value for key, value in config.values.items() if key not in _OWN_KEYS and key not in settings.roles}
-    settings.others = others | dict(settings.extension.child("set_aside").values)
+    settings.others = others | foreign | dict(settings.extension.child("set_aside").values)
     kept_as_json(settings.others)
 
 
@@ -193,7 +207,8 @@ def _take_special_tokens(settings: Settings, config: Fields, mark: str = "__type
     config.optional("model_specific_special_tokens", dict)
     for key in ("additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"):
         if isinstance(named := config.values.get(key), dict):
-            settings.roles |= {role: _special_token(value, f"{key}.{role}") for role, value in named.items()}
+            stated = {role: value for role, value in named.items() if value is not None}
+            settings.roles |= {role: _special_token(value, f"{key}.{role}") for role, value in stated.items()}
         elif listed := config.get(key, list, []):
             settings.additional = [_special_token(value, f"{key}[{i}]") for i, value in enumerate(listed)]
 
