@@ -33,9 +33,13 @@ def adapt(template: Template, messages: list[Message]) -> tuple[list[Message], l
     return [system, *(adapted[index] for index in others)], [merged, *([index] for index in others)]
 
 
-def readable(template: Template, role: Any, text: str) -> Any:
-    """A text as content: itself, or in parts if the template cannot read a string in this role."""
-    return as_parts(text) if _only_form(template, _SIMILAR_ROLES.get(str(role), "user")) is list else text
+def readable(template: Template, role: Any, content: Any) -> Any:
+    """The content as it is, unless it is text in a form that the template cannot read in this role."""
+    role = _SIMILAR_ROLES.get(str(role), "user")
+    if type(content) is str:
+        return as_parts(content) if _only_form(template, role) is list else content
+    is_text = type(content) is list and all(type(part) is dict and type(part.get("text")) is str for part in content)
+    return _joined(content) if is_text and not _reads_parts(template, role) else content
 
 
 def _adapted(template: Template, message: Message) -> Message:
@@ -78,6 +82,13 @@ def _only_form(template: Template, role: str) -> type | None:
     """`str` or `list`, if the template writes the text of this role in that form of content and not in the other."""
     forms = [type(content) for content in (PROBE, as_parts(PROBE)) if PROBE in _written(template, role, content)]
     return forms[0] if len(forms) == 1 else None
+
+
+@lru_cache(4 * CACHED_TEMPLATES)
+def _reads_parts(template: Template, role: str) -> bool:
+    """Whether the template writes the text of parts, and not the list as Python prints it."""
+    written = _written(template, role, as_parts(PROBE))
+    return PROBE in written and repr(PROBE) not in written
 
 
 def _written(template: Template, role: str, content: Any) -> str:

@@ -164,9 +164,9 @@ def _calls_answered(messages: list[Message], read_calls: Callable[[], list[str]]
 
 
 def _readable(renderer: Renderer, message: Message) -> Message:
-    if type(text := message.get("content")) is not str:
+    if "content" not in message:
         return message
-    return {**message, "content": readable(renderer.template, message.get("role"), text)}
+    return {**message, "content": readable(renderer.template, message.get("role"), message["content"])}
 
 
 def _setting(value: Any) -> Hashable:

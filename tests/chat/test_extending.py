@@ -36,6 +36,12 @@ def added(tok, reply, messages=NEXT, **options):
     return tok.decode(ids[len(prompt) + len(reply) :])
 
 
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_content_in_parts_is_its_text(name):
+    tok = tok_for(name)
+    assert added(tok, "Sunny.", [user([{"type": "text", "text": "Why?"}])]) == added(tok, "Sunny.")
+
+
 def result(content, **fields):
     return {"role": "tool", "tool_call_id": "call00001", "content": content, **fields}
 
