@@ -32,12 +32,11 @@ sanitize: $(VENV)/.group-test $(VENV)/.group-kernels
 	scripts/sanitize.sh $(BIN)/python
 
 FUZZ_SECONDS ?= 60
+FUZZ_SEED ?= 0 # Zero draws a new seed.
 fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
-	$(BIN)/python -m fuzz.loaders -max_total_time=$(FUZZ_SECONDS)
-	$(BIN)/python -m fuzz.kernels -max_total_time=$(FUZZ_SECONDS)
-	$(BIN)/python -m fuzz.patterns -max_total_time=$(FUZZ_SECONDS)
-	$(BIN)/python -m fuzz.streams -max_total_time=$(FUZZ_SECONDS)
-	$(BIN)/python -m fuzz.replies -max_total_time=$(FUZZ_SECONDS)
+	for name in loaders kernels patterns streams replies; do \
+		$(BIN)/python -m fuzz.$$name -max_total_time=$(FUZZ_SECONDS) -seed=$(FUZZ_SEED) || exit; \
+	done
 
 check-install: $(VENV)/.group-kernels
 	scripts/check_install.sh $(BIN)/python

@@ -125,10 +125,11 @@ class MarkupReader:
         self._leave_shortcut()
         is_open = self._arguments is not None and self._head is None and self._part == CONTENT
         self.deltas = [delta for delta in self.deltas if is_open and delta.index == self.call_count - 1]
-        for delta in self.deltas:
-            delta.index = 0
-        if self._part == CONTENT:
-            self.call_count = int(is_open)
+        to_give = self.deltas + self._doubtful
+        earlier_calls = to_give[0].index if to_give else self.call_count
+        for delta in to_give:
+            delta.index -= earlier_calls
+        self.call_count -= earlier_calls
         self.has_broken_call = False
         self._prefilled = sum(map(len, self._undecided)) or len(self._held)
         return MARKUP if self.is_reading else self._part

@@ -17,7 +17,7 @@ _SLOTS = {
     ID: f"(?P<id>{_NAME})",
     NUMBER: r"\d{1,9}",
     KEY: rf"""(?P<key>[^\n<>"{_SYMBOLS}]{{1,256}}?)""",
-    TYPE: r"(?P<type>\w{1,16})",
+    TYPE: r"(?P<type>[A-Za-z0-9_]{1,16})",
 }
 _FREE = {WORDS: f"[^=\n{END}]", ANYTHING: f"[^\n{END}]"}
 _PIECE = regex.compile(

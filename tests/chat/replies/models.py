@@ -209,10 +209,9 @@ def check_damaged(kind, rng):
     options |= rng.choice(({}, {}, {}, {"stop": ["Hi ", "\n<", '"']}, {"min_tokens": rng.randrange(len(ids) + 1)}))
     message, stream = checked(tok, ids[start:], rng.random(), **options)
     if not start and "stop" not in options:
-        consumed = tok.decode(ids[: stream.token_count], skip_special_tokens=True)
+        # A special token amid the bytes of a witness breaks it, unless that token is skipped.
+        consumed = (tok.decode(ids[: stream.token_count], skip_special_tokens=skip) for skip in (False, True))
+        least, most = (text.count(WITNESS) for text in consumed)
         found = json.dumps(message, ensure_ascii=False).count(WITNESS)
         # The free words of a header are markup, and so may hold a witness.
-        assert found == consumed.count(WITNESS) or (kind == "headers" and found < consumed.count(WITNESS)), (
-            tok.decode(ids),
-            message,
-        )
+        assert (0 if kind == "headers" else least) <= found <= most, (tok.decode(ids), message)

@@ -216,6 +216,12 @@ def test_only_the_last_turn_of_the_prompt_counts():
     assert read(model("unmarked"), ": 42}", prefill='{"na')[0] == ": 42}"
 
 
+def test_a_call_that_the_prefill_completed_does_not_count():
+    tok, prefill = model("json"), CALL + "<think>\n"
+    assert read(tok, "Hm", prefill=prefill) == ("", "Hm", [], "stop")
+    assert read(tok, CALL[-20:] + "<|over|>", prefill=prefill + CALL[:-20])[2:] == read(tok, CALL)[2:]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_ids_of_calls_differ_and_come_again_in_another_stream(kind):
     tok = model(kind)
