@@ -150,6 +150,8 @@ class Pipeline:
     def __init__(self, runner: Runner, config: Config) -> None:
         self.runner, self.config = runner, config
         self._kept_plan = lru_cache(_KEPT_PLANS, typed=True)(partial(_plan_to_keep, runner, config))
+        self._default_mode = resolve_mode(config, {})
+        self._special_count = count_special(runner.tables.outline.framing.single)
         self.shortcuts = Shortcuts(runner.encoder, partial(_plan, runner, config, "encode"))
 
     def call(self, steps: Call[_Result]) -> _Result:
@@ -166,6 +168,8 @@ class Pipeline:
 
     def mode(self, method: str, options: Any) -> Mode:
         """Resolve the options of a call that neither truncates nor pads."""
+        if not options:
+            return self._default_mode
         check_names(options, TEXT_OPTIONS, method)
         return resolve_mode(self.config, options)
 
@@ -238,8 +242,7 @@ class Pipeline:
         limit = None if limit is None else check_count("limit", limit)
         counts: list[int] = []
         yield Submission(CountRequest(samples.check_text(text), mode, limit), counts.append)
-        slots = self.runner.tables.outline.framing.single
-        special = count_special(slots)
+        slots, special = self.runner.tables.outline.framing.single, self._special_count
         count = sum(counts) * (len(slots) - special) + (special if add_special_tokens else 0)
         count = count if limit is None else min(count, limit + 1)
         return count, count

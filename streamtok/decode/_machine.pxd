@@ -102,7 +102,7 @@ cdef inline str preview(Machine machine, int64_t token_id, TextState *after):
     if not is_ordinary(machine, token_id):
         return None
     after[0] = machine.at.text
-    cdef PyObject *known = known_text(after, machine.table, token_id)
+    cdef PyObject *known = known_text(after, <PyObject *>machine.table, token_id)
     if known == NULL and machine.stops is not None and is_hidden(machine, token_id):
         return None
     cdef str text = <str>known if known != NULL else assemble(after, machine.table, token_id)

@@ -15,6 +15,7 @@ text in no useful order, but cannot damage it.
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.ref cimport PyObject
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_New, PyUnicode_READ, PyUnicode_WRITE
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memmove
@@ -146,7 +147,7 @@ cdef class Machine:
     cdef int read(self, int64_t token_id) except -1:
         cdef str text
         if not is_hidden(self, token_id):
-            known = known_text(&self.at.text, self.table, token_id)
+            known = known_text(&self.at.text, <PyObject *>self.table, token_id)
             text = <str>known if known != NULL else assemble(&self.at.text, self.table, token_id)
             self.count_id(token_id, len(text) + (self.at.text.pending_size > 0))
             return self.write(text, 0)

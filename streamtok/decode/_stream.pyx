@@ -74,7 +74,7 @@ cdef class StreamDecoder(Machine):
 
     cdef inline str take(self, int64_t token_id):
         """One step, with a short way for the usual case: a token that has been met before and can end nothing."""
-        cdef PyObject *known = known_text(&self.at.text, self.table, token_id)
+        cdef PyObject *known = known_text(&self.at.text, <PyObject *>self.table, token_id)
         if known == NULL or not is_ordinary(self, token_id):
             return self.take_slowly(token_id)
         if self.stops is not None:

@@ -38,6 +38,11 @@ cdef str drop_pending(TextState *state)
 cdef str close_text(TextState *state, Table table)
 
 
-cdef inline PyObject *known_text(TextState *state, Table table, int64_t token_id) noexcept:
-    """What `assemble` would return, if that takes one look-up and changes nothing; otherwise NULL."""
-    return load_text(table.texts + token_id) if state.steady and 0 <= token_id < table.size else NULL
+cdef inline PyObject *known_text(TextState *state, PyObject *table, int64_t token_id) noexcept:
+    """What `assemble` would return, if that takes one look-up and changes nothing; otherwise NULL.
+
+    The `Table` is borrowed, because without the GIL threads would contend for its count of references.
+    """
+    if state.steady and 0 <= token_id < (<Table>table).size:
+        return load_text((<Table>table).texts + token_id)
+    return NULL

@@ -13,6 +13,8 @@ from streamtok.decode._table cimport (
     Errors, Span, Table, flags_of, read_errors, read_unknown_ids, refuse_id, row_bytes, to_text,
 )
 
+from sys import intern
+
 
 cdef enum:
     MAX_PENDING = 3
@@ -129,6 +131,8 @@ cdef str assemble(TextState *state, Table table, int64_t token_id):
     cdef str text = append(state, span.data, span.size)
     state.steady = state.pending_size == 0
     if alone and not flags and load_text(table.texts + token_id) == NULL and utf8_size(text) == span.size:
+        if FREE_THREADED:  # There an interned string has no count of references for the threads to contend for.
+            text = intern(text)
         Py_INCREF(text)
         if not publish_text(table.texts + token_id, <PyObject *>text):
             Py_DECREF(text)

@@ -37,12 +37,11 @@ def encode_texts(
     works on what it was given.
     """
     if len(texts) == 1 and (limit is not None or len(texts[0]) <= _LONG):
-        (text,) = texts
-        if limit is None:
-            ids = encoder.encode(text, mode)
-        else:
-            ids = budgets.encode_part(encoder, text, limit, mode, from_end=from_end)
+        ids = _encode_one(encoder, texts[0], mode, limit, from_end)
         return iter([(ids, array("Q", [0, len(ids)]))])
+    if len(texts) == 2 and len(texts[0]) + len(texts[1]) <= _THREAD_SHARE:
+        first, second = [_encode_one(encoder, text, mode, limit, from_end) for text in texts]
+        return iter([(first + second, array("Q", [0, len(first), len(first) + len(second)]))])
     preparer = encoder.preparers[mode]
     longest = _LONG if limit is None else min(_NEEDLESS + _TOKEN_LENGTH * limit, _LONG)
     portions = portions_of(texts, preparer.parts, longest, partial(_divide, encoder, mode, limit, from_end))
@@ -63,6 +62,13 @@ def thread_count(characters: int, most: int | None) -> int:
 def _recent_cpus(affinity: int | None, second: int) -> int:
     """Reading the quotas takes as long as a small batch, so the answer holds for a second, under the same affinity."""
     return usable_cpus()
+
+
+def _encode_one(encoder: Encoder, text: str, mode: Mode, limit: int | None, from_end: bool) -> "array[int]":
+    """Encode without a batch, which takes as long to set up as a text or a pair takes to encode."""
+    if limit is None:
+        return encoder.encode(text, mode)
+    return budgets.encode_part(encoder, text, limit, mode, from_end=from_end)
 
 
 def _divide(encoder: Encoder, mode: Mode, limit: int | None, from_end: bool, text: str) -> Iterator["Parts"]:

@@ -9,7 +9,9 @@ cimport cython
 from cpython cimport array
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.sequence cimport PySequence_Repeat
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcmp
 
 from array import array as new_array
 
@@ -64,9 +66,9 @@ cdef class Grid:
         self.sizes, self.ids, self.bounds = encoded.sizes, encoded.ids, encoded.bounds
         self.offsets, self.opening_offsets = encoded.offsets, encoded.opening_offsets or encoded.offsets
         cdef list slots = []
-        for slot in framing.single + framing.pair:
-            is_special = isinstance(slot.content, int)
-            slots += (SPECIAL, slot.content, slot.type_id) if is_special else (slot.content == "B", 0, slot.type_id)
+        for slot in framing.single + framing.pair if b"\2" in self.sizes else framing.single:
+            content, type_id = slot.content, slot.type_id
+            slots += (SPECIAL, content, type_id) if isinstance(content, int) else (content == "B", 0, type_id)
         self.slots = new_array("q", slots)
         self.first_slots[:] = [0, len(framing.single), len(slots) // 3]
 
@@ -159,10 +161,15 @@ cdef class Grid:
         """What `convert` makes of the `values` of each of some rows."""
         cdef Field kind = FIELDS[field]
         cdef Py_ssize_t row
-        return [
-            convert(self.values_from(kind, row, self.first_cell(row), self.first_cell(row + 1)))
-            for row in range(max(start, 0), min(stop, self.rows))
-        ]
+        cdef array.array values
+        cdef list lists = []
+        for row in range(max(start, 0), min(stop, self.rows)):
+            values = self.values_from(kind, row, self.first_cell(row), self.first_cell(row + 1))
+            if kind not in (INPUT_IDS, OFFSET_MAPPING) and is_uniform(values):
+                lists.append(PySequence_Repeat([values.data.as_uints[0]], len(values)))
+            else:
+                lists.append(convert(values))
+        return lists
 
     def fill(self, str field, Py_ssize_t start, Py_ssize_t stop, matrix, Py_ssize_t first_cell):
         """Write a field of some cells to a buffer of 32-bit or 64-bit integers, where cell 0 is at `first_cell`."""
@@ -238,6 +245,12 @@ cpdef Py_ssize_t padding_for(Py_ssize_t length, Py_ssize_t target, Py_ssize_t mu
     """How many pad tokens bring a row to `target`, or if that is -1 to its own length, rounded up to a `multiple`."""
     target = (length if target < 0 else target) + multiple - 1
     return max(target - target % multiple - length, 0)
+
+
+cdef inline bint is_uniform(array.array values) noexcept:
+    """Most masks repeat one value, and a list of that is made many times faster by multiplying."""
+    cdef const unsigned int *first = values.data.as_uints
+    return len(values) and not memcmp(first, first + 1, (len(values) - 1) * sizeof(uint32_t))
 
 
 cdef int write(Grid grid, Field field, Py_ssize_t row, Py_ssize_t start, Py_ssize_t stop, cell *out) except -1:

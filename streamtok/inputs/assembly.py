@@ -101,10 +101,13 @@ class Assembler:
         for name, rows in self.fields.items():
             if name in _BY_ROW:
                 rows += grid.lengths() if name == "length" else grid.samples(first)
-            elif name == "offset_mapping" and not self._plan.tensors:
-                yield from _add_lists(rows, grid, name, to_pairs, _SLICE_OFFSETS)
             elif not self._plan.tensors:
-                yield from _add_lists(rows, grid, name, self._to_list, _SLICE_TOKENS)
+                is_pairs = name == "offset_mapping"
+                convert: Callable[[array[int]], list[Any]] = to_pairs if is_pairs else self._to_list
+                if grid.rows == 1 and grid.cells <= _SLICE_OFFSETS:
+                    rows += grid.lists(name, 0, 1, convert)
+                else:
+                    yield from _add_lists(rows, grid, name, convert, _SLICE_OFFSETS if is_pairs else _SLICE_TOKENS)
         yield
 
     def _to_tensors(self, fields: dict[str, Any], kind: TensorType) -> Sliced[dict[str, Any]]:

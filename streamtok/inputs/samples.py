@@ -34,18 +34,18 @@ class Encoded:
     id, and `opening_offsets` has those that the id gets where it opens a window, if they can differ.
     """
 
-    def __init__(self, sizes: bytes = b"\1") -> None:
+    def __init__(
+        self, sizes: bytes = b"\1", ids: "array[int] | None" = None, bounds: "array[int] | None" = None
+    ) -> None:
         self.sizes = sizes
-        self.ids, self.bounds = array("I"), array("Q", [0])
+        self.ids, self.bounds = ids or array("I"), bounds or array("Q", [0])
         self.offsets, self.opening_offsets = array("I"), array("I")
 
     @classmethod
     def of(cls, ids: "array[int]", bounds: "array[int] | None" = None) -> Self:
         """Wrap the ids of lone texts; without `bounds`, of one."""
         bounds = bounds or array("Q", [0, len(ids)])
-        encoded = cls(b"\1" * (len(bounds) - 1))
-        encoded.ids, encoded.bounds = ids, bounds
-        return encoded
+        return cls(b"\1" * (len(bounds) - 1), ids, bounds)
 
     def add_trace(self, trace: Trace, plan: Plan, encoder: Encoder) -> None:
         """Add tokens to the current text."""
@@ -119,7 +119,10 @@ def texts_of(sample: Sample) -> tuple[Text, ...]:
 
 def encode(encoder: Encoder, samples: Sequence[Any], plan: Plan, threads: int | None = 1) -> Iterator[Encoded]:
     """Yield the tokens of a few samples at a time: each text whole, or as far as gives the same rows."""
-    if not plan.is_traced and {*map(type, samples)} == {str}:
+    if {*map(type, samples)} == {str}:
+        if plan.is_traced:
+            yield _trace_all(encoder, samples, plan, plan.enough(1))
+            return
         for ids, bounds in encode_texts(encoder, samples, plan.mode, plan.enough(1), plan.keeps_end, threads):
             yield Encoded.of(ids, bounds)
         return
@@ -157,7 +160,7 @@ def trace_text(encoder: Encoder, text: Text, plan: Plan, enough: int | None) -> 
 
 
 def _trace_all(encoder: Encoder, texts: Sequence[Text], plan: Plan, enough: int | None) -> Encoded:
-    encoded = Encoded()
+    encoded = Encoded(b"\1" * len(texts))
     for text in texts:
         encoded.add_trace(trace_text(encoder, text, plan, enough), plan, encoder)
         encoded.end_text()
@@ -167,8 +170,9 @@ def _trace_all(encoder: Encoder, texts: Sequence[Text], plan: Plan, enough: int 
 def _encode_all(encoder: Encoder, texts: Sequence[Any], plan: Plan, enough: int | None, threads: int | None) -> Encoded:
     """Encode texts into one `Encoded`. Given words are encoded one by one, and then lose the bounds between them."""
     strings = [word for text in texts for word in text] if plan.split_into_words else texts
-    encoded = Encoded()
-    for ids, bounds in encode_texts(encoder, strings, plan.mode, enough, plan.keeps_end, threads):
+    parts = encode_texts(encoder, strings, plan.mode, enough, plan.keeps_end, threads)
+    encoded = Encoded(b"", *next(parts, ()))
+    for ids, bounds in parts:
         encoded.bounds.extend(map(len(encoded.ids).__add__, bounds[1:]))
         encoded.ids += ids
     if plan.split_into_words:

@@ -21,6 +21,7 @@ from streamtok.tables import Tables
 
 _WATCH_INTERVAL = 0.2
 _PIPE_SIZE = 2**20
+_HEAP_KEPT = 2**22
 
 
 def main(parent: int, tables: int) -> None:
@@ -59,6 +60,7 @@ def _follow(parent: int) -> None:
 
 
 def _tune(output: int) -> None:
+    bytes(_HEAP_KEPT)  # Once glibc has seen a block of this size freed, it stops giving back each job's buffers.
     if sys.platform == "linux":
         import fcntl
 
