@@ -2,6 +2,7 @@
 
 They live in $STREAMTOK_DATA (default: streamtok-data in the temp folder): models/NAME holds a model's tokenizer files
 as users get them, and corpus/KIND.txt holds text. Each appears whole or not at all, and is never written again.
+A checkout that has `SHARED` keeps its models in published/NAME, because models/NAME may hold a stand-in with other ids.
 """
 
 import subprocess
@@ -13,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import corpus
-from benchmarks.race import DATA
+from benchmarks.race import DATA, model_folder
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 """An optional folder beside the checkout, with files that are published only behind a licence form or a login."""
@@ -31,7 +32,7 @@ class UnavailableError(Exception):
 
 def model_path(name: str) -> Path:
     """The folder of one of `MODELS`."""
-    return _fetched(DATA / "models" / name, MODELS[name])
+    return _fetched(model_folder(name, SHARED.exists()), MODELS[name])
 
 
 def corpus_path(kind: str) -> Path:

@@ -58,6 +58,6 @@ def borrow_uvloop():
 
 if __name__ == "__main__":
     library, job = sys.argv[1:]
-    encode = partial(asyncio.to_thread, getattr(race, library)(str(race.DATA / "models" / MODEL))["encode"])
+    encode = partial(asyncio.to_thread, getattr(race, library)(str(race.model_folder(MODEL)))["encode"])
     name, measure = {"stall": ("stalls", stalls), "latency": ("latency", latency)}[job]
     print(json.dumps({name: borrow_uvloop().run(measure(encode))}))
