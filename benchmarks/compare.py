@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.data import CORPORA, DATA, MODELS, UnavailableError, corpus_path, model_path
 from benchmarks.peers import PEERS, interpreter
-from benchmarks.race import BATCHES, CHUNK
+from benchmarks.race import BATCHES, CHUNK, TIKTOKEN_FILES
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 JOBS = (*CHUNK, *BATCHES, "turns", "decode", "stream", "deltas", "load", "firstload")
@@ -55,8 +55,6 @@ CASES = [
     "qwen2:load",
     "qwen2:firstload",
 ]
-TIKTOKEN_FILES = {"qwen2": "qwen1", "llama3": "llama3-original"}
-"""tiktoken reads the makers' own rank files."""
 HOPELESS = 5
 """A library that takes this many times as long as the best is run only once."""
 
@@ -65,7 +63,8 @@ def fetch(case: str) -> None:
     model, _, kind = [*case.split(":"), "english"][:3]
     model_path(model)
     if model in TIKTOKEN_FILES:
-        model_path(TIKTOKEN_FILES[model])
+        original, _ = TIKTOKEN_FILES[model]
+        model_path(original)
     corpus_path(kind)
 
 
