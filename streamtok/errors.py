@@ -1,5 +1,7 @@
 """The errors that streamtok raises. A wrong argument is a plain `TypeError` or `ValueError`."""
 
+from typing import Any
+
 
 class StreamtokError(Exception):
     """The base of every error that is particular to streamtok."""
@@ -19,6 +21,18 @@ class InputTooLongError(StreamtokError):
 
 class ChatTemplateError(StreamtokError):
     """The chat template is missing, or it failed on these messages."""
+
+
+class RequestError(StreamtokError, ValueError):
+    """A client's request is wrong. Answer it with the HTTP `status` and the JSON `body`.
+
+    `param` is the path of the field at fault, such as `messages.2.content`, or None if no one field is.
+    """
+
+    def __init__(self, message: str, param: str | None = None, status: int = 400) -> None:
+        super().__init__(message)
+        self.param, self.status = param, status
+        self.body: dict[str, Any] = {}
 
 
 class OverloadedError(StreamtokError):

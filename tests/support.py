@@ -49,6 +49,11 @@ def unicode_path(name: str) -> Path:
     return _required(data.unicode_path, name)
 
 
+def templates_path() -> Path:
+    """The folder of real chat templates."""
+    return _required(lambda _: data.templates_path(), "templates")
+
+
 def shared_file(relative: str) -> Path:
     """A file of the optional folder beside the checkout. Without that folder the test skips, even in CI."""
     if not data.SHARED.exists():
