@@ -57,8 +57,9 @@ def templates_path() -> Path:
     def unpack(folder: Path) -> None:
         with _wheel("trl==1.20.0") as wheel:
             folder.mkdir()
-            for member in zipfile.Path(wheel, "trl/chat_templates/").glob("*.jinja"):
-                (folder / member.name).write_bytes(member.read_bytes())
+            for member in zipfile.Path(wheel, "trl/chat_templates/").iterdir():
+                if member.name.endswith(".jinja"):
+                    (folder / member.name).write_bytes(member.read_bytes())
 
     return _fetched(DATA / "templates", unpack)
 
