@@ -8,15 +8,18 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise, takewhile
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamtok.chat.request import RESULT_ROLES, Message
 from streamtok.errors import InputTooLongError
 
+if TYPE_CHECKING:
+    from streamtok.chat.template import Rendered
+
 _GUESSES = 8
 
 _Item = TypeVar("_Item")
-Built = tuple[str, "array[int]"]
+Built = tuple["Rendered", "array[int]"]
 """The text and the ids of a prompt."""
 
 

@@ -19,8 +19,7 @@ from streamtok.chat.renderer import Renderer
 from streamtok.chat.replies.replier import Replier
 from streamtok.chat.request import RESULT_ROLES, ChatRequest, Message
 from streamtok.chat.seams import REPLY, Seam, cannot_extend, learn_seam, stand_in
-from streamtok.chat.template._marked import mask_of
-from streamtok.chat.template.tracking import cut
+from streamtok.chat.template import Rendered
 from streamtok.chat.trust import ROLES
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.options import check_options
@@ -53,15 +52,14 @@ class Extender:
         made = [] if seam.closing is not None else _calls_answered(messages, read_calls)
         history = stand_in(renderer.template, made, self._earlier_calls(seam, reply))
 
-        def whole(messages: list[Message]) -> str:
+        def whole(messages: list[Message]) -> Rendered:
             return renderer.render(request, history + messages)
 
-        def after_reply(messages: list[Message]) -> str:
+        def after_reply(messages: list[Message]) -> Rendered:
             text = whole(messages)
-            if (start := text.rfind(REPLY)) < 0:
+            if (start := text.text.rfind(REPLY)) < 0:
                 raise cannot_extend("the template drops the reply before these messages")
-            tail: str = cut(text, slice(start + len(REPLY), None))
-            return tail
+            return text.cut(start + len(REPLY), len(text.text))
 
         tail = after_reply(messages)
         missing = mistakes.missing_messages(tail, messages, after_reply)
@@ -98,19 +96,20 @@ class Extender:
         return int(stated[1]) - lowest
 
     def _encode_rest(
-        self, renderer: Renderer, request: ChatRequest, mode: Mode, seam: Seam, tail: str, reply: Sequence[int]
+        self, renderer: Renderer, request: ChatRequest, mode: Mode, seam: Seam, rendered: Rendered, reply: Sequence[int]
     ) -> "array[int]":
         """The ids of the `tail` that follows the made-up reply, from where the real one has got to."""
+        tail = rendered.text
         added_ids, ending = self._decoder.added_ids, self._text(reply[-_ENDING_IDS:])
         space = ending[len(ending.rstrip()) :]
-        start, marker = _last_written(seam, tail, _ends_with(ending, reply[-1 - len(space) :], added_ids))
+        start, marker = _last_written(seam, rendered, _ends_with(ending, reply[-1 - len(space) :], added_ids))
         resume = start + len(marker)
         written = len(commonprefix([space, tail[resume : resume + len(space)]])) if marker == marker.rstrip() else 0  # noqa: RUF071
         if marker in added_ids and not written:  # An added token changes how the text after it is split.
-            ids = renderer.encode(request, cut(tail, slice(start, None)), mode)
+            ids = renderer.encode(request, rendered.cut(start, len(tail)), mode)
             if ids[0] == added_ids[marker]:
                 return ids[1:]
-        return renderer.encode(request, cut(tail, slice(resume + written, None)), mode, continues=True)
+        return renderer.encode(request, rendered.cut(resume + written, len(tail)), mode, continues=True)
 
     def _text(self, ids: Sequence[int]) -> str:
         return self._decoder.table.decode(ids, False, "replace")
@@ -128,10 +127,11 @@ def _ends_with(ending: str, last_ids: Sequence[int], added_ids: Mapping[str, int
     return ends_with
 
 
-def _last_written(seam: Seam, tail: str, ends_with: Callable[[str], bool]) -> tuple[int, str]:
+def _last_written(seam: Seam, rendered: Rendered, ends_with: Callable[[str], bool]) -> tuple[int, str]:
     """The last marker in `tail` that the reply has written, and its place. If there is none: where to go on, and ""."""
+    tail = rendered.text
     if seam.closing is None:
-        start, mask = tail.find(seam.end), mask_of(tail) or b""
+        start, mask = tail.find(seam.end), rendered.mask()
         while start >= 0 and mask.find(0, start, start + len(seam.end)) >= 0:  # A call's id can hold anything.
             start = tail.find(seam.end, start + 1)
     else:

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
-from streamtok.chat.template._marked import mask_of, touches_data
+from streamtok.chat.template import Rendered
 from streamtok.encode import Finder, repair
 from streamtok.encode.added import Veto
 from streamtok.encode.encoder import Encoder, Mode
@@ -40,9 +40,9 @@ class Guard:
         """Finds the next control token in a text."""
         self._reachable = {token.id: token.content for token in tokens if self._is_reachable(token)}
 
-    def encode(self, rendered: str, mode: Mode, *, continues: bool = False) -> "array[int]":
+    def encode(self, rendered: Rendered, mode: Mode, *, continues: bool = False) -> "array[int]":
         """The ids of a marked text. One that `continues` another gets no space before it."""
-        text, mask = _repair(str(rendered), mask_of(rendered) or bytes(len(rendered)))
+        text, mask = _repair(rendered.text, rendered.mask())
 
         def veto(token: AddedToken, start: int, stop: int) -> bool:
             if token.id not in self._control_ids or mask.find(0, start, stop) < 0:
@@ -53,10 +53,16 @@ class Guard:
 
         if self._reachable:
             return self._encode_and_respell(text, mode, continues, veto)
-        suspect = touches_data(self.find, text, mask) or (
-            self._has_normalized and self._encoder.normalize(text) != text
-        )
+        suspect = self._touches_data(text, mask) or (self._has_normalized and self._encoder.normalize(text) != text)
         return self._encoder.encode(text, mode, continues=continues, veto=veto if suspect else None)
+
+    def _touches_data(self, text: str, mask: bytes) -> bool:
+        start = -1
+        while match := self.find(text, start + 1):
+            start, stop, _ = match
+            if mask.find(0, start, stop) >= 0:
+                return True
+        return False
 
     def _is_reachable(self, token: AddedToken) -> bool:
         """Whether the model makes this id of ordinary text, as a Unigram model does with the `</s>` that it holds.

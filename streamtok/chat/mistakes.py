@@ -9,8 +9,7 @@ from functools import lru_cache
 
 from streamtok.chat.probes import PROBE
 from streamtok.chat.request import OPTIONS, Message
-from streamtok.chat.template._marked import mask_of
-from streamtok.chat.template.sandbox import Template
+from streamtok.chat.template import Rendered, Template
 from streamtok.errors import ChatTemplateError
 
 _DATA_RUN = re.compile(b"\0+")
@@ -39,13 +38,13 @@ def dropped_messages(indexes: list[int]) -> list[str]:
     return warnings
 
 
-def missing_messages(text: str, messages: list[Message], render: Callable[[list[Message]], str]) -> list[int]:
+def missing_messages(text: Rendered, messages: list[Message], render: Callable[[list[Message]], Rendered]) -> list[int]:
     """The indexes of the messages that have text, none of which is in `text`, which `render` made of them.
 
     Mostly each text stands whole between the template's own characters, as it is or as JSON. Only if one does not is
     the chat rendered again, with probes.
     """
-    runs = Counter([text[run.start() : run.end()].strip() for run in _DATA_RUN.finditer(mask_of(text) or b"")])
+    runs = Counter([text.text[run.start() : run.end()].strip() for run in _DATA_RUN.finditer(text.mask())])
     for message in messages:
         if said := next(filter(str.strip, _texts(message)), None):
             run = said.strip() if said.strip() in runs else json.dumps(said, ensure_ascii=False)
@@ -57,7 +56,9 @@ def missing_messages(text: str, messages: list[Message], render: Callable[[list[
     # A message can be taken for another with the same text, so all are probed.
     probed = {index: _probed(message, index) for index, message in enumerate(messages) if _has_text(message)}
     try:
-        found = _NUMBERED_PROBE.findall(render([probed.get(index, message) for index, message in enumerate(messages)]))
+        found = _NUMBERED_PROBE.findall(
+            render([probed.get(index, message) for index, message in enumerate(messages)]).text
+        )
     except ChatTemplateError:  # The template parses the text, so it does read it.
         return []
     return sorted(probed.keys() - map(int, found))

@@ -33,6 +33,6 @@ def calls(names_and_ids: Iterable[tuple[str, Any]], argument: str) -> list[dict[
 def attempt(template: Template, variables: Mapping[str, Any], messages: list[Message]) -> str:
     """What the template writes, which is nothing if it refuses these messages."""
     try:
-        return template.render({**variables, "messages": messages})
+        return template.render({**variables, "messages": messages}).text
     except ChatTemplateError:
         return ""

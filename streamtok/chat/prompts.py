@@ -57,5 +57,5 @@ class Prompter:
                 warnings = mistakes.dropped_messages([origin for index in missing for origin in kept[1][index]])
             if request.is_own_template:  # A pool makes its first prompt in a thread, and later ones on the event loop.
                 _ = renderer.reply_format
-            yield Prompt(text, ids, left_out, warnings)
+            yield Prompt(text.text, ids, left_out, warnings)
             warnings = []

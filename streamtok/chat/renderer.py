@@ -8,7 +8,7 @@ from streamtok.chat.guard import Guard
 from streamtok.chat.replies.format import ReplyFormat
 from streamtok.chat.replies.replier import Replier
 from streamtok.chat.request import ChatRequest, ChatTokens, Message
-from streamtok.chat.template.sandbox import compile_template
+from streamtok.chat.template import Rendered, compile_template
 from streamtok.chat.trust import mark_messages, mark_variables
 from streamtok.encode.encoder import Encoder, Mode
 from streamtok.spec import Config
@@ -30,22 +30,22 @@ class Renderer:
         """How the model writes a reply. Learning that takes many renderings, so it waits until it is asked for."""
         return self._replier.format(self.config, None)
 
-    def render(self, request: ChatRequest, messages: list[Message]) -> str:
+    def render(self, request: ChatRequest, messages: list[Message]) -> Rendered:
         """The text of these messages under the request's options, with its marks."""
         variables = mark_variables(request)
 
-        def render(messages: list[Message]) -> str:
+        def render(messages: list[Message]) -> Rendered:
+            if request.guarded:
+                messages = mark_messages(messages, self.guard.find, self._is_marker, request.trusted_tokens)
             return self.template.render({**variables, "messages": messages})
 
-        if request.guarded:
-            messages = mark_messages(messages, self.guard.find, self._is_marker, request.trusted_tokens)
         return render(messages) if request.continued is None else render_open(messages, request.continued, render)
 
-    def encode(self, request: ChatRequest, text: str, mode: Mode, *, continues: bool = False) -> "array[int]":
+    def encode(self, request: ChatRequest, text: Rendered, mode: Mode, *, continues: bool = False) -> "array[int]":
         """The ids of a rendered text."""
         if request.guarded:
             return self.guard.encode(text, mode, continues=continues)
-        return self._encoder.encode(str(text), mode, continues=continues)
+        return self._encoder.encode(text.text, mode, continues=continues)
 
     def _is_marker(self, token: str) -> bool:
         return token in self._markers

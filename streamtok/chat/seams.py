@@ -69,7 +69,7 @@ def learn_seam(renderer: Renderer, variables: Mapping[str, Any], stop_tokens: It
         head, found, tail = attempt(template, {**variables, **changes}, earlier + chat).rpartition(REPLY)
         return (head, tail) if found else ("", "")
 
-    head, found, tail = template.render({**variables, "messages": chat}).rpartition(REPLY)
+    head, found, tail = template.render({**variables, "messages": chat}).text.rpartition(REPLY)
     if not found:
         raise cannot_extend("the template does not write an assistant's text as it is")
     for name in filter(variables.get, ("tools", "documents")):

@@ -4,8 +4,7 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from streamtok.chat.request import REASONING_FIELDS, ChatRequest, Message
-from streamtok.chat.template._marked import mark
-from streamtok.chat.template.tracking import trusted
+from streamtok.chat.template import partly_trusted, trusted
 
 ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation")
 """Templates build tokens from these, as in `'<|' + role + '|>'`. Any other role is data."""
@@ -56,13 +55,13 @@ def _mark_tokens(value: Any, find: Find, is_trusted: Callable[[str], bool]) -> A
     if type(value) is str:
         if (match := find(value, 0)) is None:
             return value
-        mask = bytearray(len(value))
+        spans = []
         while match:
             start, stop, _ = match
             if is_trusted(value[start:stop]):
-                mask[start:stop] = b"\1" * (stop - start)
+                spans.append((start, stop))
             match = find(value, stop)
-        return mark(value, bytes(mask))
+        return partly_trusted(value, 0, spans)
     if isinstance(value, list | tuple):
         return type(value)([_mark_tokens(item, find, is_trusted) for item in value])
     if isinstance(value, dict):

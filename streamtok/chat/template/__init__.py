@@ -1,5 +1,7 @@
-"""Renders a chat template in a sandbox, and records for each character whether the template itself wrote it.
+"""Renders a chat template in a sandbox, and records where each character came from and whether it is trusted."""
 
-The guard rests on that record. `_marked` and `tracking` carry it through the template's operations on strings, which
-`compiler` and `sandbox` route to them.
-"""
+from streamtok.chat.template.rendered import Rendered
+from streamtok.chat.template.sandbox import CACHED_TEMPLATES, Template, compile_template
+from streamtok.chat.template.tracking import attributed, partly_trusted, trusted
+
+__all__ = ["CACHED_TEMPLATES", "Rendered", "Template", "attributed", "compile_template", "partly_trusted", "trusted"]

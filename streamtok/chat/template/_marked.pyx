@@ -3,9 +3,6 @@
 A plain `str` is untrusted throughout, so an operation that knows nothing of marks can lose trust, but never grant it.
 """
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.string cimport memchr, memcpy, memset
-
 from streamtok.errors import ChatTemplateError
 
 cdef enum:
@@ -13,7 +10,7 @@ cdef enum:
 
 
 class Marked(str):
-    """A string with a byte for each character: 1 if it is trusted, else 0. Templates cannot read `_mask`."""
+    """A string with a code for each character: twice its origin, plus 1 if trusted. Templates cannot read `_mask`."""
 
     __slots__ = ("_mask",)
 
@@ -29,14 +26,14 @@ cpdef check_size(size):
         raise ChatTemplateError(f"the chat template makes a value larger than {LIMIT:,} characters")
 
 
-cpdef mark(text, bytes mask):
+cpdef mark(text, str mask):
     """The text with this mask."""
     marked = MARKED(text)
     marked._mask = mask
     return marked
 
 
-cpdef bytes mask_of(text):
+cpdef str mask_of(text):
     """The mask of a string, or None if it has none."""
     return None if type(text) is str else getattr(text, "_mask", None)
 
@@ -44,9 +41,8 @@ cpdef bytes mask_of(text):
 cpdef join(pieces):
     """Strings as one. A stream of them is refused as soon as it is too long."""
     cdef list kept = []
-    cdef Py_ssize_t size = 0, at = 0
+    cdef Py_ssize_t size = 0
     cdef bint plain = True
-    cdef bytes mask, part
     for piece in pieces:
         if piece:
             size += len(piece)
@@ -57,14 +53,7 @@ cpdef join(pieces):
     text = "".join(kept)
     if plain:
         return text
-    mask = PyBytes_FromStringAndSize(NULL, size)
-    memset(PyBytes_AS_STRING(mask), 0, size)
-    for piece in kept:
-        part = mask_of(piece)
-        if part is not None and at + len(part) <= size:
-            memcpy(PyBytes_AS_STRING(mask) + at, PyBytes_AS_STRING(part), len(part))
-        at += len(piece)
-    return mark(text, mask)
+    return mark(text, "".join([mask_of(piece) or "\0" * len(piece) for piece in kept]))
 
 
 def add(otherwise, *operands):
@@ -78,13 +67,3 @@ def add(otherwise, *operands):
 def show(otherwise, value):
     """A string as it is; for anything else, `otherwise(value)`."""
     return value if type(value) is str or type(value) is MARKED else otherwise(value)
-
-
-def touches_data(find, str text not None, bytes mask not None):
-    """Whether any match of a `Finder`, overlapping ones too, has a character that is not trusted."""
-    cdef Py_ssize_t start = -1, stop
-    while match := find(text, start + 1):
-        start, stop, _ = match
-        if not 0 <= start <= stop <= len(mask) or memchr(PyBytes_AS_STRING(mask) + start, 0, stop - start):
-            return True
-    return False

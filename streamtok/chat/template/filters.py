@@ -10,6 +10,7 @@ from jinja2 import Environment, pass_environment
 from jinja2.filters import FILTERS as DEFAULT_FILTERS
 from jinja2.filters import make_attrgetter
 
+from streamtok.chat.template._marked import join
 from streamtok.chat.template.tracking import call_method, derive, join_with, to_text
 from streamtok.errors import ChatTemplateError
 
@@ -41,7 +42,14 @@ def percent(left: Any, right: Any) -> Any:
 def _tojson(
     value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
 ) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+    def written(text: str) -> Any:
+        return derive(partial(json.dumps, ensure_ascii=ensure_ascii), text)
+
+    derive(len, [value])
+    encoder = json.JSONEncoder(indent=indent, separators=separators, sort_keys=sort_keys)
+    indent = " " * indent if isinstance(indent, int) else indent
+    rest = encoder.key_separator, encoder.item_separator, sort_keys, False, False
+    return join(json.encoder._make_iterencode({}, encoder.default, written, indent, json.dumps, *rest)(value, 0))  # type: ignore[attr-defined]
 
 
 def _string(value: Any) -> str:
@@ -93,7 +101,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "join": _join,
     "replace": _replace,
     "string": _string,
-    "tojson": _tracked(_tojson),
+    "tojson": _tojson,
     "trim": _trim,
 }
 FILTERS.update({name: _bounded(FILTERS[name]) for name in _TAKE_WIDTHS})

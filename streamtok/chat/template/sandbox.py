@@ -1,6 +1,7 @@
 """Runs templates in Jinja's immutable sandbox, in the dialect of `transformers`, with limits on work and size."""
 
 import re
+from array import array
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -15,13 +16,14 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
 from jinja2.utils import Namespace
 
-from streamtok.chat.template._marked import Marked, check_size, join
+from streamtok.chat.template._marked import Marked, check_size, join, mask_of
 from streamtok.chat.template.allowance import Allowance
 from streamtok.chat.template.compiler import DICT_ATTRIBUTES, NO_UNDERSCORES, Compiler
 from streamtok.chat.template.filters import FILTERS, check_widths, percent
 from streamtok.chat.template.inspection import loops_over_parts
-from streamtok.chat.template.tracking import ITEM_SIZE, call_method, derive
-from streamtok.errors import ChatTemplateError
+from streamtok.chat.template.rendered import Rendered
+from streamtok.chat.template.tracking import ITEM_SIZE, RUN, call_method, derive
+from streamtok.errors import ChatTemplateError, InputTooLongError
 
 CACHED_TEMPLATES = 32
 MAX_SOURCE_CHARS = 2**20
@@ -195,8 +197,17 @@ class Template:
         """Whether the source holds this word in quotes."""
         return f"'{word}'" in self._source or f'"{word}"' in self._source
 
-    def render(self, variables: Mapping[str, Any]) -> str:
-        """The text, with its marks."""
+    def render(self, variables: Mapping[str, Any], *, max_chars: int | None = None) -> Rendered:
+        """The text, with its runs. If it has more than `max_chars` characters, that is an `InputTooLongError`."""
+        text = self._run(variables)
+        if max_chars is not None and len(text) > max_chars:
+            raise InputTooLongError(f"the prompt is longer than the limit of {max_chars:,} characters")
+        runs = array("I")
+        for run in RUN.finditer(mask_of(text) or "\0" * len(text)):
+            runs.extend((run.end(), *divmod(ord(run[1]), 2)))
+        return Rendered(str(text), runs)
+
+    def _run(self, variables: Mapping[str, Any]) -> str:
         allowance = Allowance(len(variables["messages"]))
         context = self._template.new_context({**_SANDBOX.globals, **variables, _ALLOWANCE: allowance}, shared=True)
         try:

@@ -7,13 +7,13 @@ what both runs agree on is trusted, because the data had no part in it.
 import contextlib
 import operator
 import re
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, Iterable, Iterator, MappingView
 from functools import reduce
 from typing import Any, cast
 
 from markupsafe import Markup
 
-from streamtok.chat.template._marked import Marked, add, check_size, join, mark, mask_of
+from streamtok.chat.template._marked import add, check_size, join, mark, mask_of
 
 # White space and what gets escaped stay, and a blank is as wide in JSON as what it hides, so both runs have one layout.
 _BLANKS = {
@@ -21,14 +21,14 @@ _BLANKS = {
     "·": re.compile(r"[^\s\x00-\x7e\U00010000-\U0010ffff]"),
     "𝄽": re.compile(r"[\U00010000-\U0010ffff]"),
 }
-_TRUSTED_RUN = re.compile(b"\1+")
+RUN = re.compile(r"(.)\1*", re.DOTALL)
 ITEM_SIZE = 32  # What an item of a container counts for against the limit of size, in characters.
 
 
 class _MarkedMarkup(Markup):
     """What the `safe` filter gives. It must stay `Markup`, which escapes whatever is added to it."""
 
-    _mask: bytes
+    _mask: str
 
 
 class _BlankedKey(str):
@@ -49,9 +49,26 @@ class _BlankedDict(dict[Any, Any]):
         return self._values[key]
 
 
-def trusted(text: str) -> Marked:
-    """The text, trusted throughout."""
-    return mark(text, b"\1" * len(text))
+def trusted(text: str, origin: int = 0) -> Any:
+    """A variable's value that is this text, trusted throughout."""
+    return mark(text, chr(2 * origin + 1) * len(text))
+
+
+def partly_trusted(text: str, origin: int, spans: Iterable[tuple[int, int]]) -> Any:
+    """A variable's value that is this text, trusted from each start to its stop."""
+    mask = [chr(2 * origin)] * len(text)
+    for start, stop in spans:
+        mask[start:stop] = chr(2 * origin + 1) * (stop - start)
+    return mark(text, "".join(mask))
+
+
+def attributed(value: Any, origin: int) -> Any:
+    """A variable's value that is this JSON value. All text that comes of it is untrusted, and has this origin."""
+    if isinstance(value, str):
+        return mark(value, chr(2 * origin) * len(value))
+    if isinstance(value, dict):
+        return {attributed(key, origin): attributed(item, origin) for key, item in value.items()}
+    return [attributed(item, origin) for item in value] if isinstance(value, list | tuple) else value
 
 
 def cut(value: Any, key: slice) -> Any:
@@ -115,15 +132,26 @@ def derive(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     check_size(len(result))
     if not has_marks or mask_of(result) is not None:
         return result
-    shadow = None
+    shadow, codes = None, set(map(ord, "".join(_masks([args, kwargs]))))
+    data = chr(min((code for code in codes if code and not code % 2), default=0))
     with contextlib.suppress(Exception):  # Blanked data need not be valid, as when it is a key to look up.
         shadow = function(*map(_blank, args), **{name: _blank(value) for name, value in kwargs.items()})
     if not isinstance(shadow, str) or len(shadow) != len(result):
-        return result
-    return _remark(result, bytes([ours == theirs not in _BLANKS for ours, theirs in zip(result, shadow, strict=True)]))
+        return _remark(result, data * len(result))
+    return _remark(
+        result, "".join(["\1" if a == b not in _BLANKS else data for a, b in zip(result, shadow, strict=True)])
+    )
 
 
-def _remark(text: str, mask: bytes) -> str:
+def _masks(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield mask_of(value) or ""
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _masks(item)
+
+
+def _remark(text: str, mask: str) -> str:
     if not isinstance(text, Markup):
         return mark(text, mask)
     markup = _MarkedMarkup(text)
@@ -178,7 +206,7 @@ def _survey(values: list[Any]) -> bool:
 def _blank(value: Any) -> Any:
     if isinstance(value, str):
         pieces, at, text = [], 0, str(value)
-        for run in _TRUSTED_RUN.finditer(mask_of(value) or b""):
+        for run in (run for run in RUN.finditer(mask_of(value) or "") if ord(run[1]) % 2):
             pieces += [_blank_text(text[at : run.start()]), text[run.start() : run.end()]]
             at = run.end()
         text = "".join([*pieces, _blank_text(text[at:])])
