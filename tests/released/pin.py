@@ -1,11 +1,13 @@
 """Record what a release offers and what it saves: python tests/released/pin.py FOLDER.
 
-Run it with that release's streamtok. `test_released.py` then holds every later version to what it wrote.
+Run it in a checkout of that release, with its streamtok. The tests beside it then hold every later version to what it
+wrote.
 """
 
 import inspect
 import json
 import pickle
+import re
 import sys
 import typing
 from pathlib import Path
@@ -18,6 +20,20 @@ import streamtok.server
 
 TEXT = "Hello, 世界 🌶 streamtokenize <|im_end|><|tool|>"
 CHAT = [{"role": "user", "content": "Hi <|im_end|>"}]
+REPLY_DELTA = streamtok.ReplyDelta(
+    token_ids=[1, 2],
+    tool_call=streamtok.ToolCallDelta(index=0, arguments='{"a": 1}', id="abcdefghi", name="f"),
+    finish_reason="tool_calls",
+    matched_stop=855,
+)
+MADE_BY_THE_LIBRARY = {
+    "Tokenizer",
+    "DeltaDecoder",
+    "StreamDecoder",
+    "ReplyDecoder",
+    "VocabularyEditor",
+    "BatchEncoding",
+}
 SPECIAL_METHODS = {"__init__", "__call__", "__len__", "__contains__", "__aenter__", "__aexit__", "__copy__"}
 
 
@@ -39,7 +55,6 @@ def parameters(name, function):
 
 
 def python_api():
-    made_by_the_library = {"Tokenizer", "DeltaDecoder", "StreamDecoder", "VocabularyEditor", "BatchEncoding"}
     for module in (streamtok, streamtok.server):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
@@ -49,7 +64,7 @@ def python_api():
                 continue
             yield from (f"{path} is a {base.__name__}" for base in value.__mro__ if issubclass(base, Exception))
             for member in dir(value):
-                if member == "__init__" and name in made_by_the_library:
+                if member == "__init__" and name in MADE_BY_THE_LIBRARY:
                     continue
                 if not member.startswith("_") or member in SPECIAL_METHODS:
                     yield f"{path}.{member}"
@@ -91,6 +106,22 @@ def surface():
     return {*python_api(), *flags(typer.main.get_command(streamtok.cli._app), "streamtok"), *routes()}
 
 
+def documented(lines, pages):
+    """The lines of `surface` whose every name the pages show as code."""
+    code = " ".join(span for page in pages for span in re.findall(r"(?s)```.*?```|`[^`]+`", page.read_text("utf-8")))
+    shown = {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code), *SPECIAL_METHODS, "takes", "gives"}
+    names = {line: re.findall(r"[\w-]+", re.split(r" = | is a | takes argument ", line)[0]) for line in lines}
+    return {line for line in lines if shown.issuperset(names[line])}
+
+
+def write_programs(pages, folder):
+    """Copy each page's Python blocks, without its prose."""
+    folder.mkdir()
+    for page in pages:
+        if blocks := re.findall(r"(?ms)^```python\n.*?^```\n", page.read_text("utf-8")):
+            (folder / page.name).write_text("\n".join(blocks), "utf-8")
+
+
 def behaviour(tok):
     """What a stored tokenizer must still do once it is opened."""
     return {
@@ -124,6 +155,9 @@ def main(folder):
         "delta": streamtok.Delta("Hi", [1, 2], "reasoning", 1, "stop", "END"),
         "error": streamtok.InputTooLongError("too long"),
         "stats": streamtok.AsyncTokenizer(tok, workers=3).stats(),
+        "reply_delta": REPLY_DELTA,
+        "tiktoken": tok.as_tiktoken(),
+        "transformers": tok.as_transformers(),
     }
     folder.mkdir(parents=True)
     for name, value in stored.items():
@@ -131,7 +165,9 @@ def main(folder):
     edited.save_pretrained(folder / "saved")
     expected = {"tokenizer": behaviour(stored["tokenizer"]), "edited": behaviour(edited), "batch": rows(batch)}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
-    (folder / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface())))
+    pages = [Path("README.md"), *Path("docs").glob("*.md")]
+    (folder / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(documented(surface(), pages))))
+    write_programs(pages, folder / "programs")
 
 
 if __name__ == "__main__":
