@@ -13,7 +13,7 @@ from functools import partial
 
 from benchmarks.data import corpus_path, model_path
 from streamtok import Tokenizer
-from streamtok.compiling import compile_spec
+from streamtok.loading import compile_spec
 from streamtok.patterns import known
 from streamtok.spec import ByteLevel, Regex, Split
 from tests.patterns.samples import CHAINS

@@ -1,9 +1,9 @@
 """The tokenizer for LLM serving: exact ids, clean streamed text, and encoding that never stalls the event loop."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from streamtok import moved  # noqa: F401
 from streamtok.chat.replies.deltas import ReplyDelta, ToolCallDelta
 from streamtok.decode import Delta, DeltaDecoder, StreamDecoder, push_all
 from streamtok.errors import (
@@ -16,6 +16,7 @@ from streamtok.errors import (
     WorkerError,
 )
 from streamtok.inputs import BatchEncoding
+from streamtok.pool.stats import PoolStats
 from streamtok.tokenizer import Tokenizer
 from streamtok.version import VERSION
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from streamtok.editor import VocabularyEditor
     from streamtok.integrations.transformers import patch_transformers
     from streamtok.pool.client import AsyncTokenizer
-    from streamtok.pool.stats import PoolStats
 
 __version__ = VERSION
 __all__ = [
@@ -55,15 +55,31 @@ __all__ = [
 _IMPORTED_ON_USE = {
     "AsyncTokenizer": "streamtok.pool.client",
     "GenerateStreamer": "streamtok.decode.generate",
-    "PoolStats": "streamtok.pool.stats",
     "ReplyDecoder": "streamtok.chat.replies.stream",
     "VocabularyEditor": "streamtok.editor",
     "patch_transformers": "streamtok.integrations.transformers",
 }
+
+
+def _published(value: object) -> object:
+    """Make a class name this package as its module, so that no pickle depends on the file in which it is defined."""
+    if isinstance(value, type) and value is not StreamDecoder:  # A compiled class cannot be changed, nor pickled.
+        value.__module__ = __name__
+    return value
+
+
+for _name in set(__all__).difference(_IMPORTED_ON_USE):
+    _published(globals()[_name])
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module 'streamtok' has no attribute {name!r}")
-        return getattr(import_module(_IMPORTED_ON_USE[name]), name)
+        return _published(getattr(import_module(_IMPORTED_ON_USE[name]), name))
+
+
+# The pickles of earlier releases look for their classes in these modules, which are gone.
+for _name in ("encode.inputs", "encode.inputs.batch", "chat.replies.deltas"):
+    sys.modules.setdefault(f"{__name__}.{_name}", sys.modules[__name__])
+sys.modules[f"{__name__}.encode.inputs.framing"] = import_module("streamtok.inputs.framing")

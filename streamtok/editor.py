@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Self, SupportsIndex
 
-from streamtok.compiling import compile_spec
 from streamtok.editing.adding import Adder
 from streamtok.editing.blank import blank_bpe, blank_wordpiece
 from streamtok.editing.draft import Draft
 from streamtok.editing.removing import remove
+from streamtok.loading import compile_spec
 from streamtok.tokenizer import Tokenizer, pipeline_of
 
 

@@ -1,4 +1,4 @@
-"""Turns a tokenizer's files, or a pickled spec, into tables.
+"""Turns a tokenizer's files, or a spec, into tables.
 
 Readers and compilers are imported only when the table cache has no entry, which keeps a cached load fast.
 """
@@ -39,9 +39,19 @@ def load_packed(outline: bytes, model: bytes) -> Tables:
     return cached([outline, model], lambda: _compiled(replace(unpack(outline), model=unpack(model))))
 
 
-def _compiled(spec: Spec) -> Tables:
-    from streamtok.compiling import compile_spec
+def compile_spec(spec: Spec) -> Tables:
+    """Build every table that a tokenizer needs. What cannot be done exactly is a `LoadError` that names the part."""
+    from streamtok.decode.table import compile_decoder
+    from streamtok.encode.models.sections import compile_model
+    from streamtok.encode.normalizers import Normalizer
+    from streamtok.encode.splitters.catalogue import compile_splitters
 
+    version_2 = spec.version_2_rules
+    sections = compile_model(spec) | compile_decoder(spec, Normalizer(spec.normalizers, version_2).apply)
+    return Tables.assemble(spec, {**sections, "splitters": compile_splitters(spec.splitters, version_2)})
+
+
+def _compiled(spec: Spec) -> Tables:
     try:
         return compile_spec(spec)
     except UnicodeEncodeError as error:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from streamtok.arguments import check_count
-from streamtok.framings import bert_framing
+from streamtok.formats.framings import bert_framing
 from streamtok.spec import (
     BPE,
     AddedToken,

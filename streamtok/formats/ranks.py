@@ -13,11 +13,11 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_vocab
 from streamtok.formats.fields import lines_of
+from streamtok.formats.framings import bos_eos_framing
 from streamtok.formats.known_ranks import BY_SHA256, KnownRanks
 from streamtok.formats.settings.options import Options
 from streamtok.formats.settings.read import Settings
 from streamtok.formats.vocab_files import byte_level_spec
-from streamtok.framings import bos_eos_framing
 from streamtok.patterns.tiktoken import splitter_of
 from streamtok.spelling import ALPHABET, spell
 

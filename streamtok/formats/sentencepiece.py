@@ -6,9 +6,9 @@ from typing import Any
 
 from streamtok import spec
 from streamtok.errors import LoadError
+from streamtok.formats.framings import bos_eos_framing
 from streamtok.formats.scored_vocab import Kind, ScoredVocab, bpe_spec, roles_of, unigram_spec, with_first_space_only
 from streamtok.formats.settings.read import Settings
-from streamtok.framings import bos_eos_framing
 
 _UNIGRAM, _BPE = 1, 2
 _MESSAGES = {

@@ -4,9 +4,9 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_vocab
 from streamtok.formats.fields import Fields
+from streamtok.formats.framings import bos_eos_framing
 from streamtok.formats.ranks import spelled
 from streamtok.formats.vocab_files import byte_level_spec
-from streamtok.framings import bos_eos_framing
 from streamtok.patterns.tiktoken import splitter_of
 
 _SPECIAL_BEFORE_THEY_WERE_LISTED = (

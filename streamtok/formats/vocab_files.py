@@ -8,10 +8,10 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_merges, checked_vocab, numbered
 from streamtok.formats.fields import Fields, lines_of
+from streamtok.formats.framings import bert_framing, roberta_framing
 from streamtok.formats.settings.read import Settings
 from streamtok.formats.sources import File, blame
 from streamtok.formats.tokenizer_json.read import read_bpe, read_pipeline
-from streamtok.framings import bert_framing, roberta_framing
 from streamtok.patterns.known import GPT2, QWEN, QWEN_WITH_MARKS
 
 NFC = (spec.UnicodeForm("NFC"),)

@@ -19,7 +19,7 @@ def cache(tmp_path, monkeypatch):
 
 def test_a_second_load_imports_no_reader(cache):
     Tokenizer.builtin()
-    heavy = ("streamtok.formats.detect", "streamtok.compiling", "regex", "numpy", "jinja2", "huggingface_hub")
+    heavy = ("streamtok.formats.detect", "streamtok.patterns.machine", "regex", "numpy", "jinja2", "huggingface_hub")
     code = f"{HELLO}; import sys; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['Hello']\n[]\n"
 

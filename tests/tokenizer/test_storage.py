@@ -8,7 +8,7 @@ import pytest
 import tokenizers
 from transformers import AutoTokenizer
 
-from streamtok import LoadError, Tokenizer, compiling
+from streamtok import LoadError, Tokenizer, loading
 from tests.formats.samples import BUILTIN, WORDPIECES, assert_same_ids, rank_file, train_sentencepiece, write_files
 from tests.support import load
 
@@ -106,7 +106,7 @@ def test_pickles_keep_the_config_and_use_the_cache(monkeypatch):
     tok.padding_side = "left"
     stored = pickle.dumps(tok)
     pickle.loads(stored)
-    monkeypatch.setattr(compiling, "compile_spec", lambda _: pytest.fail("compiled again"))
+    monkeypatch.setattr(loading, "compile_spec", lambda _: pytest.fail("compiled again"))
     again = pickle.loads(pickle.dumps(pickle.loads(stored)))
     assert (again.encode("a b c d"), again.padding_side) == ([101, 1037, 1038, 102], "left")
 

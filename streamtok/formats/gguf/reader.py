@@ -9,6 +9,7 @@ from streamtok import spec
 from streamtok.errors import LoadError
 from streamtok.formats.checks import checked_merges, numbered
 from streamtok.formats.fields import Fields
+from streamtok.formats.framings import bos_eos_framing, roberta_framing
 from streamtok.formats.gguf.bpe import added_tokens, family_of, merged_spec, prepend_scheme
 from streamtok.formats.gguf.metadata import tokenizer_keys
 from streamtok.formats.scored_vocab import (
@@ -21,7 +22,6 @@ from streamtok.formats.scored_vocab import (
     with_first_space_only,
 )
 from streamtok.formats.vocab_files import BERT_ROLES, NFC, bert_spec
-from streamtok.framings import bos_eos_framing, roberta_framing
 
 _MODELS = ("gpt2", "gemma4", "whitespace", "llama", "t5", "bert")
 _ROLE_KEYS = {

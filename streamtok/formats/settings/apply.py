@@ -11,10 +11,10 @@ from typing import Any
 
 from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, size_of, with_added
+from streamtok.formats.framings import bert_framing, bos_eos_framing
 from streamtok.formats.settings.mistral import with_mistral_pattern
 from streamtok.formats.settings.options import ROLES
 from streamtok.formats.settings.read import Settings
-from streamtok.framings import bert_framing, bos_eos_framing
 from streamtok.spec import (
     MAX_TOKEN_ID,
     AddedToken,

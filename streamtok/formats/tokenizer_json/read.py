@@ -14,9 +14,9 @@ from streamtok import spec
 from streamtok.formats.added_tokens import read_added_token, size_of, with_added
 from streamtok.formats.checks import checked_merges, checked_scores, checked_vocab, numbered
 from streamtok.formats.fields import EXTENSION, MAX_COUNT, Fields
+from streamtok.formats.framings import bert_framing, roberta_framing
 from streamtok.formats.tokenizer_json.contradictions import reconciled
 from streamtok.formats.tokenizer_json.version2 import with_version_2_parts
-from streamtok.framings import bert_framing, roberta_framing
 from streamtok.patterns.tiktoken import translated
 from streamtok.tables.merge_list import MergeList
 

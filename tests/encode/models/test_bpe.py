@@ -9,7 +9,7 @@ import tokenizers
 from tokenizers import models, pre_tokenizers
 
 from streamtok import LoadError, Tokenizer
-from streamtok.compiling import compile_spec
+from streamtok.loading import compile_spec
 from streamtok.spec import BPE, Spec
 from streamtok.spelling import spell
 from tests.encode.pipelines import pair, random_bpe, random_text
