@@ -16,7 +16,6 @@ from streamtok.errors import (
     WorkerError,
 )
 from streamtok.inputs import BatchEncoding
-from streamtok.pool.stats import PoolStats
 from streamtok.tokenizer import Tokenizer
 from streamtok.version import VERSION
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from streamtok.editor import VocabularyEditor
     from streamtok.integrations.transformers import patch_transformers
     from streamtok.pool.client import AsyncTokenizer
+    from streamtok.pool.stats import PoolStats
 
 __version__ = VERSION
 __all__ = [
@@ -55,6 +55,7 @@ __all__ = [
 _IMPORTED_ON_USE = {
     "AsyncTokenizer": "streamtok.pool.client",
     "GenerateStreamer": "streamtok.decode.generate",
+    "PoolStats": "streamtok.pool.stats",
     "ReplyDecoder": "streamtok.chat.replies.stream",
     "VocabularyEditor": "streamtok.editor",
     "patch_transformers": "streamtok.integrations.transformers",

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class PoolStats:
     """A pool at one moment. The fields from `in_place` on count up from when it was opened."""
 
+    __module__ = "streamtok"  # A pool makes these even if nobody has asked the package for the name.
+
     workers: int
     """How many workers the pool keeps."""
     live_workers: int
