@@ -11,8 +11,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["streamtok"]):
-    import streamtok.chat.replies.replier  # noqa: F401
-    from tests.chat.replies.models import KINDS, TOOLS, check_damaged, checked, model, prompt_of
+    import streamtok.chat.replier  # noqa: F401
+    from tests.chat.speakers import KINDS, TOOLS, check_damaged, checked, model, prompt_of
 
 
 def check(data):

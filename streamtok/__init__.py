@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from streamtok.chat.replies.deltas import ReplyDelta, ToolCallDelta
+from streamtok.chat.parse.deltas import ReplyDelta, ToolCallDelta
 from streamtok.decode import Delta, DeltaDecoder, StreamDecoder, push_all
 from streamtok.errors import (
     ChatTemplateError,
@@ -20,7 +20,7 @@ from streamtok.tokenizer import Tokenizer
 from streamtok.version import VERSION
 
 if TYPE_CHECKING:
-    from streamtok.chat.replies.stream import ReplyDecoder
+    from streamtok.chat.parse.stream import ReplyDecoder
     from streamtok.decode.generate import GenerateStreamer
     from streamtok.editor import VocabularyEditor
     from streamtok.integrations.transformers import patch_transformers
@@ -56,7 +56,7 @@ _IMPORTED_ON_USE = {
     "AsyncTokenizer": "streamtok.pool.client",
     "GenerateStreamer": "streamtok.decode.generate",
     "PoolStats": "streamtok.pool.stats",
-    "ReplyDecoder": "streamtok.chat.replies.stream",
+    "ReplyDecoder": "streamtok.chat.parse.stream",
     "VocabularyEditor": "streamtok.editor",
     "patch_transformers": "streamtok.integrations.transformers",
 }
@@ -81,6 +81,6 @@ if not TYPE_CHECKING:
 
 
 # The pickles of earlier releases look for their classes in these modules, which are gone.
-for _name in ("encode.inputs", "encode.inputs.batch", "chat.replies.deltas"):
+for _name in ("encode.inputs", "encode.inputs.batch", "chat.parse.deltas"):
     sys.modules.setdefault(f"{__name__}.{_name}", sys.modules[__name__])
 sys.modules[f"{__name__}.encode.inputs.framing"] = import_module("streamtok.inputs.framing")

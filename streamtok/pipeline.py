@@ -40,7 +40,7 @@ from streamtok.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from streamtok.chat.extending import Extender
     from streamtok.chat.prompts import Prompter
-    from streamtok.chat.replies.replier import Replier
+    from streamtok.chat.replier import Replier
     from streamtok.decode.decoder import Decoder
 
 _Result = TypeVar("_Result")
@@ -80,7 +80,7 @@ class Runner:
     @cached_property
     def replier(self) -> "Replier":
         """What reads replies. The first use imports Jinja."""
-        from streamtok.chat.replies.replier import Replier
+        from streamtok.chat.replier import Replier
 
         return Replier(self.tables, self.decoder)
 

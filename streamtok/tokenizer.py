@@ -15,8 +15,8 @@ from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar
 
 from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
-from streamtok.chat.replies.deltas import ReplyDelta, to_message
-from streamtok.chat.replies.options import ReplyArguments
+from streamtok.chat.parse.deltas import ReplyDelta, to_message
+from streamtok.chat.parse.options import ReplyArguments
 from streamtok.chat_calls import BodyOptions, Conversations
 from streamtok.decode import StreamDecoder, iterators, open_stream
 from streamtok.decode.chains import clean_up_spaces
@@ -65,7 +65,7 @@ from streamtok.tables import Tables
 from streamtok.tables.packing import pack, unpack
 
 if TYPE_CHECKING:
-    from streamtok.chat.replies.stream import ReplyDecoder
+    from streamtok.chat.parse.stream import ReplyDecoder
     from streamtok.editor import VocabularyEditor
     from streamtok.integrations.tiktoken import TiktokenEncoding
     from streamtok.integrations.transformers.tokenizer import TransformersTokenizer

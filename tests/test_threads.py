@@ -13,7 +13,7 @@ from contextlib import suppress
 import pytest
 
 from streamtok import DecodeError, Tokenizer, push_all
-from tests.chat.replies.models import CALLS, TOOLS, encode, message_of, model, prompt_of, written
+from tests.chat.speakers import CALLS, TOOLS, encode, message_of, model, prompt_of, written
 from tests.support import generated_texts, model_path, reference
 
 THREADS = 8

@@ -16,7 +16,7 @@ from streamtok.chat import mistakes
 from streamtok.chat.adapting import readable
 from streamtok.chat.prompts import Prompt, Prompter
 from streamtok.chat.renderer import Renderer
-from streamtok.chat.replies.replier import Replier
+from streamtok.chat.replier import Replier
 from streamtok.chat.request import RESULT_ROLES, ChatRequest, Message
 from streamtok.chat.seams import REPLY, Seam, cannot_extend, learn_seam, stand_in
 from streamtok.chat.template import Rendered

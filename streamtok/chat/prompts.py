@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streamtok.chat import budget, mistakes
 from streamtok.chat.adapting import adapt
 from streamtok.chat.renderer import Renderer
-from streamtok.chat.replies.replier import Replier
+from streamtok.chat.replier import Replier
 from streamtok.chat.request import ChatRequest, Message
 from streamtok.chat.template.sandbox import CACHED_TEMPLATES
 from streamtok.encode.encoder import Encoder, Mode

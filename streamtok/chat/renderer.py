@@ -5,8 +5,8 @@ from functools import cached_property
 
 from streamtok.chat.continuing import render_open
 from streamtok.chat.guard import Guard
-from streamtok.chat.replies.format import ReplyFormat
-from streamtok.chat.replies.replier import Replier
+from streamtok.chat.replier import Replier
+from streamtok.chat.reply_format import ReplyFormat
 from streamtok.chat.request import ChatRequest, ChatTokens, Message
 from streamtok.chat.template import Rendered, compile_template
 from streamtok.chat.trust import mark_messages, mark_variables

@@ -9,7 +9,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Mould:
+cdef class DeltaMaker:
     cdef type kind
     cdef tuple constants
     cdef Py_ssize_t offsets[MAX_FIELDS]  # of the slot for each constant
@@ -23,7 +23,7 @@ cdef class Mould:
 @cython.final
 cdef class CompiledState:
     cdef object name, gives
-    cdef bint stops, verbatim
+    cdef bint stops
     cdef tuple exits
     cdef Matcher markers
     cdef dict tokens  # the text of each added token that is matched by its id here

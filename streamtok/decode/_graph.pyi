@@ -1,6 +1,6 @@
 from streamtok.decode.graph import State
 
-class Mould:
+class DeltaMaker:
     def __init__(self, kind: type, text_field: str, **constants: object) -> None: ...
 
 class CompiledState:

@@ -1,4 +1,4 @@
-"""The compiled parts of a graph: a state with the search for its markers, and the mould that makes its deltas."""
+"""The compiled parts of a graph: a state with the search for its markers, and the maker that makes its deltas."""
 
 cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
@@ -39,7 +39,7 @@ cdef inline void put(PyObject **slot, object value) noexcept:
 
 
 @cython.final
-cdef class Mould:
+cdef class DeltaMaker:
     """Makes instances of a dataclass with slots by filling the slots, which is several times faster than `__init__`.
 
     The text goes in `text_field`, and the ids and the segment in `token_ids` and `segment` if there are such fields.
@@ -49,7 +49,7 @@ cdef class Mould:
     def __cinit__(self, type kind not None, str text_field, **constants):
         fields = {field.name: field.default for field in dataclasses.fields(kind)} | constants
         if len(fields) > MAX_FIELDS or any([type(getattr(kind, name)) is not MemberDescriptorType for name in fields]):
-            raise TypeError(f"a mould needs a dataclass with slots, and at most {MAX_FIELDS} of them")
+            raise TypeError(f"a maker needs a dataclass with slots, and at most {MAX_FIELDS} of them")
         offsets = {name: slot_offset(getattr(kind, name)) for name in fields}
         self.text_offset, self.ids_offset = offsets.pop(text_field), offsets.pop("token_ids", 0)
         self.segment_offset = offsets.pop("segment", 0)
@@ -96,7 +96,7 @@ cdef class CompiledState:
 
     def __cinit__(self, name, state, dict tokens not None):
         self.name, self.gives = name, state.gives
-        self.stops, self.verbatim, self.exits, self.tokens = state.stops, state.verbatim, tuple(state.exits), tokens
+        self.stops, self.exits, self.tokens = state.stops, tuple(state.exits), tokens
         for token_id in tokens:
             self.token_filter |= filter_bit(token_id)
         strings, symbols = [], []

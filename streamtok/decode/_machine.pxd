@@ -16,7 +16,6 @@ cdef struct Progress:
     TextState text
     uint8_t idle  # the stream is open and holds nothing back
     uint8_t screening  # stop strings count here
-    uint8_t verbatim  # hidden characters are shown here
     uint8_t include_stop
     int32_t stop_node
     int64_t count
@@ -87,7 +86,7 @@ cdef inline bint is_hidden(Machine machine, int64_t token_id) noexcept:
 
 
 cdef inline bint is_shown(Machine machine, int64_t position) noexcept:
-    return machine.at.verbatim or not cell_at(machine.tape, position)[0] & HIDDEN
+    return not cell_at(machine.tape, position)[0] & HIDDEN
 
 
 cdef inline bint is_ordinary(Machine machine, int64_t token_id) noexcept:

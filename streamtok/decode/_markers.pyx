@@ -6,7 +6,7 @@ An id is given with the text that completes it, so an id that has no text of its
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
-from streamtok.decode._graph cimport CompiledState, Mould
+from streamtok.decode._graph cimport CompiledState, DeltaMaker
 from streamtok.decode._ids cimport Ids, read_id
 from streamtok.decode._machine cimport (
     HIDDEN, TOKEN_SHIFT, Machine, Tape, accept, cell_at, filter_bit, is_hidden, is_shown, preview,
@@ -27,7 +27,7 @@ cdef struct Walk:
 cdef class MarkerStream(Machine):
     """The base of the streams that give deltas. A call collects events, which a subclass may turn into other deltas.
 
-    An event is a delta from the state's mould, `(label, text, ids)` in a state that has a label in place of a mould,
+    An event is a delta from the state's maker, `(label, text, ids)` in a state that has a label in place of a maker,
     or `(note, marker, [])` for an exit that has a note. `_revise` sees the events of a call if one of them is a tuple,
     if the stream has just ended, or while `_watching` is set. Until the stream ends, a `_shortcut` function gets those
     events first, and `_revise` runs only if it returns None. A copy has no shortcut.
@@ -141,11 +141,11 @@ cdef class MarkerStream(Machine):
         accept(self, &after)
         if type(token) is not int:
             token = token_id
-        if self._watching or type(self.state.gives) is not Mould:
+        if self._watching or type(self.state.gives) is not DeltaMaker:
             return self.revised([self.event(text, [token])], False)
         cdef list deltas = self.older
         self.older = self.newer
-        if not (<Mould>self.state.gives).remake(deltas, text, token, self.walk.segment):
+        if not (<DeltaMaker>self.state.gives).remake(deltas, text, token, self.walk.segment):
             deltas = [self.event(text, [token])]
         self.newer = deltas
         return deltas
@@ -175,8 +175,8 @@ cdef class MarkerStream(Machine):
         return self._revise(events) if deltas is None else deltas
 
     cdef inline event(self, str text, list ids):
-        if type(self.state.gives) is Mould:
-            return (<Mould>self.state.gives).make(text, ids, self.walk.segment)
+        if type(self.state.gives) is DeltaMaker:
+            return (<DeltaMaker>self.state.gives).make(text, ids, self.walk.segment)
         self.unrevised = True
         return self.state.gives, text, ids
 
@@ -304,7 +304,7 @@ cdef class MarkerStream(Machine):
 
     cdef int enter(self, name) except -1:
         self.state = <CompiledState?>self.states[name]
-        self.at.screening, self.at.verbatim = self.state.stops, self.state.verbatim
+        self.at.screening = self.state.stops
         self.walk.scanned = self.at.screened = self.at.released
         self.walk.node = self.at.stop_node = 0
         return 0

@@ -7,7 +7,7 @@ A stream starts in the channel that its prompt leaves open.
 from collections.abc import Mapping, Sequence
 from typing import SupportsIndex
 
-from streamtok.decode._graph import Mould
+from streamtok.decode._graph import DeltaMaker
 from streamtok.decode._ids import Ids
 from streamtok.decode._markers import MarkerStream
 from streamtok.decode.decoder import Decoder
@@ -33,7 +33,9 @@ class Channels:
             exits[name] = [Exit(opener, name), Exit(closer, CONTENT)]
         targets = {closer: CONTENT for _, _, closer in channels} | self._openers
         exits[CONTENT] = [Exit(marker, target) for marker, target in targets.items()]
-        states = {name: State(Mould(delta_type, "text", channel=name), exits[name], name == CONTENT) for name in exits}
+        states = {
+            name: State(DeltaMaker(delta_type, "text", channel=name), exits[name], name == CONTENT) for name in exits
+        }
         self.graph = compile_graph(decoder, states)
         self._parts = {opener: decoder.marker_parts(opener) for opener in sorted(self._openers, key=len, reverse=True)}
 

@@ -22,10 +22,9 @@ class Exit(NamedTuple):
 class State(NamedTuple):
     """A part of a reply, and the ways out of it."""
 
-    gives: object  # the `Mould` for its deltas, or a label for its events
+    gives: object  # the `DeltaMaker` for its deltas, or a label for its events
     exits: Sequence[Exit] = ()
     stops: bool = False  # stop strings count here
-    verbatim: bool = False  # special tokens are never skipped here
 
 
 class Graph(NamedTuple):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.chat.replies.models import model
+from tests.chat.speakers import model
 from tests.cli.shell import failure, output
 
 

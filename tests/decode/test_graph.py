@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from streamtok import DeltaDecoder
-from streamtok.decode import MarkerStream, Mould
+from streamtok.decode import DeltaMaker, MarkerStream
 from streamtok.decode.graph import Exit, State
 from tests.decode.graphs import check_random_walk, open_walk, spelled, tokenizer
 
@@ -25,12 +25,6 @@ def test_a_marker_ends_the_stream_only_after_min_tokens():
     stream = open_walk({"a": State("a", [Exit("<|im_end|>", None)])}, "a", min_tokens=1)
     assert stream.push_many([END, END, END]) == [("a", "<|im_end|>", [END])]
     assert (stream.finish_reason, stream.matched_stop, stream.token_count, stream._rest()) == ("stop", END, 2, [END])
-
-
-def test_a_verbatim_state_skips_no_special_token():
-    states = {"a": State("a", [Exit("!", "b")]), "b": State("b", verbatim=True)}
-    stream = open_walk(states, "a", skip_special_tokens=True)
-    assert stream.push_many([END, *spelled("!"), END]) == [("b", "<|im_end|>", [END, *spelled("!"), END])]
 
 
 REREAD = {
@@ -62,7 +56,7 @@ def test_a_mould_fills_any_dataclass_with_slots():
         thought: str | None = None
         said: str | None = None
 
-    assert open_walk({"a": State(Mould(Part, "said"))}, "a").push(END) == [Part([END], None, "<|im_end|>")]
+    assert open_walk({"a": State(DeltaMaker(Part, "said"))}, "a").push(END) == [Part([END], None, "<|im_end|>")]
 
 
 def test_a_mould_refuses_a_class_without_slots():
@@ -72,7 +66,7 @@ def test_a_mould_refuses_a_class_without_slots():
         token_ids: tuple[int, ...] = ()
 
     with pytest.raises(TypeError, match="slots"):
-        Mould(Part, "text")
+        DeltaMaker(Part, "text")
 
 
 @pytest.mark.parametrize("kind", [MarkerStream, DeltaDecoder])

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.chat.replies.models import QUESTION, TOOLS, encode, message_of, model, written
+from tests.chat.speakers import QUESTION, TOOLS, encode, message_of, model, written
 from tests.servers import serving
 
 pytestmark = pytest.mark.heavy

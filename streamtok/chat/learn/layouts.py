@@ -1,21 +1,21 @@
-"""Learns how a template lays out a call, from the text that it wrote for the calls of `probes`."""
+"""Learns how a template lays out a call, from the text that it wrote for the calls of `samples`."""
 
 import re
 from typing import NamedTuple
 
-from streamtok.chat.replies._notation import Notation
-from streamtok.chat.replies.format import CallFormat, Envelope, Padding, Tags
-from streamtok.chat.replies.probes import (
+from streamtok.chat.learn.samples import (
     FIRST_CALL,
     FIRST_STRING,
     KEYS,
     LAST_STRING,
     NUMBER_VALUE,
     SECOND_CALL,
-    Call,
-    Prober,
+    SampleCall,
+    Sampler,
 )
-from streamtok.chat.replies.symbols import (
+from streamtok.chat.parse._notation import Notation
+from streamtok.chat.reply_format import CallFormat, Envelope, Padding, Tags
+from streamtok.chat.symbols import (
     ID,
     NAME,
     NUMBER,
@@ -47,7 +47,7 @@ class Layout(NamedTuple):
 
     calls: CallFormat  # without the markers around the body
 
-    def split(self, written: str, *calls: Call) -> list[str]:
+    def split(self, written: str, *calls: SampleCall) -> list[str]:
         """The text before, between and after the bodies of these calls, with slots."""
         around, done = [], 0
         for call in calls:
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
             done = end
         return [_with_slots(text) for text in (*around, written[done:])]
 
-    def _span(self, written: str, after: int, call: Call) -> tuple[int, int]:
+    def _span(self, written: str, after: int, call: SampleCall) -> tuple[int, int]:
         key = _find(written, KEYS[0], after)
         if tags := self.calls.tags:
             last = _find(written, LAST_STRING, key)
@@ -72,7 +72,7 @@ class Layout(NamedTuple):
         return start, len(written) - len(reader.rest)
 
 
-def learn_layout(written: str, prober: Prober, symbols: Symbols) -> Layout:
+def learn_layout(written: str, sampler: Sampler, symbols: Symbols) -> Layout:
     """The layout of `FIRST_CALL` in this text."""
     key = _find(written, KEYS[0])
     head, middle = written[:key], written[key + len(KEYS[0]) : _find(written, FIRST_STRING, key)]
@@ -83,7 +83,7 @@ def learn_layout(written: str, prober: Prober, symbols: Symbols) -> Layout:
         quote = "" if member[1] in ('"', "'") else member[1]
         return Layout(CallFormat((), (), (), "json", _envelope(written, opener.start()), quote=quote))
     tags = _tags(written, key)
-    return Layout(CallFormat((), (), (), "tags", tags=tags._replace(wrapper=_wrapper(prober, tags, symbols))))
+    return Layout(CallFormat((), (), (), "tags", tags=tags._replace(wrapper=_wrapper(sampler, tags, symbols))))
 
 
 def _with_slots(text: str) -> str:
@@ -99,9 +99,9 @@ def common_end(first: str, second: str) -> str:
     return second[max([start, *(tag.end() for tag in TAG.finditer(second) if tag.start() < start)]) :]
 
 
-def instructed_format(prober: Prober) -> CallFormat | None:
+def instructed_format(sampler: Sampler) -> CallFormat | None:
     """For a template that writes no calls: the format of an example in its instructions, or None if it has no tools."""
-    if not (instructions := prober.instructions()):
+    if not (instructions := sampler.instructions()):
         return None
     if (example := _EXAMPLE.search(instructions)) is None:
         raise UnknownLayoutError("the template offers tools, but shows no call")
@@ -110,9 +110,9 @@ def instructed_format(prober: Prober) -> CallFormat | None:
     return CallFormat((opener,), (follower,), closers, "json", Envelope("name", example["arguments"]))
 
 
-def _wrapper(prober: Prober, tags: Tags, symbols: Symbols) -> tuple[str, str] | None:
+def _wrapper(sampler: Sampler, tags: Tags, symbols: Symbols) -> tuple[str, str] | None:
     """What stands between the markers and a string, where the template protects one that looks like markup."""
-    written = prober.reply(calls=[FIRST_CALL._replace(arguments={KEYS[0]: _LIKE_MARKUP})])
+    written = sampler.reply(calls=[FIRST_CALL._replace(arguments={KEYS[0]: _LIKE_MARKUP})])
     before, found, after = written.partition(_LIKE_MARKUP)
     _, is_plain, opener = before.rpartition(KEYS[0] + tags.before_value)
     wrapper = symbols.spell(opener.strip()), symbols.spell(after.partition(tags.after_value)[0].strip())

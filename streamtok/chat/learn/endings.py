@@ -6,22 +6,24 @@ next. A tag that also stands *within* replies, before some part, ends nothing.
 
 from typing import NamedTuple
 
-from streamtok.chat.replies.probes import FIRST_CALL, TEXT, Prober
-from streamtok.chat.replies.symbols import TAG, TOKEN
+from streamtok.chat.learn.samples import FIRST_CALL, TEXT, Sampler
+from streamtok.chat.symbols import TAG, TOKEN
 
 
 class Endings(NamedTuple):
     """`header` is what the template writes between a user's text and the reply, and `within` all seen in replies."""
 
-    prober: Prober
+    sampler: Sampler
     header: str
     within: str
     eos: str
 
     def after_text(self) -> list[str]:
         """The marker that ends a turn of content, in a list of at most one."""
-        last, earlier = (written.partition(TEXT)[2] for written in (self.prober.reply(TEXT), self.prober.earlier(TEXT)))
-        after_call = self.prober.reply(calls=[FIRST_CALL]).rpartition(FIRST_CALL.name)[2]
+        last, earlier = (
+            written.partition(TEXT)[2] for written in (self.sampler.reply(TEXT), self.sampler.earlier(TEXT))
+        )
+        after_call = self.sampler.reply(calls=[FIRST_CALL]).rpartition(FIRST_CALL.name)[2]
         for tail in (last, earlier):
             word = "".join(tail.split()[:1])
             if word and word in self.header and not TAG.match(word) and not word.isalnum():
@@ -55,5 +57,8 @@ class Endings(NamedTuple):
 
     def _with_builtin_tools(self) -> list[str]:
         """Given this variable, some templates end a call with the token that their models use in any case."""
-        usual, variant = self.prober.reply(calls=[FIRST_CALL]), self.prober.reply(calls=[FIRST_CALL], builtin_tools=[])
+        usual, variant = (
+            self.sampler.reply(calls=[FIRST_CALL]),
+            self.sampler.reply(calls=[FIRST_CALL], builtin_tools=[]),
+        )
         return [tag for tag in TAG.findall(variant)[-1:] if tag not in usual]

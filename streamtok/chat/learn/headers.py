@@ -10,8 +10,8 @@ Such a template writes one header for each kind of part, but its model orders an
 import re
 from dataclasses import replace
 
-from streamtok.chat.replies.format import ReplyFormat
-from streamtok.chat.replies.symbols import ANYTHING, NAME, TAG, WORDS
+from streamtok.chat.reply_format import ReplyFormat
+from streamtok.chat.symbols import ANYTHING, NAME, TAG, WORDS
 
 _HEADER = re.compile(rf"({TAG.pattern})(\w+)({TAG.pattern})")
 

@@ -1,9 +1,9 @@
-"""How a model writes a reply, as plain data. Every marker here is marked text; `symbols` says what that is."""
+"""How a model writes a reply, as plain data. Every marker here is folded text; `symbols` says what that is."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from streamtok.chat.replies.symbols import KEY, TOKEN, VALUE, Symbols
+from streamtok.chat.symbols import KEY, TOKEN, VALUE, Symbols
 
 
 class Padding(NamedTuple):

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import regex
 
-from streamtok.chat.replies.deltas import ReplyDelta
-from streamtok.chat.replies.format import NO_PADDING, CallFormat, Padding, ReplyFormat
-from streamtok.chat.replies.patterns import SPACE, any_of, source_of, trigger_of
-from streamtok.chat.replies.symbols import END, NAME, TAG, TOKEN
-from streamtok.chat.replies.tagged import TagPatterns
-from streamtok.decode import Mould
+from streamtok.chat.parse.deltas import ReplyDelta
+from streamtok.chat.parse.patterns import SPACE, any_of, source_of, trigger_of
+from streamtok.chat.parse.tagged import TagPatterns
+from streamtok.chat.reply_format import NO_PADDING, CallFormat, Padding, ReplyFormat
+from streamtok.chat.symbols import END, NAME, TAG, TOKEN
+from streamtok.decode import DeltaMaker
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Exit, Graph, State, compile_graph
 
@@ -30,7 +30,7 @@ class Opener(NamedTuple):
     may_lead: bool  # it may open the first call
 
 
-class Grammar:
+class Syntax:
     """The patterns of a format. Any number of streams share it."""
 
     def __init__(self, form: ReplyFormat) -> None:
@@ -61,7 +61,7 @@ class Grammar:
         }
 
     def graph(self, decoder: Decoder) -> Graph:
-        """The graph for the stream machine. An exit's note is its marked text."""
+        """The graph for the stream machine. An exit's note is its folded text."""
         form, parts = self.format, self.format.symbols.parts
 
         def exits(triggers: list[str], padding: Padding, last_padding: Padding) -> list[Exit]:
@@ -71,7 +71,7 @@ class Grammar:
 
         tokens = sorted(set(TOKEN.findall("".join(form.markers()))))
         closers = [trigger for trigger in self.closer_triggers if not TOKEN.search(trigger)]
-        content, reasoning = (Mould(ReplyDelta, part) for part in (CONTENT, REASONING))
+        content, reasoning = (DeltaMaker(ReplyDelta, part) for part in (CONTENT, REASONING))
         states = {
             CONTENT: State(content, exits(self.triggers[CONTENT], form.content_padding, form.last_padding), stops=True),
             REASONING: State(

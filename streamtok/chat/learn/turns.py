@@ -6,9 +6,9 @@ The two belong together, since a generation prompt may end with the marker that 
 import re
 from typing import NamedTuple
 
-from streamtok.chat.replies.format import ReplyFormat
-from streamtok.chat.replies.probes import FIRST_CALL, RESULT, TEXT, THOUGHT, Prober
-from streamtok.chat.replies.symbols import TAG, Symbols, common_start, leading_space, trailing_space, units
+from streamtok.chat.learn.samples import FIRST_CALL, RESULT, TEXT, THOUGHT, Sampler
+from streamtok.chat.reply_format import ReplyFormat
+from streamtok.chat.symbols import TAG, Symbols, common_start, leading_space, trailing_space, units
 
 _REASONING = re.compile("think|thought|reason", re.IGNORECASE)
 _CLOSING = re.compile(r"^(<|\[)/|(?<![a-z])end(?![a-z])", re.IGNORECASE)
@@ -30,10 +30,10 @@ class Turn(NamedTuple):
         header = self.header[:position]
         return Turn(header.rstrip(), trailing_space(header))
 
-    def anchors(self, prober: Prober, form: ReplyFormat) -> tuple[str, ...]:
+    def anchors(self, sampler: Sampler, form: ReplyFormat) -> tuple[str, ...]:
         """The ends of the headers that follow a user's message and a tool's result."""
         anchors = _last_words(self.header, form)
-        header = prober.prompt(after_call=True).partition(RESULT)[2] if form.calls else ""
+        header = sampler.prompt(after_call=True).partition(RESULT)[2] if form.calls else ""
         if not any(anchor in header for anchor in anchors):
             for marker in (*form.reasoning_openers, *form.reasoning_closers):
                 header = header.partition(marker)[0]
@@ -41,16 +41,16 @@ class Turn(NamedTuple):
         return tuple(anchors)
 
 
-def find_turn(prober: Prober) -> Turn:
+def find_turn(sampler: Sampler) -> Turn:
     """The start that the generation prompts share with all replies."""
     written = [
-        prober.prompt(),
-        prober.prompt(thinking=False),
-        prober.reply(TEXT, THOUGHT),
-        prober.reply(TEXT, thinking=False),
+        sampler.prompt(),
+        sampler.prompt(thinking=False),
+        sampler.reply(TEXT, THOUGHT),
+        sampler.reply(TEXT, thinking=False),
     ]
-    if prober.writes_calls:
-        written.append(prober.reply(calls=[FIRST_CALL], thinking=False))
+    if sampler.writes_calls:
+        written.append(sampler.reply(calls=[FIRST_CALL], thinking=False))
     first, *others = [text for text in written if text] or [""]
     end = min((_shared(first, other) for other in others), default=len(first))
     end = min([end, *(tag.start() for tag in TAG.finditer(first) if tag.start() < end < tag.end())])
@@ -66,15 +66,15 @@ def find_turn(prober: Prober) -> Turn:
     return Turn(header, common_start(*spaces))
 
 
-def reasoning_markers(prober: Prober, turn: Turn, template_text: str, symbols: Symbols) -> tuple[Turn, str, str]:
+def reasoning_markers(sampler: Sampler, turn: Turn, template_text: str, symbols: Symbols) -> tuple[Turn, str, str]:
     """The turn less any marker of reasoning; then the opener and the closer, if any, with their padding."""
-    written = prober.reply(TEXT, THOUGHT)
-    if THOUGHT not in written and prober.writes_calls:
-        written = prober.reply("", THOUGHT, [FIRST_CALL])
+    written = sampler.reply(TEXT, THOUGHT)
+    if THOUGHT not in written and sampler.writes_calls:
+        written = sampler.reply("", THOUGHT, [FIRST_CALL])
     opener, _, after = turn.without_header(written).partition(THOUGHT)
     closing = units(after.partition(TEXT)[0])[:1]
     if not closing or not TAG.match(closing[0]) or FIRST_CALL.name in closing[0]:
-        opener, closer = _unwritten_markers(prober.prompt(), template_text, symbols)
+        opener, closer = _unwritten_markers(sampler.prompt(), template_text, symbols)
         at = turn.header.rfind(opener.strip()) if opener else -1
         return turn.before(at) if at >= 0 and len(units(turn.header[at:])) <= 2 else turn, opener, closer
     closer = leading_space(after) + closing[0]
@@ -86,7 +86,7 @@ def reasoning_markers(prober: Prober, turn: Turn, template_text: str, symbols: S
         if words & _words(symbols.spell(unit)):
             at = turn.header.rindex(unit)
             return turn.before(at), turn.header[at:] + turn.space + opener, closer
-    return turn, turn.without_header(prober.prompt()), closer
+    return turn, turn.without_header(sampler.prompt()), closer
 
 
 def _unwritten_markers(prompt: str, template_text: str, symbols: Symbols) -> tuple[str, str]:
@@ -95,14 +95,14 @@ def _unwritten_markers(prompt: str, template_text: str, symbols: Symbols) -> tup
     tags = [tag for tag in dict.fromkeys(known) if _REASONING.search(tag)]
     last = symbols.spell("".join(units(prompt)[-1:]))
     if re.fullmatch(r"<[\w:]+>", last) and _REASONING.search(last):
-        return symbols.mark(last) + trailing_space(prompt), f"\n{symbols.mark('</' + last[1:])}\n\n"
+        return symbols.fold(last) + trailing_space(prompt), f"\n{symbols.fold('</' + last[1:])}\n\n"
     for closer in filter(_CLOSING.search, tags):
         words = _words(closer) - _SIDE_WORDS
         openers = [tag for tag in tags if not _CLOSING.search(tag) and _words(tag) - _SIDE_WORDS == words]
         if openers or closer.startswith("</"):
-            return symbols.mark(
+            return symbols.fold(
                 openers[0] if openers else closer.replace("/", "", 1)
-            ) + "\n", f"\n{symbols.mark(closer)}\n\n"
+            ) + "\n", f"\n{symbols.fold(closer)}\n\n"
     return "", ""
 
 

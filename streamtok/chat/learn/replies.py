@@ -11,18 +11,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamtok.chat.replies import probes
-from streamtok.chat.replies.deltas import ReplyDelta, to_message
-from streamtok.chat.replies.endings import Endings
-from streamtok.chat.replies.format import Padding, ReplyFormat
-from streamtok.chat.replies.grammar import Grammar
-from streamtok.chat.replies.headers import with_free_headers
-from streamtok.chat.replies.layouts import Layout, UnknownLayoutError, common_end, instructed_format, learn_layout
-from streamtok.chat.replies.markup import Ending, MarkupReader
-from streamtok.chat.replies.probes import FIRST_CALL, FIRST_STRING, SECOND_CALL, TEXT, THOUGHT, Prober
-from streamtok.chat.replies.schemas import Toolbox
-from streamtok.chat.replies.symbols import TAG, Symbols, leading_space, trailing_space, units
-from streamtok.chat.replies.turns import find_turn, reasoning_markers
+from streamtok.chat.learn import samples
+from streamtok.chat.learn.endings import Endings
+from streamtok.chat.learn.headers import with_free_headers
+from streamtok.chat.learn.layouts import Layout, UnknownLayoutError, common_end, instructed_format, learn_layout
+from streamtok.chat.learn.samples import FIRST_CALL, FIRST_STRING, SECOND_CALL, TEXT, THOUGHT, Sampler
+from streamtok.chat.learn.turns import find_turn, reasoning_markers
+from streamtok.chat.parse.deltas import ReplyDelta, to_message
+from streamtok.chat.parse.markup import Ending, MarkupReader
+from streamtok.chat.parse.schemas import Toolbox
+from streamtok.chat.parse.syntax import Syntax
+from streamtok.chat.reply_format import Padding, ReplyFormat
+from streamtok.chat.symbols import TAG, Symbols, leading_space, trailing_space, units
 from streamtok.chat.template.sandbox import Template
 from streamtok.spec import AddedToken
 
@@ -30,7 +30,7 @@ _MAX_MARKER_CHARS = 4096
 _CALL_TOKEN = re.compile(r"\W*(python.tag|(tool|function).calls?)\W*", re.IGNORECASE)
 
 
-def learn_format(
+def learn_reply_format(
     template: Template, special_tokens: Mapping[str, str], added_tokens: Sequence[AddedToken]
 ) -> ReplyFormat:
     """The format of the replies that a template writes. What cannot be learned is left empty."""
@@ -45,7 +45,7 @@ def learn_format(
     form = with_free_headers(learner.form)
     if sum(map(len, (*form.markers(), *form.ends, *form.anchors))) > _MAX_MARKER_CHARS:
         return ReplyFormat(form.symbols, no_calls=f"the template's markers have over {_MAX_MARKER_CHARS:,} characters")
-    if form.calls and learner.prober.writes_calls and not learner.reads_back(form):
+    if form.calls and learner.sampler.writes_calls and not learner.reads_back(form):
         return replace(form, calls=None, no_calls="the template's own calls do not parse back")
     return form
 
@@ -55,9 +55,9 @@ class _Learner:
 
     def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
         self.form = ReplyFormat(symbols)
-        self.symbols, self.prober = symbols, Prober(template, special_tokens, symbols)
-        self.turn = find_turn(self.prober)
-        self.eos = symbols.mark(special_tokens.get("eos_token", ""))
+        self.symbols, self.sampler = symbols, Sampler(template, special_tokens, symbols)
+        self.turn = find_turn(self.sampler)
+        self.eos = symbols.fold(special_tokens.get("eos_token", ""))
         self.within = ""  # all that was seen before some part of a reply
 
     def note(self, **fields: Any) -> None:
@@ -67,7 +67,7 @@ class _Learner:
         self.note(**{field: tuple(dict.fromkeys((*getattr(self.form, field), *markers)))})
 
     def learn_reasoning(self, template_text: str) -> None:
-        self.turn, opener, closer = reasoning_markers(self.prober, self.turn, template_text, self.symbols)
+        self.turn, opener, closer = reasoning_markers(self.sampler, self.turn, template_text, self.symbols)
         if closer:
             self.within += opener + closer
             self.note(
@@ -78,12 +78,12 @@ class _Learner:
             )
 
     def learn_content(self) -> None:
-        opener, found, _ = self.turn.without_header(self.prober.reply(TEXT, thinking=False)).partition(TEXT)
+        opener, found, _ = self.turn.without_header(self.sampler.reply(TEXT, thinking=False)).partition(TEXT)
         opener = opener if found else ""
         own_opener = self._without_joints(opener)
         self._add_joints(own_opener)
         padding = max(trailing_space(opener) if opener.strip() else "", self.form.content_padding.before, key=len)
-        gap, found, _ = self.prober.reply(TEXT, THOUGHT).partition(THOUGHT)[2].partition(TEXT)
+        gap, found, _ = self.sampler.reply(TEXT, THOUGHT).partition(THOUGHT)[2].partition(TEXT)
         if found:
             self._add_joints(gap.rstrip().removesuffix(own_opener))
             padding = trailing_space(gap)
@@ -94,12 +94,12 @@ class _Learner:
         )
 
     def learn_calls(self) -> None:
-        prober = self.prober
-        if not prober.writes_calls:
-            self.note(calls=instructed_format(prober))
+        sampler = self.sampler
+        if not sampler.writes_calls:
+            self.note(calls=instructed_format(sampler))
             return
-        written = self.turn.without_header(prober.reply(calls=[FIRST_CALL], thinking=False))
-        layout = learn_layout(written, prober, self.symbols)
+        written = self.turn.without_header(sampler.reply(calls=[FIRST_CALL], thinking=False))
+        layout = learn_layout(written, sampler, self.symbols)
         before, tail = layout.split(written, FIRST_CALL)
         self.within += before
         # A template may write an empty content part first, with its closers.
@@ -107,12 +107,12 @@ class _Learner:
         opener = self._without_joints(before)
         openers = [opener, *self._opener_after(THOUGHT, layout, opener), *self._opener_after(TEXT, layout, opener)]
         follower, between = self._follower(layout, opener)
-        earlier = prober.earlier(calls=[FIRST_CALL])
+        earlier = sampler.earlier(calls=[FIRST_CALL])
         closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
         if not any(map(TAG.search, openers)):
             # Where the template marks no call, its model may yet put the vocabulary's token for calls first.
             openers += [
-                self.symbols.mark(token) + opener for token in filter(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)
+                self.symbols.fold(token) + opener for token in filter(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)
             ]
         closers = tuple(dict.fromkeys(units(between) + units(closing)))
         calls = replace(layout.calls, openers=tuple(dict.fromkeys(openers)), followers=(follower,), closers=closers)
@@ -127,15 +127,15 @@ class _Learner:
             self._pad_content(leading_space(closing))
         elif ends:
             self.note(last_padding=Padding(after=(closing,)))
-        next_turn = self.prober.earlier(TEXT).partition(TEXT)[2].removeprefix(closing)
+        next_turn = self.sampler.earlier(TEXT).partition(TEXT)[2].removeprefix(closing)
         self.note(ends=tuple(dict.fromkeys((*ends, *self.form.ends))), turn_markup=self.turn.header + next_turn)
-        self.note(anchors=self.turn.anchors(self.prober, self.form))
+        self.note(anchors=self.turn.anchors(self.sampler, self.form))
 
     def reads_back(self, form: ReplyFormat) -> bool:
-        grammar = Grammar(form)
-        for call in (FIRST_CALL, probes.NESTED_CALL):
-            written = self.turn.without_header(self.prober.reply(calls=[call], thinking=False))
-            reader = MarkupReader(grammar, Toolbox(probes.TOOLS), None)
+        syntax = Syntax(form)
+        for call in (FIRST_CALL, samples.NESTED_CALL):
+            written = self.turn.without_header(self.sampler.reply(calls=[call], thinking=False))
+            reader = MarkupReader(syntax, Toolbox(samples.TOOLS), None)
             reader.replay(min((written.partition(end)[0] for end in form.ends), key=len, default=written))
             reader.read("", Ending.TURN)
             message = to_message(ReplyDelta([], tool_call=delta) for delta in reader.deltas)
@@ -147,7 +147,7 @@ class _Learner:
     def _opener_after(self, word: str, layout: Layout, opener: str) -> list[str]:
         """Learn from the gap between reasoning or content and a call. Return the opener there, if it is another."""
         text, thought = (word, "") if word == TEXT else ("", word)
-        lead, _, rest = self.turn.without_header(self.prober.reply(text, thought, [FIRST_CALL])).partition(word)
+        lead, _, rest = self.turn.without_header(self.sampler.reply(text, thought, [FIRST_CALL])).partition(word)
         if FIRST_STRING not in rest:
             return []
         gap = layout.split(rest, FIRST_CALL)[0]
@@ -166,7 +166,7 @@ class _Learner:
 
     def _follower(self, layout: Layout, opener: str) -> tuple[str, str]:
         """The opener of a second call, and what closes the first before it."""
-        written = self.prober.reply(calls=[FIRST_CALL, SECOND_CALL], thinking=False)
+        written = self.sampler.reply(calls=[FIRST_CALL, SECOND_CALL], thinking=False)
         if SECOND_CALL.name not in written:
             return opener, ""
         between = layout.split(written, FIRST_CALL, SECOND_CALL)[1].rstrip()
@@ -175,10 +175,10 @@ class _Learner:
         return follower.strip(), between.removesuffix(follower).strip().removesuffix(",")
 
     def _endings(self) -> Endings:
-        return Endings(self.prober, self.turn.header, self.within, self.eos)
+        return Endings(self.sampler, self.turn.header, self.within, self.eos)
 
     def _text_tail(self) -> str:
-        return self.prober.reply(TEXT).partition(TEXT)[2]
+        return self.sampler.reply(TEXT).partition(TEXT)[2]
 
     def _pad_content(self, after: str) -> None:
         padding = self.form.content_padding

@@ -49,7 +49,7 @@ cdef inline Py_ssize_t skip_space(str text, Py_ssize_t at) noexcept:
 
 @cython.final
 cdef class Notation:
-    """Reads marked text. `rest` is None until the value has ended or is `broken`, and then the text that is left.
+    """Reads folded text. `rest` is None until the value has ended or is `broken`, and then the text that is left.
 
     `kinds` has the schema's types for the keys of the outermost object, and `convert(text, kinds)` gives the JSON of a
     value that is not written as one of them.

@@ -1,6 +1,6 @@
 """Has a chat template write made-up messages, in which each part is a word that can be found again.
 
-Templates differ in the form that they take their data in. A `Prober` tries the known forms, and keeps the first in
+Templates differ in the form that they take their data in. A `Sampler` tries the known forms, and keeps the first in
 which the template writes the words.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from streamtok.chat.probes import as_parts, attempt
-from streamtok.chat.replies.symbols import Symbols
+from streamtok.chat.symbols import Symbols
 from streamtok.chat.template.sandbox import Template
 
 QUESTION, NEXT_QUESTION, RESULT = "Qzquestion", "Qzfollowup", "Qzresult"
@@ -19,7 +19,7 @@ KEYS = ("qza", "qzb", "qzc")
 FIRST_STRING, NUMBER_VALUE, LAST_STRING = "Qzfirst", 73519, "Qzlast"
 
 
-class Call(NamedTuple):
+class SampleCall(NamedTuple):
     """A made-up call. Its id has nine letters and digits, as the strictest templates demand."""
 
     name: str
@@ -27,8 +27,10 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
 
 
-FIRST_CALL = Call("qz_alpha", "qzidalpha", dict(zip(KEYS, (FIRST_STRING, NUMBER_VALUE, LAST_STRING), strict=True)))
-SECOND_CALL = Call("qz_omega", "qzidomega", {KEYS[0]: LAST_STRING})
+FIRST_CALL = SampleCall(
+    "qz_alpha", "qzidalpha", dict(zip(KEYS, (FIRST_STRING, NUMBER_VALUE, LAST_STRING), strict=True))
+)
+SECOND_CALL = SampleCall("qz_omega", "qzidomega", {KEYS[0]: LAST_STRING})
 NESTED_CALL = FIRST_CALL._replace(arguments={KEYS[0]: "Qz é", "qzd": [1, 2], "qze": True, "qzf": {"qzg": "1"}})
 
 _SWITCH = re.compile(r"\A\s*/\w+")  # as in `/nothink`, which some templates add to the user's text
@@ -65,8 +67,8 @@ _TEXT_STYLES = [
 _CALL_STYLES = [(text, omits, in_id) for in_id in (False, True) for omits in (False, True) for text in (False, True)]
 
 
-class Prober:
-    """Each method gives the marked text that follows the user's question, which is empty if the template fails."""
+class Sampler:
+    """Each method gives the folded text that follows the user's question, which is empty if the template fails."""
 
     def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
         self._template, self._special_tokens, self._symbols = template, special_tokens, symbols
@@ -90,7 +92,13 @@ class Prober:
         return self._render(messages, thinking, add_generation_prompt=True)
 
     def reply(
-        self, text: str = "", thought: str = "", calls: Sequence[Call] = (), *, thinking: bool = True, **variables: Any
+        self,
+        text: str = "",
+        thought: str = "",
+        calls: Sequence[SampleCall] = (),
+        *,
+        thinking: bool = True,
+        **variables: Any,
     ) -> str:
         """An assistant's message that ends the conversation."""
         return self._render([self._message(text, thought, calls)], thinking, **variables)
@@ -98,9 +106,9 @@ class Prober:
     def instructions(self) -> str:
         """All of the generation prompt, if it tells the model of the tools."""
         written = self._write([], True, add_generation_prompt=True)
-        return self._symbols.mark(written) if FIRST_CALL.name in written else ""
+        return self._symbols.fold(written) if FIRST_CALL.name in written else ""
 
-    def earlier(self, text: str = "", calls: Sequence[Call] = ()) -> str:
+    def earlier(self, text: str = "", calls: Sequence[SampleCall] = ()) -> str:
         """An assistant's message, and what follows it up to the text of the next message."""
         following = self._result() if calls else {"role": "user", "content": self._content(NEXT_QUESTION)}
         written = self._render([self._message(text, "", calls), following], True)
@@ -110,14 +118,14 @@ class Prober:
     def _content(self, text: str) -> Any:
         return as_parts(text) if self._style.in_parts else text
 
-    def _id(self, call: Call, index: int) -> str:
+    def _id(self, call: SampleCall, index: int) -> str:
         return f"functions.{call.name}:{index}" if self._style.name_in_id else call.id
 
     def _result(self) -> dict[str, Any]:
         content = self._content(RESULT)
         return {"role": "tool", "name": FIRST_CALL.name, "tool_call_id": self._id(FIRST_CALL, 0), "content": content}
 
-    def _message(self, text: str, thought: str, calls: Sequence[Call]) -> dict[str, Any]:
+    def _message(self, text: str, thought: str, calls: Sequence[SampleCall]) -> dict[str, Any]:
         message = {
             "role": "assistant",
             "content": self._content(text) if text or not self._style.omits_content else None,
@@ -135,7 +143,7 @@ class Prober:
 
     def _render(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
         _, found, after = self._write(messages, thinking, **variables).rpartition(QUESTION)
-        return self._symbols.mark(_SWITCH.sub("", after)) if found else ""
+        return self._symbols.fold(_SWITCH.sub("", after)) if found else ""
 
     def _write(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
         question = {"role": "user", "content": self._content(QUESTION)}

@@ -1,4 +1,4 @@
-"""Marked text, in which each added token is one character, so that a pattern tells it from its spelling.
+"""Folded text, in which each added token is one character, so that a pattern tells it from its spelling.
 
 Those characters are lone surrogates, which decoded text never holds. A few more of them are slots: they stand for what
 varies in a marker, such as the function's name in `<function=NAME>`.
@@ -27,7 +27,7 @@ _SYMBOL_OR_TEXT = re.compile("[\ud800-\udfff]|[^\ud800-\udfff]+")
 
 
 class Symbols:
-    """The characters of one format's added tokens. A token gets its character when `mark` first meets it."""
+    """The characters of one format's added tokens. A token gets its character when `fold` first meets it."""
 
     def __init__(self, added_tokens: Sequence[AddedToken]) -> None:
         self.vocabulary = {token.content: token.id for token in added_tokens if _may_be_markup(token)}
@@ -36,7 +36,7 @@ class Symbols:
         self.ids: dict[str, int] = {}
         self.spellings: dict[int, str] = {ord(END): ""}
 
-    def mark(self, text: str) -> str:
+    def fold(self, text: str) -> str:
         """The text with a character in place of each added token."""
         text, done = TOKEN.sub("\ufffd", text), 0
         pieces: list[str] = []
@@ -49,29 +49,29 @@ class Symbols:
             done = stop
         return "".join(pieces) + text[done:]
 
-    def spell(self, marked: str) -> str:
+    def spell(self, folded: str) -> str:
         """The plain text."""
-        return marked.translate(self.spellings)
+        return folded.translate(self.spellings)
 
-    def show(self, marked: str) -> str:
+    def show(self, folded: str) -> str:
         """The plain text, with each slot's name in braces."""
-        return self.spell(SLOT.sub(lambda slot: f"{{{_SLOT_NAMES[ord(slot[0]) - ord(NAME)]}}}", marked))
+        return self.spell(SLOT.sub(lambda slot: f"{{{_SLOT_NAMES[ord(slot[0]) - ord(NAME)]}}}", folded))
 
-    def parts(self, marked: str) -> tuple[str | int, ...]:
+    def parts(self, folded: str) -> tuple[str | int, ...]:
         """The text and the ids, as the stream machine takes them."""
-        return tuple(self.ids.get(part, part) for part in _SYMBOL_OR_TEXT.findall(marked) if part != END)
+        return tuple(self.ids.get(part, part) for part in _SYMBOL_OR_TEXT.findall(folded) if part != END)
 
     def runs(self, ids: Iterable[int]) -> Iterable[str | list[int]]:
         """The characters of the ids that have one, and between them the lists of other ids."""
-        for is_marked, run in groupby(ids, self.by_id.__contains__):
+        for is_folded, run in groupby(ids, self.by_id.__contains__):
             listed = list(run)
-            yield "".join(map(self.by_id.__getitem__, listed)) if is_marked else listed
+            yield "".join(map(self.by_id.__getitem__, listed)) if is_folded else listed
 
 
-def units(marked: str) -> list[str]:
+def units(folded: str) -> list[str]:
     """The text cut before each tag, without white space at the cuts."""
-    cuts = [0, *(tag.start() for tag in TAG.finditer(marked)), len(marked)]
-    return [unit for start, stop in pairwise(cuts) if (unit := marked[start:stop].strip())]
+    cuts = [0, *(tag.start() for tag in TAG.finditer(folded)), len(folded)]
+    return [unit for start, stop in pairwise(cuts) if (unit := folded[start:stop].strip())]
 
 
 def common_start(*texts: str) -> str:

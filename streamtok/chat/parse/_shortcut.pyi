@@ -1,7 +1,7 @@
 from typing import Any
 
-from streamtok.chat.replies._notation import Notation
-from streamtok.chat.replies.deltas import ReplyDelta
+from streamtok.chat.parse._notation import Notation
+from streamtok.chat.parse.deltas import ReplyDelta
 
 class Shortcut:
     ids: list[int]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.chat.replies.models import (
+from tests.chat.speakers import (
     KINDS,
     QUESTION,
     TOOLS,

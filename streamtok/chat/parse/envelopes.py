@@ -1,6 +1,6 @@
 """The reader of a call that is one JSON object, which holds both the function's name and its arguments.
 
-It works like `Notation`. `feed` takes marked text and returns the arguments' JSON that has become final. `rest` is None
+It works like `Notation`. `feed` takes folded text and returns the arguments' JSON that has become final. `rest` is None
 until the call has ended or is `broken`, and then it is the text that is left.
 """
 
@@ -11,10 +11,10 @@ from typing import Self
 
 import regex
 
-from streamtok.chat.replies._notation import Notation
-from streamtok.chat.replies._shortcut import Shortcut
-from streamtok.chat.replies.format import Envelope
-from streamtok.chat.replies.patterns import MAX_MARKUP
+from streamtok.chat.parse._notation import Notation
+from streamtok.chat.parse._shortcut import Shortcut
+from streamtok.chat.parse.patterns import MAX_MARKUP
+from streamtok.chat.reply_format import Envelope
 
 _MEMBER = regex.compile(r"""\s*+[{,]?+\s*+(?:(?P<end>\})|["'](?P<key>[^"'\n]{1,256})["']\s*+:\s*+(?P<start>\S))""")
 

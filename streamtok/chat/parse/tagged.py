@@ -11,12 +11,12 @@ from typing import Self
 
 import regex
 
-from streamtok.chat.replies._notation import Notation
-from streamtok.chat.replies._shortcut import Shortcut
-from streamtok.chat.replies.format import CallFormat, Tags
-from streamtok.chat.replies.patterns import MAX_MARKUP, SPACE, any_of, source_of, trigger_of
-from streamtok.chat.replies.schemas import Kinds, to_json
-from streamtok.chat.replies.symbols import END, KEY, TAG, TOKEN
+from streamtok.chat.parse._notation import Notation
+from streamtok.chat.parse._shortcut import Shortcut
+from streamtok.chat.parse.patterns import MAX_MARKUP, SPACE, any_of, source_of, trigger_of
+from streamtok.chat.parse.schemas import Kinds, to_json
+from streamtok.chat.reply_format import CallFormat, Tags
+from streamtok.chat.symbols import END, KEY, TAG, TOKEN
 
 _START = re.compile(r".[\w/|:=]{0,3}", re.DOTALL)  # of a marker, where no white space may be put in
 _STRING: Kinds = frozenset({"string"})

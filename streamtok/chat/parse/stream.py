@@ -8,9 +8,9 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from streamtok.chat.replies.deltas import ReplyDelta, ReplyFinishReason, merge
-from streamtok.chat.replies.grammar import Grammar
-from streamtok.chat.replies.markup import Ending, MarkupReader
+from streamtok.chat.parse.deltas import ReplyDelta, ReplyFinishReason, merge
+from streamtok.chat.parse.markup import Ending, MarkupReader
+from streamtok.chat.parse.syntax import Syntax
 from streamtok.decode import MarkerStream
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Graph
@@ -22,7 +22,7 @@ _ENDINGS = {None: None, "stop": Ending.TURN, "length": Ending.LIMIT, "end": Endi
 class Dialect(NamedTuple):
     """What all streams of one tokenizer and one template share."""
 
-    grammar: Grammar
+    syntax: Syntax
     graph: Graph
     ends: Mapping[Any, str | int]  # for each marker that ends a turn, with any padding, its `matched_stop`
 
@@ -77,7 +77,7 @@ class ReplyDecoder(MarkerStream[ReplyDelta]):
             handback, markup.handback = markup.handback, None
             if handback is None:
                 break
-            symbols = self._dialect.grammar.format.symbols
+            symbols = self._dialect.syntax.format.symbols
             skip = len(symbols.spell(handback.text[: handback.skip]))
             events = self._reread(handback.part, symbols.parts(handback.text), skip)
         if reason := self.finish_reason:

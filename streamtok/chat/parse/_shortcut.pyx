@@ -5,19 +5,19 @@ It takes only text that can change nothing but the value being read. The readers
 
 cimport cython
 
-from streamtok.decode._graph cimport Mould
+from streamtok.decode._graph cimport DeltaMaker
 
 from functools import lru_cache
 from json.encoder import encode_basestring
 
-from streamtok.chat.replies.deltas import ReplyDelta, ToolCallDelta
+from streamtok.chat.parse.deltas import ReplyDelta, ToolCallDelta
 
-cdef Mould DELTAS = Mould(ReplyDelta, "tool_call")
+cdef DeltaMaker DELTAS = DeltaMaker(ReplyDelta, "tool_call")
 
 
 @lru_cache(maxsize=64)
-def _mould_of_call(index):
-    return Mould(ToolCallDelta, "arguments", index=index)
+def _maker_of_call(index):
+    return DeltaMaker(ToolCallDelta, "arguments", index=index)
 
 
 @cython.final
@@ -31,7 +31,7 @@ cdef class Shortcut:
     cdef object notation, feed
     cdef tuple starts
     cdef str padding, firsts
-    cdef Mould calls
+    cdef DeltaMaker calls
     cdef public list ids  # the stream's own list of the ids that are in no delta yet
     cdef readonly Py_ssize_t room
     cdef readonly str held, unsent
@@ -44,7 +44,7 @@ cdef class Shortcut:
     @cython.critical_section
     def open(self, index, Py_ssize_t room):
         """Serve the call with this index, for at most `room` more characters."""
-        self.calls, self.room = _mould_of_call(index), room
+        self.calls, self.room = _maker_of_call(index), room
 
     @cython.critical_section
     def take(self, list events not None):

@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from streamtok import ChatTemplateError, Tokenizer
-from tests.chat.replies.models import (
+from tests.chat.speakers import (
     CALLS,
     TOOLS,
     encode,

@@ -6,7 +6,7 @@ import pytest
 from transformers.utils.chat_parsing import parse_response
 
 from streamtok import ChatTemplateError, Tokenizer
-from tests.chat.replies.models import CALLS, TOOLS, encode, read, speaking, template_with
+from tests.chat.speakers import CALLS, TOOLS, encode, read, speaking, template_with
 
 NAMED = {"type": "function", "function": {"name": "{name}", "arguments": "{content}"}}
 JSON = '{"city": "Lima", "days": 3}'

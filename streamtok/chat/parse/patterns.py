@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import regex
 
-from streamtok.chat.replies.symbols import ANYTHING, END, ID, KEY, NAME, NUMBER, SLOT, TAG, TOKEN, TYPE, WORDS
+from streamtok.chat.symbols import ANYTHING, END, ID, KEY, NAME, NUMBER, SLOT, TAG, TOKEN, TYPE, WORDS
 
 MAX_MARKUP = 1024
 """The most characters that may be held while it is unclear whether they are a marker."""

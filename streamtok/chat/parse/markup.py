@@ -1,6 +1,6 @@
 """The reader of all that is neither content nor reasoning: the markers between parts, and tool calls.
 
-It takes marked text from a trigger on, and hands back whatever turns out to be content or reasoning. Its rules:
+It takes folded text from a trigger on, and hands back whatever turns out to be content or reasoning. Its rules:
 
 - A call is announced once its name and the start of its arguments are there. Until then all of it can be handed back.
 - If the arguments then go wrong, their JSON is closed, and the remaining text is handed back as content.
@@ -15,15 +15,15 @@ from typing import NamedTuple, Self
 
 import regex
 
-from streamtok.chat.replies._notation import Notation
-from streamtok.chat.replies._shortcut import Shortcut
-from streamtok.chat.replies.deltas import ToolCallDelta
-from streamtok.chat.replies.envelopes import EnvelopeReader
-from streamtok.chat.replies.grammar import CONTENT, MARKUP, REASONING, Grammar
-from streamtok.chat.replies.patterns import MAX_MARKUP
-from streamtok.chat.replies.schemas import Toolbox, to_json
-from streamtok.chat.replies.symbols import END, leading_space
-from streamtok.chat.replies.tagged import TaggedReader
+from streamtok.chat.parse._notation import Notation
+from streamtok.chat.parse._shortcut import Shortcut
+from streamtok.chat.parse.deltas import ToolCallDelta
+from streamtok.chat.parse.envelopes import EnvelopeReader
+from streamtok.chat.parse.patterns import MAX_MARKUP
+from streamtok.chat.parse.schemas import Toolbox, to_json
+from streamtok.chat.parse.syntax import CONTENT, MARKUP, REASONING, Syntax
+from streamtok.chat.parse.tagged import TaggedReader
+from streamtok.chat.symbols import END, leading_space
 
 MAX_CALL_CHARS = 2**22
 
@@ -65,14 +65,14 @@ class MarkupReader:
     `seed` decides the ids of the calls for which the model writes none.
     """
 
-    def __init__(self, grammar: Grammar, tools: Toolbox, seed: object) -> None:
+    def __init__(self, syntax: Syntax, tools: Toolbox, seed: object) -> None:
         self.deltas: list[ToolCallDelta] = []
         self.handback: Handback | None = None
         self.is_reading = True  # false from a handback to the next trigger
         self.shortcut: Shortcut | None = None  # may be offered the next text before `read` is
         self.call_count = 0
         self.has_broken_call = self.is_cut = False
-        self._grammar, self._tools, self._seed = grammar, tools, seed
+        self._syntax, self._tools, self._seed = syntax, tools, seed
         self._part, self._place = CONTENT, _Place.START
         self._has_content = self._is_sure = False
         self._held = ""
@@ -91,7 +91,7 @@ class MarkupReader:
         return twin
 
     def read(self, text: str, ending: Ending | None = None) -> None:
-        """Take more marked text."""
+        """Take more folded text."""
         self._leave_shortcut()
         self.is_reading = True
         self._held += text
@@ -109,7 +109,7 @@ class MarkupReader:
                 at -= len(handback.text) - handback.skip
                 if handbacks > _MOST_HANDBACKS:
                     at = max(at, len(text) - MAX_MARKUP)
-                trigger = self._grammar.find_trigger[handback.part](text, at)
+                trigger = self._syntax.find_trigger[handback.part](text, at)
                 at = trigger.start() if trigger else len(text)
             else:
                 step = text[at : at + _REPLAY_STEP]
@@ -136,10 +136,10 @@ class MarkupReader:
 
     def _read_markers(self, ending: Ending | None) -> bool:
         """Take the marker that comes next, or hand the text back. False if that needs more text."""
-        grammar, place, held = self._grammar, self._place, self._held
+        syntax, place, held = self._syntax, self._place, self._held
         may_wait = ending is None and len(held) < MAX_MARKUP
         if place is _Place.REASONING_OPENER:
-            padding = grammar.format.reasoning_padding.before
+            padding = syntax.format.reasoning_padding.before
             if may_wait and padding.startswith(held) and (held != padding or not held):
                 return False
             return self._hand_back(_padding_in(held, padding), may_start_marker=True)
@@ -147,10 +147,10 @@ class MarkupReader:
         text = held + END if ending is Ending.TURN else held
         if may_wait and start == len(held):
             return False
-        if may_wait and not grammar.any_marker.match(held, start, partial=True):
+        if may_wait and not syntax.any_marker.match(held, start, partial=True):
             return self._hand_back(self._padding(start))
         is_in_opener = False
-        for opener in grammar.openers:
+        for opener in syntax.openers:
             if not (opener.may_lead or place is _Place.CALL):
                 continue
             found = opener.pattern.match(text, start, partial=may_wait or ending is Ending.NO_MORE_IDS)
@@ -161,7 +161,7 @@ class MarkupReader:
             elif found and may_wait:
                 return False
             elif found and start < len(held):
-                is_begun = place is _Place.CALL or grammar.find_trigger[CONTENT](held)
+                is_begun = place is _Place.CALL or syntax.find_trigger[CONTENT](held)
                 is_in_opener |= bool(opener.is_sure and is_begun)
         for patterns, following in self._choices():
             matches = [found for pattern in patterns if (found := pattern.match(held, start, partial=may_wait))]
@@ -176,17 +176,15 @@ class MarkupReader:
 
     def _choices(self) -> list[tuple[list[regex.Pattern[str]], _Place]]:
         """The markers that count here, apart from calls, by precedence; and the place to which each kind leads."""
-        grammar, place = self._grammar, self._place
+        syntax, place = self._syntax, self._place
         if self._part == REASONING:
-            return [
-                (grammar.call_closers, place) if place is _Place.CALL else (grammar.reasoning_closers, _Place.JOINT)
-            ]
-        opening = grammar.reasoning_openers, _Place.REASONING_OPENER
+            return [(syntax.call_closers, place) if place is _Place.CALL else (syntax.reasoning_closers, _Place.JOINT)]
+        opening = syntax.reasoning_openers, _Place.REASONING_OPENER
         if place is _Place.CALL:
-            return [opening, (grammar.call_closers + grammar.joints, place)]
+            return [opening, (syntax.call_closers + syntax.joints, place)]
         return [
             opening,
-            (grammar.joints + grammar.first_words if place is _Place.START else grammar.joints, _Place.JOINT),
+            (syntax.joints + syntax.first_words if place is _Place.START else syntax.joints, _Place.JOINT),
         ]
 
     def _pass_marker(self, end: int, following: _Place) -> bool:
@@ -198,7 +196,7 @@ class MarkupReader:
 
     def _padding(self, spaces: int) -> int:
         """How much of the white space before some text is not part of it."""
-        form, place = self._grammar.format, self._place
+        form, place = self._syntax.format, self._place
         if self._undecided or place is _Place.TEXT:
             return 0
         if place is not _Place.START and spaces == len(self._held):
@@ -228,7 +226,7 @@ class MarkupReader:
         return bool(self._tools.schemas) if name is None else name in self._tools.schemas
 
     def _open_call(self, opener: regex.Match[str], is_sure: bool) -> bool:
-        calls = self._grammar.format.calls
+        calls = self._syntax.format.calls
         assert calls is not None
         name, start = opener.groupdict().get("name"), opener.start("next")
         self._head, self._is_sure, self._room = (name, opener.groupdict().get("id")), is_sure, MAX_CALL_CHARS
@@ -238,8 +236,8 @@ class MarkupReader:
         self._held = self._held[start:]
         if calls.envelope:
             self._arguments = EnvelopeReader(calls.envelope, name, self._open_value)
-        elif self._grammar.tag_patterns:
-            self._arguments = TaggedReader(self._grammar.tag_patterns, self._tools.kinds(opener["name"]))
+        elif self._syntax.tag_patterns:
+            self._arguments = TaggedReader(self._syntax.tag_patterns, self._tools.kinds(opener["name"]))
         elif opener["next"] in "{(":
             self._arguments = self._open_value(name)
         else:
@@ -248,7 +246,7 @@ class MarkupReader:
         return True
 
     def _open_value(self, name: str | None) -> Notation:
-        form = self._grammar.format
+        form = self._syntax.format
         assert form.calls is not None
         kinds = None if name is None else self._tools.kinds(name)
         return Notation(form.symbols.spellings, form.calls.quote, form.calls.bare_strings, kinds, to_json)
@@ -257,7 +255,7 @@ class MarkupReader:
         """Pass the held text to the reader of the arguments. False if that needs more text."""
         arguments, text, is_doubtful = self._arguments, self._held, self._part == REASONING
         assert arguments is not None
-        if is_doubtful and any(closer in text for closer in self._grammar.closer_triggers):
+        if is_doubtful and any(closer in text for closer in self._syntax.closer_triggers):
             return self._hand_back()
         self._room -= len(text)
         out = arguments.feed(text) if arguments.rest is None else ""

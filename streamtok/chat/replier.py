@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, SupportsIndex
 
-from streamtok.chat.replies.declared import read_declared
-from streamtok.chat.replies.format import Padding, ReplyFormat
-from streamtok.chat.replies.grammar import Grammar, padded
-from streamtok.chat.replies.learning import learn_format
-from streamtok.chat.replies.markup import MarkupReader
-from streamtok.chat.replies.schemas import Toolbox
-from streamtok.chat.replies.stream import Dialect, ReplyDecoder
-from streamtok.chat.replies.symbols import Symbols
+from streamtok.chat.learn.declared import read_declared
+from streamtok.chat.learn.replies import learn_reply_format
+from streamtok.chat.parse.markup import MarkupReader
+from streamtok.chat.parse.schemas import Toolbox
+from streamtok.chat.parse.stream import Dialect, ReplyDecoder
+from streamtok.chat.parse.syntax import Syntax, padded
+from streamtok.chat.reply_format import Padding, ReplyFormat
 from streamtok.chat.request import CHATML, choose_template
+from streamtok.chat.symbols import Symbols
 from streamtok.chat.template.sandbox import compile_template
 from streamtok.decode import Ids
 from streamtok.decode.decoder import Decoder
@@ -36,7 +36,7 @@ class Replier:
 
     def format(self, config: Config, chat_template: str | None) -> ReplyFormat:
         """The format of the replies under this template, or under the one that the config has for tools."""
-        return self._dialect_of(config, chat_template, True).grammar.format
+        return self._dialect_of(config, chat_template, True).syntax.format
 
     def open(
         self,
@@ -49,13 +49,13 @@ class Replier:
         """A stream that starts where the prompt ends. `stop_ids` are those of the model's files."""
         toolbox = Toolbox(tools)
         dialect = self._dialect_of(config, chat_template, bool(toolbox.schemas))
-        form, prompt = dialect.grammar.format, options.prompt_ids
+        form, prompt = dialect.syntax.format, options.prompt_ids
         if toolbox.schemas and form.calls is None and form.no_calls:
             raise ChatTemplateError(
                 f"no format for tool calls can be learned, since {form.no_calls}; "
                 "pass a chat_template= that writes them, or no tools"
             )
-        markup = MarkupReader(dialect.grammar, toolbox, seed=(len(prompt), Ids(prompt[-_SEED_IDS:]).tolist()))
+        markup = MarkupReader(dialect.syntax, toolbox, seed=(len(prompt), Ids(prompt[-_SEED_IDS:]).tolist()))
         state = markup.prefill(self._prefill(form, prompt))
         # The graph ends the reply at the template's own tokens, and so can drop the padding before them.
         stop_ids = options.stop_token_ids.union(stop_ids).difference(dialect.ends.values())
@@ -73,22 +73,22 @@ class Replier:
         if template is None:
             form = ReplyFormat(Symbols(self._added_tokens), no_calls="the response_template describes none")
         else:
-            form = learn_format(compile_template(template), dict(special_tokens), self._added_tokens)
+            form = learn_reply_format(compile_template(template), dict(special_tokens), self._added_tokens)
         if template is CHATML:
             form = replace(form, no_calls="this tokenizer has no chat template")
         if declared is not None:
             form = read_declared(declared, form)
-        grammar, symbols = Grammar(form), form.symbols
+        syntax, symbols = Syntax(form), form.symbols
         padding = Padding(after=form.last_padding.after + form.reasoning_padding.after)
         ends = {
             symbols.spell(text): symbols.ids.get(end, symbols.spell(end))
             for end in form.ends
             for text in padded([end], padding)
         }
-        return Dialect(grammar, grammar.graph(self._decoder), ends)
+        return Dialect(syntax, syntax.graph(self._decoder), ends)
 
     def _prefill(self, form: ReplyFormat, prompt: Sequence[SupportsIndex]) -> str:
-        """The marked text of the reply so far. A prompt that is not a chat can only open reasoning, at its very end."""
+        """The folded text of the reply so far. A prompt that is not a chat can only open reasoning, at its very end."""
         size, text = _FIRST_WINDOW, ""
         while True:
             runs = form.symbols.runs(Ids(prompt[-size:]).tolist())

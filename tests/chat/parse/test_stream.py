@@ -7,9 +7,9 @@ import json
 import pytest
 
 from streamtok import ChatTemplateError, DecodeError, ReplyDelta, ToolCallDelta
-from streamtok.chat.replies._notation import MAX_DEPTH
-from streamtok.chat.replies.markup import MAX_CALL_CHARS
-from tests.chat.replies.models import KINDS, TOOLS, encode, message_of, model, prompt_of, read, spell, written
+from streamtok.chat.parse._notation import MAX_DEPTH
+from streamtok.chat.parse.markup import MAX_CALL_CHARS
+from tests.chat.speakers import KINDS, TOOLS, encode, message_of, model, prompt_of, read, spell, written
 
 LIMA = [("get_weather", {"city": "Lima"})]
 CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Lima"}}\n</tool_call>'

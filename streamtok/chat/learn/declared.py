@@ -12,9 +12,10 @@ from itertools import islice, product
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
-from streamtok.chat.replies.format import CallFormat, Envelope, Padding, ReplyFormat, Tags
-from streamtok.chat.replies.headers import with_free_headers
-from streamtok.chat.replies.symbols import (
+from streamtok.chat.learn.headers import with_free_headers
+from streamtok.chat.reply_format import CallFormat, Envelope, Padding, ReplyFormat, Tags
+from streamtok.chat.request import REASONING_FIELDS
+from streamtok.chat.symbols import (
     ANYTHING,
     ID,
     KEY,
@@ -28,7 +29,6 @@ from streamtok.chat.replies.symbols import (
     trailing_space,
     units,
 )
-from streamtok.chat.request import REASONING_FIELDS
 from streamtok.errors import ChatTemplateError
 
 _MAX_MARKERS = 32  # for one pattern
@@ -61,7 +61,7 @@ def _with_reasoning(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
         raise ValueError("nothing closes its reasoning")
     padding = Padding(trailing_space(max(openers, key=len, default="")), tuple(map(leading_space, closers)))
     written = (
-        _stripped(openers) or form.reasoning_openers or _stripped([form.symbols.mark(_opener_of(form, closers[0]))])
+        _stripped(openers) or form.reasoning_openers or _stripped([form.symbols.fold(_opener_of(form, closers[0]))])
     )
     return replace(
         form,
@@ -138,12 +138,12 @@ def _with_calls(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
     elif parser != "json":
         calls = replace(calls, notation="tags", tags=_tags(form.symbols, parser, options))
         # A pattern for arguments passes over other text, so a template need not mention the tag that closes the name's.
-        closers = [*(form.symbols.mark(f"</{tag}>") for tag in _NAMED_TAG.findall(openers[0])), *closers]
+        closers = [*(form.symbols.fold(f"</{tag}>") for tag in _NAMED_TAG.findall(openers[0])), *closers]
     if parser == "json":
         quotes = [
             opener for opener, closer in options.get("string_delims", ()) if opener == closer and opener not in "\"'"
         ]
-        calls = replace(calls, quote=form.symbols.mark("".join(quotes[:1])))
+        calls = replace(calls, quote=form.symbols.fold("".join(quotes[:1])))
     known = form.calls.closers if form.calls else ()
     closers = [*known, *closers] if set(closers) & set(known) else closers
     calls = replace(calls, closers=_stripped(closers))
@@ -156,12 +156,12 @@ def _id_of(transform: Any) -> Any:
 
 def _tags(symbols: Symbols, parser: str, options: Mapping[str, Any]) -> Tags:
     if parser == "kv-lines":
-        return Tags("", symbols.mark(options.get("kv_sep", ":")), options.get("line_sep", "\n"), Padding(" "))
+        return Tags("", symbols.fold(options.get("kv_sep", ":")), options.get("line_sep", "\n"), Padding(" "))
     if parser != "xml-inline":
         raise ValueError(f"the content of a call cannot be {parser!r}")
     typed = options.get("value_parser_by") or {}
     slots = {"key": KEY, "value": VALUE, typed.get("group", ""): TYPE}
-    example = symbols.mark(max(_examples(options["tag_pattern"], slots), key=len))
+    example = symbols.fold(max(_examples(options["tag_pattern"], slots), key=len))
     before_key, before_value, after_value = re.split(f"[{KEY}{VALUE}]", example)
     parsers = typed.get("parsers", {}).items()
     strings = [word for word, by in parsers if by.get("name", "text") == "text"]
@@ -182,9 +182,9 @@ def _stripped(markers: Iterable[str]) -> tuple[str, ...]:
 def _markers(symbols: Symbols, field: Mapping[str, Any], key: str, slots: Mapping[str, str] | None = None) -> list[str]:
     """The markers of a delimiter, which is a string, a list of strings or a pattern."""
     if f"{key}_pattern" in field:
-        return list(map(symbols.mark, _examples(field[f"{key}_pattern"], slots or {})))
+        return list(map(symbols.fold, _examples(field[f"{key}_pattern"], slots or {})))
     given = field.get(key, [])
-    return list(map(symbols.mark, [given] if isinstance(given, str) else given[:_MAX_MARKERS]))
+    return list(map(symbols.fold, [given] if isinstance(given, str) else given[:_MAX_MARKERS]))
 
 
 def _examples(pattern: str, slots: Mapping[str, str]) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from json.encoder import encode_basestring
 from typing import Any
 
-from streamtok.chat.replies._notation import Notation
+from streamtok.chat.parse._notation import Notation
 
 Kinds = frozenset[str]
 """Names of JSON's types, in which an integer is a number."""

@@ -1,0 +1,1 @@
+"""Learns what a chat template takes and what it writes, by having it render made-up messages."""
