@@ -30,7 +30,7 @@ MARKUP: Final = "markup"
 class Event:
     """One step of a reply. Only an event of the kind `GROW` has text or ids, and it may lack either.
 
-    Markup grows by ids alone. The texts of a call join to its arguments, which are a JSON object if the call ends whole,
+    Markup grows by ids alone. A call's texts join to its arguments, which are a JSON object if the call ends whole,
     and otherwise are not JSON. Reasoning and content end broken only where the limit on tokens cuts them off.
     """
 
