@@ -20,7 +20,11 @@ class InputTooLongError(StreamtokError):
 
 
 class ChatTemplateError(StreamtokError):
-    """The chat template is missing, or it failed on these messages."""
+    """The chat template is missing, it failed on these messages, or it has no place for the field at `param`."""
+
+    def __init__(self, message: str = "", param: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param
 
 
 class RequestError(StreamtokError, ValueError):
