@@ -59,8 +59,8 @@ def page(launched_browser, backend):
 
 
 def say(page, text):
-    page.fill("input", text)
-    page.press("input", "Enter")
+    page.fill("textarea", text)
+    page.press("textarea", "Enter")
 
 
 def history(page, backend):
@@ -77,10 +77,35 @@ def test_enter_during_a_reply_keeps_both_the_reply_and_what_was_typed(page, back
     backend.send(content="Hel")
     expect(page.locator(".content")).to_have_text("Hel")
     say(page, "Two")
+    expect(page.get_by_role("status")).to_contain_text("Not sent yet")
     backend.send("stop", content="lo")
+    expect(page.get_by_role("status")).to_be_empty()
     expect(page.locator(".assistant")).to_have_text("Hello")
-    expect(page.locator("input")).to_have_value("Two")
+    expect(page.locator("textarea")).to_have_value("Two")
     assert history(page, backend) == [{"role": "user", "content": "One"}, {"role": "assistant", "content": "Hello"}]
+
+
+def test_line_breaks_are_kept_and_shown(page, backend):
+    code = "def f():\n    return 1\n"
+    height = page.locator("textarea").bounding_box()["height"]
+    page.fill("textarea", code)
+    page.press("textarea", "Shift+Enter")
+    assert page.locator("textarea").bounding_box()["height"] > 2 * height
+    page.press("textarea", "Enter")
+    backend.send("stop", content="Fine")
+    assert page.locator(".user").text_content() == f"{code}\n"
+    assert history(page, backend)[0] == {"role": "user", "content": f"{code}\n"}
+
+
+def test_a_message_that_is_stopped_before_its_first_token_is_neither_shown_nor_in_the_history(page, backend):
+    page.fill("textarea", "One")
+    page.dblclick("button")
+    expect(page.get_by_role("status")).to_contain_text("back in the box")
+    expect(page.locator("textarea")).to_have_value("One")
+    assert page.locator("#log > *").count() == 0
+    say(page, "Refuse")
+    expect(page.locator(".error")).to_be_visible()
+    assert [{"role": "user", "content": "Refuse"}] in backend.asked
 
 
 def test_a_stopped_reply_says_so_and_stays_in_the_history(page, backend):
@@ -105,7 +130,7 @@ def test_an_error_is_in_view_and_the_question_can_be_sent_again(page, backend):
     assert len(history(page, backend)) == 2
     expect(page.locator(".error")).to_have_text("the context is full")
     expect(page.locator(".error")).to_be_in_viewport()
-    expect(page.locator("input")).to_have_value("Refuse")
+    expect(page.locator("textarea")).to_have_value("Refuse")
 
 
 def test_a_reply_that_breaks_off_is_not_shown_as_whole(page, backend):

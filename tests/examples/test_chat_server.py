@@ -129,7 +129,7 @@ def test_the_page_shows_the_streamed_reply_as_text(server):
     with browser_page() as page:
         page.route("**/completions", greedy)
         page.goto(str(server.base_url))
-        page.fill("input", question)
+        page.fill("textarea", question)
         page.click("button")
         expect(page.locator("button")).to_have_text("Send", timeout=120_000)
         assert page.locator("#log p").all_text_contents() == [question, expected]
