@@ -9,27 +9,24 @@ the oldest message is the one it is working on: the one that the clock runs for,
 import math
 import os
 import signal
-import struct
 import sys
 import tempfile
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import anyio
 import msgpack
 from anyio.abc import Process
 
-from streamtok.pool.protocol import READY, Frames
+from streamtok.pool.protocol import CHUNK, READY, Frames, write_message
 from streamtok.pool.queues import JOB_SIZE, Job, JobQueue
 
 GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 """What talking to a worker raises once it has died."""
 
-_BIN_32 = struct.Struct(">BI")
-_CHUNK = 2**18
 _STDERR_KEPT = 2**12
 _LAST_WORDS_TIMEOUT = 1.0
 _TIMEOUT_SIZE = 1_000_000
@@ -64,13 +61,15 @@ class WorkerProcess:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, tables: IO[bytes], shield: anyio.CancelScope) -> AsyncIterator["WorkerProcess"]:
+    async def start(
+        cls, tables: IO[bytes], setup: Sequence[str], shield: anyio.CancelScope
+    ) -> AsyncIterator["WorkerProcess"]:
         """Spawn a worker within `shield`. However the block ends, the process is dead and reaped after it."""
         if getattr(sys, "frozen", False):
             raise RuntimeError("a frozen application has no Python to run workers with; use Tokenizer in a thread")
         with shield:
             process = await anyio.open_process(
-                [sys.executable, "-P", _LAUNCHER, str(os.getpid()), str(tables.fileno())],
+                [sys.executable, "-P", _LAUNCHER, str(os.getpid()), str(tables.fileno()), *setup],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_path())},
                 pass_fds=[tables.fileno()],
                 start_new_session=True,  # The terminal's Ctrl-C is for the parent, which may want to finish its work.
@@ -97,14 +96,15 @@ class WorkerProcess:
 
     async def send(self, jobs: list[Frames]) -> None:
         """Send a message, a chunk at a time."""
-        for chunk in _chunks(jobs):
+        for chunk in write_message(jobs):
             await self._input.send(chunk)
 
-    async def receive(self) -> list[Frames]:
-        """The replies to the oldest message that has none yet."""
-        while (replies := next(self._replies, None)) is None:
-            self._replies.feed(await self._output.receive(_CHUNK))
-        return list(replies)
+    async def receive(self, *, keep: bool = True) -> Any:
+        """Read the next value that the worker writes. One that is not kept passes through without taking memory."""
+        while True:
+            with suppress(msgpack.OutOfData):
+                return self._replies.unpack() if keep else self._replies.skip()
+            self._replies.feed(await self._output.receive(CHUNK))
 
     def kill(self) -> None:
         """End the worker now. It holds nothing that needs saving."""
@@ -181,9 +181,13 @@ class Link:
 
     async def _receive(self) -> None:
         while True:
-            replies = await self.process.receive()
-            for job, reply in zip(self.messages.popleft(), replies, strict=True):
-                job.finish(reply)
+            await self.process.receive()  # The nil, which is all the reply to an empty message.
+            for job in self.messages[0]:
+                if job.accepts(await self.process.receive()):
+                    job.finish(await self.process.receive())
+                else:
+                    await self.process.receive(keep=False)
+            self.messages.popleft()
             self._start_clock()
             self._dispatch()
 
@@ -203,17 +207,3 @@ def _import_path() -> list[str]:
     """Where this process finds its dependencies, without what is relative to the working directory."""
     entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *map(str, sys.path)]
     return [entry for entry in entries if Path(entry).is_absolute()]
-
-
-def _chunks(jobs: list[Frames]) -> Iterator[bytes]:
-    packer = msgpack.Packer()
-    parts, size = [packer.pack_array_header(len(jobs))], 0
-    for job in jobs:
-        parts.append(packer.pack_array_header(len(job)))
-        for frame in job:
-            if size >= _CHUNK:
-                yield b"".join(parts)
-                parts, size = [], 0
-            parts += _BIN_32.pack(0xC6, len(frame)), frame  # As `packer.pack(frame)`, without a copy.
-            size += len(frame)
-    yield b"".join(parts)

@@ -1,4 +1,4 @@
-"""The script that a worker runs: python -P launch.py PARENT_PID TABLES_DESCRIPTOR.
+"""The script that a worker runs: python -P launch.py PARENT_PID TABLES_DESCRIPTOR [SETUP_MODULE ARGUMENT...].
 
 It stands in for the `__init__` of the package around it. So the worker has the parent's very streamtok, whatever the
 import path holds, and loads none of the facade, which `python -m` would.
@@ -18,4 +18,4 @@ if __name__ == "__main__":
 
     gc.freeze()
     gc.enable()
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -3,21 +3,23 @@
 Admission bounds the requests and the characters that are pending. Those past a bound wait in order, or are refused.
 A request that alone is over the bound on characters is let in when nothing else is pending.
 
-A request is one job, or several if it is long. First jobs and later ones take turns in two lanes, so that a short
-request never waits behind long ones, and a stream of short ones never starves a long one.
+A request is one job, or several if it is long. Two lanes take turns: one for first jobs, and one for later jobs and
+huge ones. So a short request never waits behind long ones, and a stream of short ones never starves a long one.
 """
 
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 
 import anyio
 
 from streamtok.errors import OverloadedError
-from streamtok.pool.protocol import Frames
+from streamtok.pool.protocol import Frames, dump_error
 from streamtok.pool.stats import Counters
 
 JOB_SIZE = 2**17
 """The characters that a worker is given at once, where the input can be divided: a few milliseconds of work."""
+_HUGE = 2**20
 _JOB_OVERHEAD = 2**10  # What a job costs the event loop, as characters; it bounds the jobs of one message.
 
 
@@ -95,12 +97,28 @@ class Job:
         self.deaths = 0
         self.abandoned = False
         self.finished = anyio.Event()
-        self.outcome: Frames | Exception = []
+        self.outcome: Frames = []
+        self.reserve: Callable[[int], None] | None = None
+        """Is told the size of the outcome before that is fetched, and may refuse it by raising an error."""
 
-    def finish(self, outcome: Frames | Exception) -> None:
-        """Hand the reply, or the reason why there is none, to whoever waits."""
+    def accepts(self, size: int) -> bool:
+        """Tell whether an outcome of so many bytes is to be fetched."""
+        if self.reserve and not self.abandoned:
+            try:
+                self.reserve(size)
+            except Exception as error:
+                self.fail(error)
+                return False
+        return not self.abandoned
+
+    def finish(self, outcome: Frames) -> None:
+        """Hand the outcome to whoever waits."""
         self.frames, self.outcome = [], outcome
         self.finished.set()
+
+    def fail(self, error: Exception) -> None:
+        """End the job with an error."""
+        self.finish(dump_error(error))
 
 
 class JobQueue:
@@ -116,7 +134,7 @@ class JobQueue:
 
     def put(self, job: Job) -> None:
         """Add a job at the end of its lane."""
-        self._lanes[job.requested_at is None][job] = None
+        self._lanes[job.requested_at is None or job.size > _HUGE][job] = None
 
     def put_back(self, job: Job) -> None:
         """Add a job that has had its turn once, at the front."""

@@ -7,7 +7,7 @@ into jobs for the workers. A pool belongs to the process and the event loop that
 import os
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -48,8 +48,8 @@ class Scheduler:
         self._turn_cost = 0
         self._used: set[Hashable] = {None}
 
-    async def open(self, load: Callable[[], Awaitable[Runner]]) -> None:
-        """Start the workers on the tables that `load` gives."""
+    async def open(self, load: Callable[[], Awaitable[Runner]], setup: Sequence[str] = ()) -> None:
+        """Start the workers on the tables that `load` gives. `setup` is as for a `Supervisor`."""
         if self._entered:
             raise RuntimeError("this pool is already open; share it, or make another")
         self._entered, self._pid, self._loop = True, os.getpid(), current_token()
@@ -58,7 +58,7 @@ class Scheduler:
             await anyio.to_thread.run_sync(_warm_up, self._runner)
             tables = await share(self._runner.tables.image)
             self._counters = Counters()
-            self.supervisor = Supervisor(tables, self.workers, self._timeout, self._counters)
+            self.supervisor = Supervisor(tables, self.workers, self._timeout, self._counters, setup)
             await self.supervisor.start()
         except BaseException:
             self._entered = False
@@ -127,6 +127,13 @@ class Scheduler:
         self._counters.in_place += 1
         return result
 
+    async def run_whole(self, request: Request, size: int, reserve: Callable[[int], None]) -> list[Any]:
+        """Have one worker run a request, and return its parts. `reserve` is as for a `Job`."""
+        parts: list[Any] = []
+        division = split.Division(size, size, lambda jobs, _, take: jobs.add(request, size, take))
+        await self._run_in_workers(division, parts.append, reserve)
+        return parts
+
     async def _submit(self, submission: Submission) -> None:
         request, take, may_be_slow, first_use = submission
         division = await paced(split.divide(request, self.max_input_chars))
@@ -141,11 +148,13 @@ class Scheduler:
         await paced(_take_each(parts, take))
         self._counters.in_place += 1
 
-    async def _run_in_workers(self, division: split.Division, take: split.Take) -> None:
+    async def _run_in_workers(
+        self, division: split.Division, take: split.Take, reserve: Callable[[int], None] | None = None
+    ) -> None:
         assert self.supervisor is not None
         if current_token() != self._loop:
             raise NotOpenError("this pool was opened on another event loop; open one on each loop")
-        jobs = _Jobs(self.supervisor)
+        jobs = _Jobs(self.supervisor, reserve)
         try:
             await self._admission.enter(division.chars)
         except OverloadedError:
@@ -174,14 +183,15 @@ class Scheduler:
 class _Jobs:
     """The jobs of one request. Only a few exist at a time, and their replies are taken in order."""
 
-    def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
+    def __init__(self, supervisor: Supervisor, reserve: Callable[[int], None] | None) -> None:
+        self._supervisor, self._reserve = supervisor, reserve
         self._requested_at: float | None = time.perf_counter()
         self._jobs: deque[tuple[Job | None, split.Take]] = deque()
 
     async def add(self, request: Request, cost: int, take: split.Take, *, intricate: bool = False) -> None:
         job = Job(await paced(protocol.dump(request, intricate)), cost)
         job.requested_at, self._requested_at = self._requested_at, None
+        job.reserve = self._reserve
         self._jobs.append((job, take))
         self._supervisor.submit(job)
         await self.drain(_JOBS_PER_WORKER * self._supervisor.workers - 1)
@@ -204,13 +214,8 @@ class _Jobs:
         self._jobs.clear()
 
 
-def _take_reply(outcome: protocol.Frames | Exception, take: split.Take) -> Sliced[None]:
-    if isinstance(outcome, Exception):
-        raise outcome
-    error, parts = yield from protocol.load(outcome)
-    if error:
-        raise protocol.error_class(error)(parts)
-    yield from _take_each(parts, take)
+def _take_reply(outcome: protocol.Frames, take: split.Take) -> Sliced[None]:
+    yield from _take_each((yield from protocol.load_parts(outcome)), take)
 
 
 def _take_each(parts: Iterable[Any], take: split.Take) -> Sliced[None]:

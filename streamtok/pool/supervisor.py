@@ -6,6 +6,7 @@ jobs fail at once, and it goes on trying.
 """
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -35,9 +36,15 @@ class NotOpenError(WorkerError, RuntimeError):
 
 
 class Supervisor:
-    """Runs in a task of its own, from `start` to `stop` or the end of the event loop. It closes `tables`."""
+    """Runs in a task of its own, from `start` to `stop` or the end of the event loop. It closes `tables`.
 
-    def __init__(self, tables: IO[bytes], workers: int, timeout: float, counters: Counters) -> None:
+    `setup` may name a module, and the arguments with which each worker calls its `prepare` before it takes any job.
+    """
+
+    def __init__(
+        self, tables: IO[bytes], workers: int, timeout: float, counters: Counters, setup: Sequence[str]
+    ) -> None:
+        self._setup = setup
         self._tables, self.workers, self._timeout, self._counters = tables, workers, timeout, counters
         self.links: list[Link] = []
         self.stopped = False
@@ -88,7 +95,7 @@ class Supervisor:
         if self.stopped or (not self.links and self.broken):
             while self._queue:
                 for job in self._queue.take():
-                    job.finish(self._refusal())
+                    job.fail(self._refusal())
         elif self._queue and (free := [link for link in self.links if link.has_room()]):
             min(free, key=lambda link: len(link.messages)).wake()
 
@@ -138,7 +145,7 @@ class Supervisor:
         self._shields[slot] = shield = anyio.CancelScope(shield=True)
         try:
             await anyio.lowlevel.checkpoint_if_cancelled()
-            async with WorkerProcess.start(self._tables, shield) as process:
+            async with WorkerProcess.start(self._tables, self._setup, shield) as process:
                 with anyio.move_on_after(max(_START_TIMEOUT, self._timeout)) as patience, suppress(*GONE):
                     await process.wait_until_ready()
                     link = Link(process, self._queue, self._timeout, self._dispatch)
@@ -182,7 +189,7 @@ class Supervisor:
             job.suspect = True
             job.deaths += len(held) == 1
             if job.deaths >= (_MAX_KILLS if end in _KILLED else _MAX_DEATHS) and not self.stopped:
-                job.finish(WorkerError(f"this request ended {job.deaths} workers in turn, the last with {end}"))
+                job.fail(WorkerError(f"this request ended {job.deaths} workers in turn, the last with {end}"))
         for message in reversed(link.messages):
             for job in reversed(message):
                 if not job.abandoned and not job.finished.is_set():

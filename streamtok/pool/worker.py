@@ -1,7 +1,7 @@
 """A worker's main loop, which runs the very requests that `Tokenizer` would run.
 
-It answers the messages on its input in order, and keeps nothing from one to the next. It ends when its input does, or
-when its parent is gone.
+It answers the messages on its input in order, and keeps nothing but caches from one to the next. It ends when its
+input does, or when its parent is gone.
 """
 
 import _thread
@@ -11,6 +11,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 
 import msgpack
 
@@ -24,14 +25,16 @@ _PIPE_SIZE = 2**20
 _HEAP_KEPT = 2**22
 
 
-def main(parent: int, tables: int) -> None:
-    """Serve the parent on the standard input and output."""
+def main(parent: str, tables: str, *setup: str) -> None:
+    """Serve the parent on the standard input and output. `setup` is a module and the arguments of its `prepare`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _thread.start_new_thread(_follow, (parent,))
+    _thread.start_new_thread(_follow, (int(parent),))
     output = os.dup(1)
     os.dup2(2, 1)  # A stray print must not land among the frames.
     _tune(output)
-    runner = Runner(Tables(mmap.mmap(tables, 0, access=mmap.ACCESS_READ)))
+    runner = Runner(Tables(mmap.mmap(int(tables), 0, access=mmap.ACCESS_READ)))
+    if setup:
+        import_module(setup[0]).prepare(runner, *setup[1:])
     with (
         suppress(ConnectionError),
         os.fdopen(0, "rb", buffering=0) as requests,
@@ -40,7 +43,9 @@ def main(parent: int, tables: int) -> None:
         replies.write(protocol.READY)
         replies.flush()
         for jobs in msgpack.Unpacker(requests, read_size=_PIPE_SIZE // 4, max_buffer_size=0):
-            replies.write(msgpack.packb([_run(runner, job) for job in jobs]))
+            replies.write(msgpack.packb(None))
+            for job in jobs:
+                replies.writelines(protocol.write_outcome(_run(runner, job)))
             replies.flush()
 
 
@@ -48,7 +53,7 @@ def _run(runner: Runner, job: protocol.Frames) -> protocol.Frames:
     try:
         reply = None, list(at_once(protocol.load(job)).run(runner))
     except Exception as error:
-        return at_once(protocol.dump(protocol.describe(error)))
+        return protocol.dump_error(error)
     return at_once(protocol.dump(reply))
 
 

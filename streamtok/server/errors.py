@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from streamtok import InputTooLongError, OverloadedError, StreamtokError, WorkerError
+from streamtok.errors import InputTooLongError, OverloadedError, StreamtokError, WorkerError
 
 RETRY = {"Retry-After": "1"}
 _LONGEST_MESSAGE = 2000  # A template's own error may quote a whole message.

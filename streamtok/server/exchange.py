@@ -4,6 +4,7 @@ The key is checked before the body is read, and the size while it is read. The b
 the budget for as long as they are held, and each has a deadline. A client that leaves cancels its request.
 """
 
+import mmap
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -16,10 +17,8 @@ from starlette.types import Receive, Scope, Send
 from streamtok.server import limits, wire
 from streamtok.server.budget import Hold
 from streamtok.server.errors import RefusalError, as_refusals
-from streamtok.server.jobs import Result
-from streamtok.server.limits import CHUNK_BYTES, SHORT
-from streamtok.server.offload import blank_pages
-from streamtok.server.routes import PostJob
+from streamtok.server.limits import SHORT
+from streamtok.server.routes import PostJob, Reply
 from streamtok.server.service import Service, service_of
 
 _CLIENT_LEFT = 499  # As in nginx's logs; nobody receives it.
@@ -51,18 +50,18 @@ class PostEndpoint:
             service.check_key(request)
             with as_refusals():
                 body = await _read_body(request, service, hold)
-            result = await _unless_client_leaves(request, partial(service.answer, job, body, hold))
-            hold.resize(len(result.data))
+            reply = await _unless_client_leaves(request, partial(service.answer, job, body, hold))
+            hold.resize(sum(map(len, reply.chunks)))
         except RefusalError as error:
             hold.resize(0)
             return error_reply(error)
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
-        service.metrics.count_tokens(result.encoded, result.decoded)
+        service.metrics.count_tokens(reply.encoded, reply.decoded)
         media_type = wire.MSGPACK if job.packed_reply else wire.JSON
-        if len(result.data) > CHUNK_BYTES:
-            return _LongResponse(result.data, media_type=media_type)
-        return Response(bytes(result.data), media_type=media_type)  # ASGI takes no views, and Ray Serve pickles these.
+        if len(reply.chunks) > 1:
+            return _LongResponse(reply.chunks, media_type)
+        return Response(bytes(reply.chunks[0]), media_type=media_type)  # ASGI takes no views.
 
 
 def error_reply(error: RefusalError) -> Response:
@@ -73,13 +72,16 @@ def error_reply(error: RefusalError) -> Response:
 class _LongResponse(Response):
     """It is sent only as fast as the client reads. Past a deadline it is left unfinished, which drops the client."""
 
+    def __init__(self, chunks: list[bytes | memoryview], media_type: str) -> None:
+        super().__init__(headers={"content-length": str(sum(map(len, chunks)))}, media_type=media_type)
+        self._chunks = chunks
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service, end = service_of(Request(scope)), anyio.current_time() + limits.WRITE_SECONDS
         with anyio.CancelScope(deadline=end) as waiting:
             await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-            for start in range(0, len(self.body), CHUNK_BYTES):
+            for chunk in map(bytes, self._chunks):
                 waiting.deadline = min(end, anyio.current_time() + limits.STALL_SECONDS)
-                chunk = bytes(self.body[start : start + CHUNK_BYTES])
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
                 await service.take_turn(len(chunk))
             await send({"type": "http.response.body"})
@@ -97,7 +99,7 @@ async def _read_body(request: Request, service: Service, hold: Hold) -> bytearra
             service.check_size(size)
             hold.resize(size)
             if size > max(len(body), SHORT.body_bytes):  # A long body gets its pages once, and is never copied.
-                begun, body = body, blank_pages(expected if size <= expected else service.limits.body_bytes)
+                begun, body = body, _blank_pages(expected if size <= expected else service.limits.body_bytes)
                 body[:start] = begun
             body[start:size] = chunk
             if size > SHORT.body_bytes:
@@ -106,7 +108,15 @@ async def _read_body(request: Request, service: Service, hold: Hold) -> bytearra
     raise RefusalError(408, f"the body did not arrive within {limits.READ_SECONDS:g} seconds")
 
 
-async def _unless_client_leaves(request: Request, answer: Callable[[], Awaitable[Result]]) -> Result:
+def _blank_pages(size: int) -> memoryview:
+    """A buffer that takes memory only as it is written, and that goes back to the system when it is dropped."""
+    try:
+        return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+    except OSError:
+        raise RefusalError(503, "the server is out of memory; try again shortly") from None
+
+
+async def _unless_client_leaves(request: Request, answer: Callable[[], Awaitable[Reply]]) -> Reply:
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass

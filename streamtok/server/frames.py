@@ -1,7 +1,6 @@
 """The frames of a stream are read and checked here: first its options, and then its ids.
 
-A short frame is read on the event loop. A long one is a job for a body worker, which returns the ids as plain bytes, so
-that the loop can use them where they lie.
+A short frame is read on the event loop. A long one is a job for a body worker, which returns the ids as an array.
 """
 
 from array import array
@@ -13,7 +12,7 @@ from pydantic import TypeAdapter
 
 from streamtok.server import shapes, wire
 from streamtok.server.errors import RefusalError, as_refusals
-from streamtok.server.jobs import Result, Tools
+from streamtok.server.jobs import Tools
 from streamtok.server.limits import MAX_OPTION_BYTES, MAX_OPTION_VALUES, Limits
 
 _IDS = TypeAdapter(shapes.Ids)
@@ -43,21 +42,14 @@ class FrameJob(NamedTuple):
         value = wire.load(data, packed=self.packed, max_values=min(limits.values, MAX_OPTION_VALUES))
         return _first_frame(value) if self.is_first else _later_frame(value)
 
-    async def run(self, parsed: ClientFrame, tools: Tools) -> Result:
+    async def run(self, parsed: ClientFrame, tools: Tools) -> ClientFrame:
         """The frame, in the form in which it leaves a worker. Its text has the limit of any reply."""
         if not self.is_first:
             tools.sizes.check_text([parsed.ids], copies=1)
         try:
-            ids = array("q", parsed.ids)
+            return replace(parsed, ids=array("q", parsed.ids))
         except OverflowError:
             raise ValueError("an id does not fit in 64 bits") from None
-        return Result(memoryview(ids).cast("B"), note=replace(parsed, ids=()))
-
-
-def frame_of(result: Result) -> ClientFrame:
-    """The frame that a worker has read."""
-    frame: ClientFrame = result.note
-    return replace(frame, ids=memoryview(result.data).cast("q"))
 
 
 def _first_frame(fields: Any) -> ClientFrame:

@@ -6,23 +6,17 @@ A job has two steps, so that a worker can free the bytes before it does the work
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from streamtok import AsyncTokenizer, Tokenizer
 from streamtok.server import wire
 from streamtok.server.limits import Limits
 from streamtok.server.sizes import ReplySizes
+from streamtok.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from streamtok import AsyncTokenizer
 
 _HUGE_CHARS = 2**22
-
-
-class Result(NamedTuple):
-    """The bytes that a job made, the tokens that it encoded and decoded for them, and any small value besides."""
-
-    data: bytes | memoryview
-    encoded: int = 0
-    decoded: int = 0
-    note: Any = None
 
 
 class Blocking:
@@ -56,7 +50,7 @@ class Blocking:
 class Tools:
     """What the jobs of one process work with."""
 
-    def __init__(self, pool: AsyncTokenizer | Blocking, limits: Limits) -> None:
+    def __init__(self, pool: "AsyncTokenizer | Blocking", limits: Limits) -> None:
         self.pool, self.tok, self.limits = pool, pool.tokenizer, limits
         self.sizes = ReplySizes(pool.tokenizer, limits.reply_bytes)
 
@@ -67,5 +61,5 @@ class Job(Protocol):
     def read(self, data: wire.Data, limits: Limits) -> Any:
         """Parse and check the bytes."""
 
-    async def run(self, parsed: Any, tools: Tools) -> Result:
+    async def run(self, parsed: Any, tools: Tools) -> Any:
         """Do what they ask for."""

@@ -16,8 +16,8 @@ WRITE_SECONDS = 120.0
 """How long a client may take to read a reply."""
 STALL_SECONDS = 30.0
 """How long a client may read nothing, while there is something to read."""
-WORK_SECONDS = 60.0
-"""How long a body worker may take over each `MAX_BODY_BYTES` of a request."""
+WORK_SECONDS = 10.0
+"""How long a body worker may be silent over a request, and as long again for each million bytes of it."""
 
 CHUNK_BYTES = 2**18
 """Long data is copied and sent in chunks of this size, between which other requests run."""

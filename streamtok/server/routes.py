@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from streamtok import Tokenizer
 from streamtok.server import shapes, wire
-from streamtok.server.jobs import Result, Tools
-from streamtok.server.limits import Limits
+from streamtok.server.jobs import Tools
+from streamtok.server.limits import CHUNK_BYTES, Limits
+from streamtok.tokenizer import Tokenizer
 
 
 class Answer(NamedTuple):
@@ -94,6 +94,14 @@ ROUTES = {
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {path: TypeAdapter(route.takes) for path, route in ROUTES.items()}
 
 
+class Reply(NamedTuple):
+    """A written reply, in chunks that the event loop never has to join, and the tokens that it took."""
+
+    chunks: list[bytes | memoryview]
+    encoded: int
+    decoded: int
+
+
 class PostJob(NamedTuple):
     """The job of answering one POST."""
 
@@ -108,12 +116,12 @@ class PostJob(NamedTuple):
             raise ValueError("the body must be an object")
         return _ADAPTERS[self.path].validate_python(fields)
 
-    async def run(self, parsed: Any, tools: Tools) -> Result:
+    async def run(self, parsed: Any, tools: Tools) -> Reply:
         """The written reply."""
         fields, encoded, decoded = await ROUTES[self.path].answer(parsed, tools)
-        data = wire.dump(fields, packed=self.packed_reply)
+        data = memoryview(wire.dump(fields, packed=self.packed_reply))
         tools.sizes.check(len(data))
-        return Result(data, encoded, decoded)
+        return Reply([data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES)], encoded, decoded)
 
 
 async def _content_ids(body: shapes.Content, tools: Tools) -> list[int]:

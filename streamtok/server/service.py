@@ -5,32 +5,40 @@ ended by the lifespan or else with the event loop. Until they are started a serv
 """
 
 import hmac
-from collections.abc import AsyncGenerator, Callable
-from contextlib import closing, suppress
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.lowlevel import checkpoint, current_token
 from starlette.requests import HTTPConnection
 
 from streamtok import AsyncTokenizer, PoolStats
+from streamtok.pipeline import Runner
+from streamtok.pool.queues import Admission
+from streamtok.pool.scheduler import Scheduler
+from streamtok.server import limits, worker
 from streamtok.server.budget import Budget, Hold
 from streamtok.server.errors import LimitError, RefusalError
-from streamtok.server.jobs import Job, Result, Tools
-from streamtok.server.limits import SHORT, service_limits
+from streamtok.server.jobs import Job, Tools
+from streamtok.server.limits import SHORT, service_limits, worker_bytes
 from streamtok.server.metrics import Metrics
-from streamtok.server.offload import BodyWorkers
 from streamtok.server.wire import Data
+from streamtok.tables.packing import pack
+from streamtok.tokenizer import pipeline_of
 
 _TINY_BYTES = 4096
 _PARSED_BYTES = 16  # About what each byte of a short body takes once it is parsed and encoded.
+_SHARED_STATS = ("pending", "pending_chars", "in_workers", "rejected", "restarts", "queue_wait")
 
 
 class _Running(NamedTuple):
     pool: AsyncTokenizer
     tools: Tools
-    body_workers: BodyWorkers
+    body_workers: Scheduler
 
 
 class Service:
@@ -71,10 +79,10 @@ class Service:
         if size > self.limits.body_bytes:
             raise RefusalError(413, f"the body is too large: the limit is {self.limits.body_bytes:,} bytes; send less")
 
-    async def answer(self, job: Job, data: Data, hold: Hold) -> Result:
+    async def answer(self, job: Job, data: Data, hold: Hold) -> Any:
         """Do a job on the event loop if it proves short, and otherwise in a body worker."""
         if len(data) <= SHORT.body_bytes:
-            tools = (await self._started()).tools
+            tools = (await self.start()).tools
             hold.resize(_PARSED_BYTES * len(data))
             await self.take_turn(len(data))
             with suppress(LimitError):
@@ -82,9 +90,12 @@ class Service:
             hold.resize(len(data))
         return await self.offload(job, data, hold)
 
-    async def offload(self, job: Job, data: Data, hold: Hold) -> Result:
-        """Do a job in a body worker."""
-        return await (await self._started()).body_workers.run(job, data, hold)
+    async def offload(self, job: Job, data: Data, hold: Hold) -> Any:
+        """Do a job in a body worker. `hold` grows by the size of the result before that is fetched."""
+        workers = (await self.start()).body_workers
+        request = worker.BodyRequest(job, data, pack(pipeline_of(self.tok).config), self.limits)
+        (result,) = await workers.run_whole(request, len(data), lambda size: hold.resize(hold.size + size))
+        return result
 
     async def take_turn(self, size: int) -> None:
         """Wait to read, parse or send `size` bytes. A pass of the loop gives one turn, so it stays short in a crowd."""
@@ -94,28 +105,13 @@ class Service:
                 await checkpoint()
 
     async def stats(self) -> PoolStats:
-        """The state of the workers and their queues."""
-        running = await self._started()
-        return running.body_workers.added_to(running.pool.stats())
+        """The state of the pool, with the long requests counted in."""
+        running = await self.start()
+        short, long = running.pool.stats(), running.body_workers.stats()
+        return replace(short, **{name: getattr(short, name) + getattr(long, name) for name in _SHARED_STATS})
 
-    async def start(self) -> None:
-        """Start the workers now, and not with the first request that needs them."""
-        await (await self._started()).body_workers.start()
-
-    async def close(self) -> None:
-        """Let the pool finish its work, and end all workers."""
-        running, self._running = self._running, None
-        if running is not None:
-            await self._lifetime.aclose()
-            await running.pool.__aexit__(None)
-
-    def _follow_loop(self) -> None:
-        if self._loop != current_token():  # A test client may run each request on a new loop.
-            self._loop, self._running = current_token(), None
-            self._starting, self._turn = anyio.Lock(), anyio.Lock(fast_acquire=True)
-
-    async def _started(self) -> _Running:
-        """This event loop's workers. If the pool cannot start, that is a `WorkerError`; the next call tries again."""
+    async def start(self) -> _Running:
+        """Start this event loop's workers if need be. After a `WorkerError`, the next call tries again."""
         self._follow_loop()
         if self._running is None:
             async with self._starting:
@@ -125,18 +121,29 @@ class Service:
         assert self._running is not None
         return self._running
 
+    async def close(self) -> None:
+        """Let the pool finish its work, and end all workers."""
+        running, self._running = self._running, None
+        if running is not None:
+            await running.body_workers.close(drain=False)
+            await running.pool.__aexit__(None)
+
+    def _follow_loop(self) -> None:
+        if self._loop != current_token():  # A test client may run each request on a new loop.
+            self._loop, self._running = current_token(), None
+            self._starting, self._turn = anyio.Lock(), anyio.Lock(fast_acquire=True)
+
     async def _start(self) -> _Running:
-        pool = await self._make_pool().__aenter__()
-        body_workers = BodyWorkers(self.tok, self.limits, pool.stats().workers, self._max_pending)
-        self._lifetime = _until_the_loop_ends(body_workers)
-        await anext(self._lifetime)
+        async with AsyncExitStack() as undo:
+            pool = await undo.enter_async_context(self._make_pool())
+            queue = Admission(self._max_pending, sys.maxsize, wait=False)
+            body_workers = Scheduler(pool.stats().workers, sys.maxsize, queue, limits.WORK_SECONDS)
+            await body_workers.open(self._runner, (worker.__name__, str(worker_bytes(self.limits))))
+            undo.pop_all()
         return _Running(pool, Tools(pool, SHORT), body_workers)
 
-
-async def _until_the_loop_ends(body_workers: BodyWorkers) -> AsyncGenerator[None, None]:
-    """An event loop closes the generators that are still open when it ends."""
-    with closing(body_workers):
-        yield
+    async def _runner(self) -> Runner:
+        return pipeline_of(self.tok).runner
 
 
 def service_of(connection: HTTPConnection) -> Service:

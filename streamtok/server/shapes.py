@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, WrapValidator, field_validator, model_validator
 
-from streamtok import Tokenizer
 from streamtok.server.limits import MAX_BATCH, MAX_MESSAGES
+from streamtok.tokenizer import Tokenizer
 
 
 def _compact(ids: Any, validate: Callable[[Any], list[int]]) -> "array[int] | list[int]":

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from streamtok import DecodeError, Tokenizer
+from streamtok.errors import DecodeError
 from streamtok.server import wire
 from streamtok.server.errors import LimitError
+from streamtok.tokenizer import Tokenizer
 
 _IDS_A_STEP = 65_536
 _REPLACEMENT_BYTES = 3

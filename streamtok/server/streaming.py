@@ -25,7 +25,7 @@ from streamtok import Delta, DeltaDecoder, ReplyDecoder, ReplyDelta
 from streamtok.server import limits, wire
 from streamtok.server.budget import Hold
 from streamtok.server.errors import LimitError, RefusalError, as_refusals
-from streamtok.server.frames import ClientFrame, FrameJob, frame_of
+from streamtok.server.frames import ClientFrame, FrameJob
 from streamtok.server.limits import CHUNK_BYTES, MAX_HELD_IDS, SHORT
 from streamtok.server.service import Service, service_of
 
@@ -127,9 +127,9 @@ class _Session:
             await self._service.take_turn(len(data))
             with suppress(LimitError):
                 return job.read(data, SHORT)
-        result = await self._service.offload(job, data, self._frame)
-        self._frame.resize(len(result.data))
-        return frame_of(result)
+        frame: ClientFrame = await self._service.offload(job, data, self._frame)
+        self._frame.resize(sys.getsizeof(frame.ids))
+        return frame
 
 
 def _reply_message(delta: ReplyDelta) -> dict[str, Any]:

@@ -25,7 +25,7 @@ COMMAND = Path(sysconfig.get_path("scripts"), "streamtok")
 TOK = Tokenizer.builtin()
 POOLED = {"prompt": "Hello, world! " * 2_000}
 LONG = {"prompt": "Hello, world! " * 20_000}
-POOL, BODY = "streamtok.pool", "streamtok.server.worker"
+POOL, BODY = r"launch\.py [0-9]+ [0-9]+$", "streamtok.server.worker"
 each_queue = pytest.mark.parametrize(("kind", "fields"), [(POOL, POOLED), (BODY, LONG)], ids=["pool", "body worker"])
 
 
@@ -121,18 +121,23 @@ def test_long_requests_queue_up_to_the_limit_and_one_whose_client_leaves_is_drop
         assert (health["pending"], health["pending_chars"], health["rejected"]) == (0, 0, 1)
 
 
-def test_a_body_worker_that_is_lost_or_stuck_is_replaced(monkeypatch):
-    with running(create_app(TOK, workers=1)) as (client, workers):
-        os.kill(*workers(BODY), signal.SIGKILL)
+def test_a_long_request_outlives_the_loss_of_all_idle_body_workers():
+    with running(create_app(TOK, workers=2)) as (client, workers):
+        for pid in workers(BODY):
+            os.kill(pid, signal.SIGKILL)
         assert client.post("/tokenize", json=LONG).json()["tokens"] == TOK.encode(LONG["prompt"])
+        assert client.get("/health").json()["restarts"] == 2
+
+
+def test_a_body_worker_that_is_stuck_is_replaced_as_soon_as_one_can_start(monkeypatch):
+    monkeypatch.setattr(limits, "WORK_SECONDS", 1)
+    with running(create_app(TOK, workers=1)) as (client, workers):
         os.kill(*workers(BODY), signal.SIGSTOP)
-        monkeypatch.setattr(limits, "WORK_SECONDS", 0.1)
-        assert client.post("/tokenize", json=LONG).status_code == 503
-        monkeypatch.undo()
         monkeypatch.setattr("sys.executable", "/bin/false")
-        assert client.post("/tokenize", json=LONG).status_code == 503
+        response = client.post("/tokenize", json=LONG)
+        assert (response.status_code, "failed to start" in response.text) == (503, True)
         monkeypatch.undo()
-        assert client.post("/tokenize", json=LONG).status_code == 200
+        wait_until(lambda: client.post("/tokenize", json=LONG).status_code == 200)
 
 
 def test_a_body_worker_has_the_defaults_of_the_tokenizer():
