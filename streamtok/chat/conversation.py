@@ -20,6 +20,10 @@ class Media(Struct, frozen=True):
     number: int
 
 
+class Unfinished(str):
+    """The text of a prefill, at whose end the prompt stops."""
+
+
 Part = str | Media | dict[str, Any]
 """A part of a message's content. A dict is a part that only the template understands, and it gets that unchanged."""
 
@@ -53,6 +57,8 @@ class Message(Struct):
     """The index of the reasoning in the body's list, where an API lists it apart from its message."""
     others: dict[str, Any] | None = None
     """Further fields, which the template gets unchanged."""
+    answers: ToolCall | None = None
+    """The call that this result answers. No reader sets it: `prompt.linking` does."""
 
 
 class Tool(Struct):
@@ -96,5 +102,11 @@ class Conversation(Struct):
     cache_salt: str | None = None
     list_name: str = "messages"
     """What the body calls its list of messages. Errors name a message by this and its `source`."""
+    outside_name: str = "system"
+    """What the body calls the message whose `source` is `OUTSIDE`."""
     from_body: bool = False
     """Whether it was a request's body. Of two lossless prompts, a body gets vLLM's and a call that of transformers."""
+
+    def path(self, source: int, field: str) -> str:
+        """The path by which an error names a field of a message."""
+        return self.outside_name if source == OUTSIDE else f"{self.list_name}.{source}.{field}"

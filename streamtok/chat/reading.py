@@ -129,7 +129,7 @@ def _message(given: Any, index: int, from_body: bool, read_media: ReadMedia | No
         message.others = _without_none({key: value for key, value in fields.items() if key not in _KNOWN_FIELDS})
     if type(content) is str:
         message.content = content
-    elif type(content) in (list, tuple) and (from_body or all(type(part) is dict for part in content)):
+    elif isinstance(content, list | tuple) and (from_body or all(type(part) is dict for part in content)):
         _read_parts(message, content, f"{path}.content", from_body, read_media)
     elif content is not None:
         if from_body:
@@ -164,7 +164,7 @@ def _read_assistants_fields(message: Message, fields: dict[str, Any], path: str,
 
 def _read_parts(message: Message, given: Any, path: str, from_body: bool, read_media: ReadMedia | None) -> None:
     parts: list[Part] = []
-    thoughts = []
+    thoughts: list[str] = []
     for index, part in enumerate(given):
         if type(part) is str:
             parts.append(part)
