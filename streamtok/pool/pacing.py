@@ -13,13 +13,15 @@ from streamtok.slicing import Aside, Sliced
 
 _Result = TypeVar("_Result")
 
-_TURN = 0.0005
+# A timer that falls due waits for up to four passes of the loop, so slices are short. On a loop that is busy anyway they
+# grow with the time that the others take, or long work would hardly advance there.
+_SHORTEST_SLICE, _LONGEST_SLICE = 0.0001, 0.0005
 _detached: set[asyncio.Task[None]] = set()  # asyncio holds its tasks only weakly.
 
 
 async def paced(work: Sliced[_Result], do: Callable[[Any], Awaitable[None]] | None = None) -> _Result:
-    """The twin of `at_once`. It lets other tasks run every half millisecond, and gives long asides to a thread."""
-    deadline, answer = time.perf_counter() + _TURN, None
+    """The twin of `at_once`. It lets other tasks run between slices, and gives long asides to a thread."""
+    deadline, answer = time.perf_counter() + _SHORTEST_SLICE, None
     while True:
         try:
             step, answer = work.send(answer), None
@@ -30,9 +32,10 @@ async def paced(work: Sliced[_Result], do: Callable[[Any], Awaitable[None]] | No
             answer = await anyio.to_thread.run_sync(step.work) if step.is_long() else step.work()
         elif step is not None and do is not None:
             await do(step)
-        elif time.perf_counter() > deadline:
+        elif (paused := time.perf_counter()) > deadline:
             await checkpoint()
-            deadline = time.perf_counter() + _TURN
+            now = time.perf_counter()
+            deadline = now + min(max((now - paused) / 2, _SHORTEST_SLICE), _LONGEST_SLICE)
 
 
 def detach(run: Callable[[], Coroutine[Any, Any, None]]) -> None:
