@@ -30,6 +30,7 @@ GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError,
 _STDERR_KEPT = 2**12
 _LAST_WORDS_TIMEOUT = 1.0
 _TIMEOUT_SIZE = 1_000_000
+_SLOW_SECONDS = 30.0  # A rendering ends itself after about two seconds, but fitting a budget takes several.
 _ABANDONED_GRACE = 0.25  # About what a new worker costs.
 _LAUNCHER = str(Path(__file__).absolute().with_name("launch.py"))
 
@@ -137,9 +138,11 @@ class Link:
         self._woken = anyio.Event()
         self._clock = anyio.CancelScope()
 
-    def has_room(self) -> bool:
-        """Whether the worker can take a message. Nothing is put behind a job that could not be divided."""
-        return not self._sending and (not self.messages or (len(self.messages) == 1 and not self._is_on_long_job()))
+    def can_take(self) -> bool:
+        """Whether the worker has room for a message, and the queue has one. Nothing is put behind a long job."""
+        if self._sending or len(self.messages) > 1 or self._is_on_long_job():
+            return False
+        return self._queue.has_work(idle=not self.messages)
 
     def wake(self) -> None:
         """Have the worker take what is in the queue once the tasks that are ready have run, and added to it."""
@@ -165,8 +168,8 @@ class Link:
             while True:
                 await self._woken.wait()
                 self._woken = anyio.Event()
-                if self._queue and self.has_room():
-                    jobs = self._queue.take()
+                if self.can_take():
+                    jobs = self._queue.take(idle=not self.messages)
                     self._sending = True
                     self._dispatch()
                     # An empty message goes ahead of a retry, to take the blame if the worker was dead already.
@@ -187,6 +190,7 @@ class Link:
                     job.finish(await self.process.receive())
                 else:
                     await self.process.receive(keep=False)
+                self._queue.release(job)
             self.messages.popleft()
             self._start_clock()
             self._dispatch()
@@ -194,13 +198,15 @@ class Link:
     def _start_clock(self) -> None:
         if self.messages:
             size = sum(job.size for job in self.messages[0])
-            self._clock.deadline = anyio.current_time() + self._timeout * (1 + size / _TIMEOUT_SIZE)
+            extra = _SLOW_SECONDS * any(job.slow for job in self.messages[0])
+            self._clock.deadline = anyio.current_time() + self._timeout * (1 + size / _TIMEOUT_SIZE) + extra
             self.notice_abandoned()
         else:
             self._clock.deadline = math.inf
 
     def _is_on_long_job(self) -> bool:
-        return bool(self.messages and self.messages[0]) and self.messages[0][0].size > 2 * JOB_SIZE
+        job = self.messages[0][0] if self.messages and self.messages[0] else None
+        return job is not None and (job.slow or job.size > 2 * JOB_SIZE)
 
 
 def _import_path() -> list[str]:

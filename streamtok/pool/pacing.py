@@ -13,8 +13,8 @@ from streamtok.slicing import Aside, Sliced
 
 _Result = TypeVar("_Result")
 
-# A timer that falls due waits for up to four passes of the loop, so slices are short. On a loop that is busy anyway they
-# grow with the time that the others take, or long work would hardly advance there.
+# A timer that falls due waits for up to four passes of the loop, so slices are short. On a loop that is busy anyway
+# they grow with the time that the others take, or long work would hardly advance there.
 _SHORTEST_SLICE, _LONGEST_SLICE = 0.0001, 0.0005
 _detached: set[asyncio.Task[None]] = set()  # asyncio holds its tasks only weakly.
 

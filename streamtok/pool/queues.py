@@ -5,6 +5,9 @@ A request that alone is over the bound on characters is let in when nothing else
 
 A request is one job, or several if it is long. Two lanes take turns: one for first jobs, and one for later jobs and
 huge ones. So a short request never waits behind long ones, and a stream of short ones never starves a long one.
+
+A third lane is for slow jobs, whose template has used up a first allowance and may take seconds. They never have all the
+workers, unless there is only one. That one then gives other jobs as much time as it has given to a slow one.
 """
 
 import time
@@ -20,6 +23,7 @@ from streamtok.pool.stats import Counters
 JOB_SIZE = 2**17
 """The characters that a worker is given at once, where the input can be divided: a few milliseconds of work."""
 _HUGE = 2**20
+_SLOW = 2
 _JOB_OVERHEAD = 2**10  # What a job costs the event loop, as characters; it bounds the jobs of one message.
 
 
@@ -93,7 +97,7 @@ class Job:
     def __init__(self, frames: Frames, size: int) -> None:
         self.frames, self.size = frames, size
         self.requested_at: float | None = None
-        self.suspect = False
+        self.suspect = self.slow = False
         self.deaths = 0
         self.abandoned = False
         self.finished = anyio.Event()
@@ -124,30 +128,53 @@ class Job:
 class JobQueue:
     """The jobs that no worker has yet."""
 
-    def __init__(self, counters: Counters) -> None:
-        self._counters = counters
-        self._lanes: tuple[OrderedDict[Job, None], ...] = (OrderedDict(), OrderedDict())
+    def __init__(self, counters: Counters, workers: int) -> None:
+        self._counters, self._workers = counters, workers
+        self._lanes: tuple[OrderedDict[Job, None], ...] = (OrderedDict(), OrderedDict(), OrderedDict())
         self._turn = 0
+        self._slow_jobs: dict[Job, float] = {}
+        self._next_slow_turn = 0.0
 
     def __bool__(self) -> bool:
         return any(self._lanes)
 
+    def has_work(self, idle: bool) -> bool:
+        """Tell whether there is a job for a worker that has room, and that may be `idle` too."""
+        return bool(self._lanes[0] or self._lanes[1]) or self._is_slow_turn(idle)
+
     def put(self, job: Job) -> None:
         """Add a job at the end of its lane."""
-        self._lanes[job.requested_at is None or job.size > _HUGE][job] = None
+        self._lanes[_SLOW if job.slow else job.requested_at is None or job.size > _HUGE][job] = None
 
     def put_back(self, job: Job) -> None:
         """Add a job that has had its turn once, at the front."""
-        self._lanes[0][job] = None
-        self._lanes[0].move_to_end(job, last=False)
+        lane = self._lanes[_SLOW if job.slow else 0]
+        lane[job] = None
+        lane.move_to_end(job, last=False)
+
+    def release(self, job: Job) -> None:
+        """Note that a worker no longer has a job."""
+        if (start := self._slow_jobs.pop(job, None)) is not None and self._workers == 1:
+            self._next_slow_turn = 2 * time.perf_counter() - start
+
+    def clear(self) -> list[Job]:
+        """Remove all the jobs, and return them."""
+        jobs = [job for lane in self._lanes for job in lane]
+        for lane in self._lanes:
+            lane.clear()
+        return jobs
 
     def discard(self, job: Job) -> None:
         """Remove a job, if it is here."""
         for lane in self._lanes:
             lane.pop(job, None)
 
-    def take(self) -> list[Job]:
+    def take(self, idle: bool) -> list[Job]:
         """The jobs of one message: all that fit. A suspect, which a worker had as it died, travels alone."""
+        if self._is_slow_turn(idle):
+            job, _ = self._lanes[_SLOW].popitem(last=False)
+            self._slow_jobs[job] = time.perf_counter()
+            return [job]
         self._turn = 1 - self._turn
         lane = self._lanes[self._turn] or self._lanes[1 - self._turn]
         jobs: list[Job] = []
@@ -163,3 +190,8 @@ class JobQueue:
                 self._counters.queue_wait += time.perf_counter() - job.requested_at
                 job.requested_at = None
         return jobs
+
+    def _is_slow_turn(self, idle: bool) -> bool:
+        if not self._lanes[_SLOW] or len(self._slow_jobs) >= max(self._workers - 1, 1):
+            return False
+        return time.perf_counter() >= self._next_slow_turn or (idle and not self._lanes[0] and not self._lanes[1])

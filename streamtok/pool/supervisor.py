@@ -48,7 +48,7 @@ class Supervisor:
         self._tables, self.workers, self._timeout, self._counters = tables, workers, timeout, counters
         self.links: list[Link] = []
         self.stopped = False
-        self._queue = JobQueue(counters)
+        self._queue = JobQueue(counters, workers)
         self._failed_starts = [0.0] * workers
         self._start_error = ""
         self._shields: dict[int, anyio.CancelScope] = {}
@@ -93,10 +93,9 @@ class Supervisor:
 
     def _dispatch(self) -> None:
         if self.stopped or (not self.links and self.broken):
-            while self._queue:
-                for job in self._queue.take():
-                    job.fail(self._refusal())
-        elif self._queue and (free := [link for link in self.links if link.has_room()]):
+            for job in self._queue.clear():
+                job.fail(self._refusal())
+        elif self._queue and (free := [link for link in self.links if link.can_take()]):
             min(free, key=lambda link: len(link.messages)).wake()
 
     def _refusal(self) -> WorkerError:
@@ -192,6 +191,7 @@ class Supervisor:
                 job.fail(WorkerError(f"this request ended {job.deaths} workers in turn, the last with {end}"))
         for message in reversed(link.messages):
             for job in reversed(message):
+                self._queue.release(job)
                 if not job.abandoned and not job.finished.is_set():
                     self._queue.put_back(job)
         self._dispatch()
