@@ -45,3 +45,7 @@ class OverloadedError(StreamtokError):
 
 class WorkerError(StreamtokError):
     """The pool's workers cannot start, or this request killed each worker that took it."""
+
+
+class TooDear(Exception):
+    """A rendering needs more than the `max_steps` of a trial. The pool then moves it, so no caller sees this."""
