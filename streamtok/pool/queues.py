@@ -6,8 +6,8 @@ A request that alone is over the bound on characters is let in when nothing else
 A request is one job, or several if it is long. Two lanes take turns: one for first jobs, and one for later jobs and
 huge ones. So a short request never waits behind long ones, and a stream of short ones never starves a long one.
 
-A third lane is for slow jobs, whose template has used up a first allowance and may take seconds. They never have all the
-workers, unless there is only one. That one then gives other jobs as much time as it has given to a slow one.
+A third lane is for slow jobs, whose template has used up a first allowance and may take seconds. They never have all
+the workers, unless there is only one. That one then gives other jobs as much time as it has given to a slow one.
 """
 
 import time
