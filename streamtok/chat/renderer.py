@@ -4,7 +4,7 @@ from array import array
 from functools import cached_property
 
 from streamtok.chat.continuing import render_open
-from streamtok.chat.guard import Guard
+from streamtok.chat.prompt.guard import Guard
 from streamtok.chat.replier import Replier
 from streamtok.chat.reply_format import ReplyFormat
 from streamtok.chat.request import ChatRequest, ChatTokens, Message

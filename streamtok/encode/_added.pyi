@@ -1,10 +1,11 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from streamtok.encode.added import Veto
+from streamtok.encode._finder import Finder
+from streamtok.encode._veto import Veto
 from streamtok.spec import AddedToken
 
 class AddedFinder:
-    find: Callable[[str, int], tuple[int, int, int] | None]
+    finder: Finder
     def __init__(self, tokens: Mapping[str, AddedToken], version_2_rules: bool) -> None: ...
     def split(
         self, text: str, split_special_tokens: bool, veto: Veto | None = None

@@ -1,72 +1,92 @@
 """This kernel divides a text at its added tokens, with the flags of `tokenizers` and the veto of a chat's guard."""
 
 cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport uint8_t
+
+from streamtok.encode._finder cimport Finder, Match
+from streamtok.encode._text cimport char_of
+from streamtok.encode._veto cimport Veto
 
 from streamtok import unicode
-from streamtok.encode._finder import Finder
+
+cdef uint8_t SPACE = unicode.SPACE, TOUCHES_WORD = unicode.TOUCHES_WORD
 
 
 @cython.final
 cdef class AddedFinder:
     """Finds added tokens, which are given by the text that each is matched as."""
 
-    cdef list tokens
-    cdef list flags
-    cdef bint version_2_rules
-    cdef readonly object find
-
     def __cinit__(self, tokens, bint version_2_rules):
         self.version_2_rules = version_2_rules
-        self.tokens = list(tokens.values())
-        self.flags = [(token.id, token.special, token.single_word, token.lstrip, token.rstrip) for token in self.tokens]
-        self.find = Finder({text: index for index, text in enumerate(tokens)}).find
+        self.finder = Finder({text: index for index, text in enumerate(tokens)})
+        self.flags = <Flags *>PyMem_Calloc(len(tokens) + 1, sizeof(Flags))
+        if not self.flags:
+            raise MemoryError
+        for index, token in enumerate(tokens.values()):
+            self.flags[index] = Flags(token.id, token.special, token.single_word, token.lstrip, token.rstrip)
+            if token.single_word or token.lstrip or token.rstrip:
+                self.spaces, self.words = unicode.classes(False), unicode.classes(version_2_rules)
 
-    def split(self, str text not None, bint split_special_tokens, veto=None):
+    def __dealloc__(self):
+        PyMem_Free(self.flags)
+
+    def split(self, str text not None, bint split_special_tokens, Veto veto=None):
         """The text as `(start, stop, id)`, where the stretches between tokens have no id. None is empty."""
-        cdef Py_ssize_t done = 0, at = 0, start, stop, index
-        cdef bint special, single_word, lstrip, rstrip
+        cdef Search search = new_search(0, len(text), split_special_tokens)
+        cdef bint goes_on = True
         cdef list found = []
-        while (match := self.next_match(text, at, veto)) is not None:
-            start, stop, index = match
-            at = stop
-            token_id, special, single_word, lstrip, rstrip = self.flags[index]
-            if split_special_tokens and special:
-                continue
-            if single_word and is_in_word(text, start, stop, self.version_2_rules):
-                at = start + 1 if self.version_2_rules else stop
-                continue
-            if lstrip:
-                while start > done and unicode.has(text[start - 1], unicode.SPACE):
-                    start -= 1
-                start = max(start, done)
-            if rstrip:
-                stop = max(stop, done)
-                while stop < len(text) and unicode.has(text[stop], unicode.SPACE):
-                    stop += 1
-            if start > done:
-                found.append((done, start, None))
-            if stop > start:
-                found.append((start, stop, token_id))
-            done = stop
-            at = stop if self.version_2_rules else at
-        if done < len(text):
-            found.append((done, len(text), None))
+        while goes_on:
+            goes_on = self.advance(&search, text, veto)
+            if search.start > search.plain:
+                found.append((search.plain, search.start, None))
+            if search.stop > search.start:
+                found.append((search.start, search.stop, search.id))
         return found
 
-    cdef tuple next_match(self, str text, Py_ssize_t at, veto):
-        """A match that is vetoed hides nothing: neither a shorter token at its start, nor one that starts within it."""
-        cdef tuple match = self.find(text, at)
-        while match is not None and veto is not None and veto(self.tokens[match[2]], match[0], match[1]):
-            start, stop, _ = match
-            shorter = self.find(text[start : stop - 1])
-            if shorter is None or shorter[0]:
-                match = self.find(text, start + 1)
-            else:
-                match = start, start + shorter[1], shorter[2]
-        return match
+    cdef int advance(self, Search *search, str text, Veto veto) except -1:
+        """Move on to the next token. If there is none, move to an empty one at the end, and return False."""
+        cdef Py_ssize_t done = search.stop, start, stop
+        cdef const Flags *flags
+        cdef Match match
+        search.plain = done
+        while next_match(self, search, text, veto, &match):
+            start, stop, flags = match.start, match.stop, self.flags + match.value
+            search.at = stop
+            if search.split_special_tokens and flags.special:
+                continue
+            if flags.single_word and (
+                start > search.first and is_a(self.words, text, start - 1, TOUCHES_WORD)
+                or stop < search.last and is_a(self.words, text, stop, TOUCHES_WORD)
+            ):
+                search.at = start + 1 if self.version_2_rules else stop
+                continue
+            if flags.lstrip:
+                while start > done and is_a(self.spaces, text, start - 1, SPACE):
+                    start -= 1
+                start = max(start, done)
+            if flags.rstrip:
+                stop = max(stop, done)
+                while stop < search.last and is_a(self.spaces, text, stop, SPACE):
+                    stop += 1
+            if self.version_2_rules:
+                search.at = stop
+            search.start, search.stop, search.id = start, stop, flags.id
+            return True
+        search.start = search.stop = search.last
+        return False
 
 
-cdef bint is_in_word(str text, Py_ssize_t start, Py_ssize_t stop, bint version_2) except -1:
-    if start and unicode.has(text[start - 1], unicode.TOUCHES_WORD, version_2):
-        return True
-    return stop < len(text) and unicode.has(text[stop], unicode.TOUCHES_WORD, version_2)
+cdef inline int next_match(AddedFinder added, const Search *search, str text, Veto veto, Match *match) except -1:
+    """A match that is vetoed hides nothing: neither a shorter token at its start, nor one that starts within it."""
+    cdef Py_ssize_t start
+    cdef bint found = added.finder.find_within(text, search.at, search.last, match)
+    while found and veto is not None and veto.forbids(added.flags[match.value].id, match.start, match.stop):
+        start = match.start
+        if not added.finder.find_within(text, start, match.stop - 1, match) or match.start > start:
+            found = added.finder.find_within(text, start + 1, search.last, match)
+    return found
+
+
+cdef inline bint is_a(bytes classes, str text, Py_ssize_t at, uint8_t flag) noexcept:
+    return (<const uint8_t *>classes)[char_of(text, at)] & flag

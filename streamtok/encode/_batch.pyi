@@ -1,11 +1,13 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 
-from streamtok.encode._engine import Chain, Engine, Parts
+from streamtok.encode._parts import Preparer
+
+Portion = str | bytes | tuple[str, bool]
 
 def portions_of(
-    texts: Iterable[str], prepare: Callable[[str], Parts], longest: int, divide: Callable[[str], Iterable[Parts]]
-) -> Iterator[Parts]: ...
+    texts: Iterable[str], longest: int, divide: Callable[[str], Iterable[Portion]]
+) -> Iterator[Portion]: ...
 def encode_rows(
-    engine: Engine, chain: Chain, portions: Iterator[Parts], limit: int | None, from_end: bool, threads: int
+    preparer: Preparer, portions: Iterator[Portion], limit: int | None, from_end: bool, threads: int
 ) -> Iterator[tuple[array[int], array[int]]]: ...

@@ -13,7 +13,8 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memmove
 
 from streamtok.encode._basics cimport LONG_TEXT, release
-from streamtok.encode._engine cimport MARK, Chain, Engine, Part, add_parts
+from streamtok.encode._engine cimport KNOWN_IDS, MARK, Engine, Part, Task, add_part
+from streamtok.encode._parts cimport Preparer
 from streamtok.encode._queue cimport (
     OUT_OF_MEMORY, WAITING, Order, Queue, carry_out, claim, close_queue, destroy_queue, open_queue, post,
     pthread_create, pthread_join, pthread_t, state_of,
@@ -130,7 +131,7 @@ cdef class Batch:
             engine.give_back(work)
         return 0
 
-    cdef int fill(self, portions) except -1:
+    cdef int fill(self, Preparer preparer, portions) except -1:
         """Post tasks until the ring is full or the portions run out."""
         cdef Order *order
         cdef list sources
@@ -138,10 +139,9 @@ cdef class Batch:
             order = self.queue.orders + self.queue.posted % self.queue.room
             order.task.count = order.task.size = 0
             sources = self.sources[self.queue.posted % self.queue.room] = []
-            while order.task.size < TASK_SIZE and (parts := next(portions, None)) is not None:
-                sources.append(parts)
-                add_parts(&order.task, <list?>parts)
-            if not sources:
+            while order.task.size < TASK_SIZE and (portion := next(portions, None)) is not None:
+                add_portion(&order.task, sources, preparer, portion)
+            if not order.task.count:
                 break
             post(&self.queue)
             PyErr_CheckSignals()
@@ -175,9 +175,9 @@ cdef class Batch:
             for i in range(order.task.count):
                 part = <Part *>order.task.parts.data + i
                 if part.kind == MARK:
-                    writer.add(<uint32_t *>order.ids.data + start, part.number - start)
+                    writer.add(<uint32_t *>order.ids.data + start, part.known.position - start)
                     writer.end_row()
-                    start = part.number
+                    start = part.known.position
             writer.add(<uint32_t *>order.ids.data + start, order.count - start)
             self.collected += 1
         return self.collected - first
@@ -186,29 +186,44 @@ cdef class Batch:
         return state_of(&self.queue, self.oldest(), False) != WAITING
 
 
-def portions_of(texts, prepare, Py_ssize_t longest, divide):
-    """Lists of parts, in which a mark ends each row. `divide` gives those of a text of over `longest` characters."""
-    cdef list parts
+cdef int add_portion(Task *task, list sources, Preparer preparer, portion) except -1:
+    cdef Part *part
+    if isinstance(portion, tuple):
+        return preparer.add(task, sources, portion[0], portion[1], None)
+    if isinstance(portion, bytes):
+        sources.append(portion)
+        part = add_part(task, KNOWN_IDS)
+        part.known.ids, part.known.count = <uint32_t *><char *>portion, len(<bytes>portion) // 4
+        task.size += part.known.count // 8
+    else:
+        preparer.add(task, sources, portion, False, None)
+        add_part(task, MARK)
+    return 0
+
+
+def portions_of(texts, Py_ssize_t longest, divide):
+    """Each text, which ends a row. Of one with over `longest` characters, what `divide` gives, and then an empty one.
+
+    That is the bytes of ids, or spans, each with whether it continues the one before.
+    """
     for text in texts:
         if len(text) > longest:
             yield from divide(text)
-            parts = []
-        else:
-            parts = prepare(text)
-        parts.append(None)
-        yield parts
+            text = ""
+        yield text
 
 
-def encode_rows(Engine engine not None, Chain chain not None, portions, limit, bint from_end, size_t threads):
+def encode_rows(Preparer preparer not None, portions, limit, bint from_end, size_t threads):
     """Yield `(ids, bounds)` for a few rows at a time, while the helpers go on. Closing the generator ends them."""
     cdef RowWriter writer = RowWriter(SIZE_MAX if limit is None else min(limit, SIZE_MAX), from_end)
     cdef Batch batch = Batch(threads or 1)
+    cdef Engine engine = preparer.engine
     cdef Workspace work
-    batch.queue.chain, batch.queue.limit = <void *>chain, SIZE_MAX if from_end else writer.limit
+    batch.queue.chain, batch.queue.limit = <void *>preparer.chain, SIZE_MAX if from_end else writer.limit
     try:
         batch.start(engine, threads)
         work = batch.workspaces[0]
-        batch.fill(portions)
+        batch.fill(preparer, portions)
         while batch.collected < batch.queue.posted:
             if batch.queue.posted == 1 and not batch.helper_count and batch.oldest().task.size < LONG_TEXT:
                 batch.take_a_turn(work)
@@ -217,7 +232,7 @@ def encode_rows(Engine engine not None, Chain chain not None, portions, limit, b
                     batch.take_a_turn(work)
             PyErr_CheckSignals()
             while batch.collect(writer):
-                batch.fill(portions)
+                batch.fill(preparer, portions)
                 if len(writer.bounds) > 1:
                     yield writer.take_rows()
     finally:

@@ -1,5 +1,8 @@
 # The ids of pieces seen before, in a fixed number of bytes. A new piece overwrites an old one; nothing is ever chained,
 # so no input can make a look-up slow.
+#
+# Short pieces are words, and all calls share them. A long piece can be a key or a whole sentence, so it serves only the
+# scope that stored it, or a client could learn from its own timing what another has sent.
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -7,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 cdef enum:
     SHORT_BYTES = 15
     SHORT_IDS = 4
-    LONG_ROOM = 126
+    LONG_ROOM = 122
     COUNT_SHIFT = 60
     HASH_SHIFT = 44  # The top bits of a product are the best mixed.
 
@@ -27,6 +30,7 @@ cdef struct Bucket:  # One cache line.
 
 
 cdef struct LongSlot:
+    uint32_t owner
     uint8_t content[LONG_ROOM]  # The piece, then its ids.
     uint8_t size
     uint8_t count
@@ -50,7 +54,8 @@ cdef inline void open_cache(Cache *cache, uint8_t *memory, size_t buckets, size_
         cache.masks[size].low = (1ULL << (8 * size)) - 1 if size < 8 else ~0ULL
         cache.masks[size].high = (1ULL << (8 * (size - 8))) - 1 if size > 8 else 0
         cache.sizes[size] = size << 56
-    cache.masks[SHORT_BYTES + 1], cache.sizes[SHORT_BYTES + 1] = Key(1, 0), 1  # No slot has a key of size 0.
+    cache.masks[SHORT_BYTES + 1] = Key(1, 0)
+    cache.sizes[0] = cache.sizes[SHORT_BYTES + 1] = 1  # No slot has such a key.
 
 
 cdef inline uint64_t load(const uint8_t *text) noexcept nogil:
@@ -64,7 +69,7 @@ cdef inline uint64_t mix(uint64_t low, uint64_t high) noexcept nogil:
 
 
 cdef inline Key key_of(const Cache *cache, const uint8_t *text, uint32_t size) noexcept nogil:
-    """A piece that is too long gets a key that never matches, so the hot loop has no branch for it."""
+    """A piece that is empty or too long gets a key that never matches, so the hot loop has no branch for it."""
     size = min(size, <uint32_t>SHORT_BYTES + 1)
     return Key(load(text) & cache.masks[size].low, (load(text + 8) & cache.masks[size].high) | cache.sizes[size])
 
@@ -84,27 +89,38 @@ cdef inline void store_short(Bucket *bucket, Key key, const uint32_t *ids, uint6
         memcpy(bucket.slots[0].ids, ids, SHORT_IDS * sizeof(uint32_t))
 
 
-cdef inline LongSlot *long_slot_of(const Cache *cache, const uint8_t *text, uint32_t size) noexcept nogil:
-    """Where a piece of more than SHORT_BYTES belongs."""
-    cdef uint64_t hashed = size ^ load(text + size - 8)
+cdef inline uint64_t owner_of(const uint8_t *text, uint32_t size, uint64_t scope) noexcept nogil:
+    """The scope of a long piece. A run of one character, such as an indent or a rule, tells nothing and has none."""
+    return 0 if load(text + 1) == load(text + 2) and not memcmp(text + 1, text + 2, size - 3) else scope
+
+
+cdef inline uint64_t hash_long(const uint8_t *text, uint32_t size, uint64_t owner) noexcept nogil:
+    """The hash of a piece of more than SHORT_BYTES."""
+    cdef uint64_t hashed = owner ^ size ^ load(text + size - 8)
     cdef uint32_t word
     for word in range(min(size, <uint32_t>LONG_ROOM) // 8):
         hashed = mix(hashed ^ (hashed >> 32), load(text + 8 * word))
+    return hashed
+
+
+cdef inline LongSlot *long_slot_of(const Cache *cache, uint64_t hashed) noexcept nogil:
     return cache.long_slots + ((hashed >> HASH_SHIFT) & cache.long_mask)
 
 
-cdef inline uint32_t fetch_long(const LongSlot *slot, const uint8_t *text, uint32_t size, uint32_t *ids) noexcept nogil:
+cdef inline uint32_t fetch_long(
+    const LongSlot *slot, uint32_t owner, const uint8_t *text, uint32_t size, uint32_t *ids
+) noexcept nogil:
     """Copy the ids and return their count, or 0 if the slot holds another piece."""
-    if slot.size != size or memcmp(slot.content, text, size):
+    if slot.owner != owner or slot.size != size or memcmp(slot.content, text, size):
         return 0
     memcpy(ids, slot.content + size, slot.count * sizeof(uint32_t))
     return slot.count
 
 
 cdef inline void store_long(
-    LongSlot *slot, const uint8_t *text, uint32_t size, const uint32_t *ids, uint32_t count
+    LongSlot *slot, uint32_t owner, const uint8_t *text, uint32_t size, const uint32_t *ids, uint32_t count
 ) noexcept nogil:
     if size + count * sizeof(uint32_t) <= LONG_ROOM:
-        slot.size, slot.count = size, count
+        slot.owner, slot.size, slot.count = owner, size, count
         memcpy(slot.content, text, size)
         memcpy(slot.content + size, ids, count * sizeof(uint32_t))

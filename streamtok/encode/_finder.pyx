@@ -1,7 +1,7 @@
 """This kernel finds the leftmost, then longest, of some strings in a text. Their number does not change its cost."""
 
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint32_t
 from libc.string cimport memchr
 
 from streamtok.encode._basics cimport NO_ID
@@ -11,25 +11,12 @@ from streamtok.encode._trie cimport ROOT, Edge, Trie, follow, open_trie
 from streamtok.encode._trie import build_trie
 
 cdef enum:
-    FEW = 4
     BLOCK = 32
-
-
-cdef struct Match:
-    Py_ssize_t start
-    Py_ssize_t stop
-    uint32_t value
 
 
 @cython.final
 cdef class Finder:
     """Finds the keys of a mapping from strings to numbers."""
-
-    cdef bytes section
-    cdef Trie trie
-    cdef int opener_count  # How many different characters the strings start with.
-    cdef uint32_t openers[FEW]
-    cdef uint8_t may_open[256]  # By the low byte of a character.
 
     def __cinit__(self, values):
         self.section = build_trie(values)
@@ -44,17 +31,17 @@ cdef class Finder:
     def find(self, str text not None, Py_ssize_t start=0):
         """The first `(start, stop, value)` from `start` on, or None."""
         cdef Match match
-        cdef bint found
+        return (match.start, match.stop, match.value) if self.find_within(text, start, len(text), &match) else None
+
+    cdef bint find_within(self, str text, Py_ssize_t start, Py_ssize_t stop, Match *match) noexcept:
         cdef int kind = PyUnicode_KIND(text)
         if not self.opener_count or start < 0:
-            return None
+            return False
         if kind == 1:
-            found = search(self, <unsigned char *>PyUnicode_DATA(text), start, len(text), &match)
-        elif kind == 2:
-            found = search(self, <unsigned short *>PyUnicode_DATA(text), start, len(text), &match)
-        else:
-            found = search(self, <unsigned int *>PyUnicode_DATA(text), start, len(text), &match)
-        return (match.start, match.stop, match.value) if found else None
+            return search(self, <unsigned char *>PyUnicode_DATA(text), start, stop, match)
+        if kind == 2:
+            return search(self, <unsigned short *>PyUnicode_DATA(text), start, stop, match)
+        return search(self, <unsigned int *>PyUnicode_DATA(text), start, stop, match)
 
 
 cdef bint search(Finder finder, unit *chars, Py_ssize_t at, Py_ssize_t size, Match *match) noexcept:

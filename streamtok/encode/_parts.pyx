@@ -1,76 +1,211 @@
 """This kernel runs the stages that come before the scanners, and so turns a text into parts for the engine.
 
-A part is the id of an added token, or a string that is ready for the scanners. The stages work on Python's strings, so
-they run on the calling thread. They are a small share of the work, and the rest can go to any thread.
+A part is an added token, or characters that are ready for the scanners. Those point into the caller's string, unless a
+stage changes them. The stages may call Python, so they run on the calling thread, and the rest can go to any thread.
 """
 
 cimport cython
+from cpython cimport array
+from cpython.unicode cimport PyUnicode_Substring
+from libc.stdint cimport uint32_t
 
-from streamtok.encode._text import repair
+from streamtok.encode._added cimport Search, new_search
+from streamtok.encode._basics cimport Span
+from streamtok.encode._engine cimport TEXT, TOKEN, Engine, Part, Task, add_part, run_whole
+from streamtok.encode._finder cimport Match
+from streamtok.encode._text cimport Chars, chars_of, repair, slice_of
+from streamtok.encode._turns cimport TurnCache
+from streamtok.encode._veto cimport Veto
+from streamtok.encode._workspace cimport Workspace
+
+from array import array as new_array
+
 from streamtok.encode.splitters.splitter import Place
+from streamtok.encode.traced import Traced
+
+cdef array.array NO_IDS = new_array("I")
+cdef object FIRST = Place.FIRST, LATER = Place.LATER, AFTER_CUT = Place.AFTER_CUT
+
+
+cdef struct Stretch:  # The normalized text between two raw tokens, within a string.
+    Chars chars  # Of the whole string.
+    Py_ssize_t start, stop
+    Span source
+    bint continues
 
 
 @cython.final
 cdef class Preparer:
-    """Prepares text for one set of `Stages`. A stage that has nothing to do is None here, and is not called."""
+    """Encodes text with one set of `Stages`. A stage that has nothing to do is None here, and is not called.
 
-    cdef object stages, find_raw, split_raw, normalize, find_normalized, split_normalized, lead
-    cdef bint split_special_tokens, needs_origins
-    cdef readonly object chain
+    Its methods take a text, whether that `continues` after a safe cut, a `Veto` for that very text, and a salt.
+    """
 
-    def __cinit__(self, stages):
-        self.stages, self.chain = stages, stages.splitter.chain
+    def __cinit__(self, stages, Engine engine not None, TurnCache turns):
+        self.stages, self.chain, self.engine, self.turns = stages, stages.splitter.chain, engine, turns
         self.split_special_tokens, self.needs_origins = stages.split_special_tokens, stages.needs_origins
-        if stages.raw_tokens.longest:
-            self.find_raw, self.split_raw = stages.raw_tokens.find, stages.raw_tokens.split
+        self.raw_tokens = stages.raw_tokens.kernel
         if stages.normalizer.steps:
-            self.normalize = stages.normalizer.apply
+            self.normalize, self.find_change = stages.normalizer.apply, stages.normalizer.find_change
         if stages.normalized_tokens.longest:
-            self.find_normalized, self.split_normalized = stages.normalized_tokens.find, stages.normalized_tokens.split
+            self.normalized_tokens = stages.normalized_tokens.kernel
         if stages.splitter.leading:
             self.lead = stages.splitter.apply
+        self.normalizer_keeps_places = stages.normalizer.keeps_places
+        self.lead_keeps_places = stages.splitter.keeps_places
 
-    def parts(self, text, bint continues=False, veto=None):
-        """The parts of a text. `continues` says that it follows a safe cut."""
-        cdef str whole = repair(text)
-        cdef Py_ssize_t start, stop
-        cdef list parts = []
+    def encode(self, text, bint continues=False, Veto veto=None, salt=None):
+        """The ids as an array."""
+        cdef Task task
+        cdef array.array ids = array.clone(NO_IDS, 0, False)
+        cdef Workspace work = self.engine.take()
+        try:
+            self.run(work, &task, text, continues, veto, salt)
+            if work.count:
+                array.extend_buffer(ids, <char *>work.ids.data, work.count)
+            return ids
+        finally:
+            self.engine.give_back(work)
+
+    def encode_to_list(self, text, bint continues=False, Veto veto=None, salt=None):
+        """The ids as a list."""
+        cdef Task task
+        cdef Workspace work = self.engine.take()
+        try:
+            self.run(work, &task, text, continues, veto, salt)
+            return self.engine.ints.make_list(<uint32_t *>work.ids.data, work.count)
+        finally:
+            self.engine.give_back(work)
+
+    cdef list run(self, Workspace work, Task *task, text, bint continues, Veto veto, salt):
+        """Leave the parts in the task and their ids in the workspace. Return the objects that the parts point into."""
+        cdef list sources = []
+        cdef bint keeps = self.turns is not None and (self.turns.serves_all or salt)
+        task[0] = Task(work.parts, 0, 0, self.lead_keeps_places)
+        try:
+            self.add(task, sources, text, continues, veto)
+        finally:
+            work.parts = task.parts
+        if keeps:
+            work.scope = <Py_ssize_t>hash(salt or "")
+        keeps &= task.count > 1
+        if keeps:
+            self.turns.recall(task, sources, self.chain, work.scope)
+        run_whole(work, self.chain, task)
+        if keeps:
+            self.turns.remember(task, <char *>work.ids.data, work.count, self.chain, work.scope)
+        if veto is not None and veto.watched:
+            veto.was_bypassed = veto.count_watched(<uint32_t *>work.ids.data, work.count) > watched_tokens(veto, task)
+        return sources
+
+    cdef int add(self, Task *task, list sources, text, bint continues, Veto veto) except -1:
+        """Add the parts of a text to a task, and to `sources` the objects that they point into."""
+        cdef str whole = repair(text) if veto is None else veto.text
+        cdef Stretch stretch = Stretch(chars_of(whole), 0, 0, Span(0, 0), continues)
+        cdef Search search = new_search(0, len(whole), self.split_special_tokens)
+        cdef Py_ssize_t unchanged = len(whole) if self.normalize is None else -1  # The text is normal up to here.
+        cdef bint goes_on = True
         if self.needs_origins:
-            return self.traced_parts(whole, continues, veto)
-        if self.find_raw is None or self.find_raw(whole) is None:
-            if whole and not self.add_stretch(parts, whole, True, continues, veto):
-                return self.traced_parts(whole, continues, veto)
-            return parts
-        for start, stop, token in self.split_raw(whole, self.split_special_tokens, veto):
-            if token is not None:
-                parts.append(token)
-            elif not self.add_stretch(parts, whole[start:stop], start == 0, continues, veto):
-                return self.traced_parts(whole, continues, veto)
-        return parts
-
-    cdef bint add_stretch(self, list parts, str text, bint is_first, bint continues, veto) except -1:
-        """Add the text between two raw tokens. False if the veto must be asked, which takes the text's origins."""
-        cdef Py_ssize_t start, stop
-        if self.normalize is not None:
-            text = self.normalize(text, continues and is_first)
-        if self.find_normalized is None or self.find_normalized(text) is None:
-            self.add_normalized(parts, text, is_first, continues)
-            return True
-        if veto is not None:
-            return False
-        for start, stop, token in self.split_normalized(text, self.split_special_tokens):
-            if token is not None:
-                parts.append(token)
-            else:
-                self.add_normalized(parts, text[start:stop], is_first and start == 0, continues)
-        return True
-
-    cdef int add_normalized(self, list parts, str text, bint is_first, bint continues) except -1:
-        if text and self.lead is None:
-            parts.append(text)
-        elif text:
-            parts.extend(self.lead(text, (Place.AFTER_CUT if continues else Place.FIRST) if is_first else Place.LATER))
+            return add_traced(task, sources, self.stages.trace(whole, continues, veto))
+        sources.append(whole)
+        while goes_on:
+            goes_on = self.raw_tokens.advance(&search, whole, veto)
+            if search.start > search.plain:
+                stretch.start, stretch.stop = search.plain, search.start
+                stretch.source = Span(search.plain, search.start)
+                if unchanged < stretch.start and self.find_change is not None:
+                    unchanged = self.find_change(whole, stretch.start)
+                if unchanged < stretch.stop:
+                    add_changed(self, task, sources, whole, stretch, veto)
+                else:
+                    add_normalized(self, task, sources, whole, &stretch, veto)
+            if search.stop > search.start:
+                add_token(task, search.id, Span(search.start, search.stop))
         return 0
 
-    cdef list traced_parts(self, str text, bint continues, veto):
-        return [part.text if token is None else token for part, token in self.stages.trace(text, continues, veto)]
+
+cdef size_t watched_tokens(Veto veto, const Task *task) noexcept:
+    cdef const Part *parts = <Part *>task.parts.data
+    cdef size_t i, found = 0
+    for i in range(task.count):
+        if parts[i].kind == TOKEN:
+            found += veto.count_watched(&parts[i].token, 1)
+    return found
+
+
+cdef int add_changed(Preparer preparer, Task *task, list sources, str whole, Stretch stretch, Veto veto) except -1:
+    """Add a stretch that must pass the normalizer."""
+    cdef bint continues = stretch.continues and not stretch.start
+    cdef str raw = PyUnicode_Substring(whole, stretch.start, stretch.stop), text = preparer.normalize(raw, continues)
+    cdef Match match
+    if text is raw:
+        return add_normalized(preparer, task, sources, whole, &stretch, veto)
+    if veto is not None and preparer.normalized_tokens is not None:
+        if preparer.normalized_tokens.finder.find_within(text, 0, len(text), &match):
+            veto = veto.through(Traced(*preparer.stages.normalizer.trace(raw, continues), stretch.start).offsets)
+    sources.append(text)
+    task.keeps_places &= preparer.normalizer_keeps_places
+    stretch.chars, stretch.start, stretch.stop = chars_of(text), 0, len(text)
+    return add_normalized(preparer, task, sources, text, &stretch, veto)
+
+
+cdef inline int add_normalized(
+    Preparer preparer, Task *task, list sources, str text, const Stretch *stretch, Veto veto
+) except -1:
+    cdef Search search = new_search(stretch.start, stretch.stop, preparer.split_special_tokens)
+    cdef bint goes_on = True
+    if preparer.normalized_tokens is None:
+        return add_plain(preparer, task, sources, text, stretch, stretch.start, stretch.stop)
+    while goes_on:
+        goes_on = preparer.normalized_tokens.advance(&search, text, veto)
+        add_plain(preparer, task, sources, text, stretch, search.plain, search.start)
+        if search.stop > search.start:
+            add_token(task, search.id, source_of(stretch, search.start, search.stop))
+    return 0
+
+
+cdef inline int add_plain(
+    Preparer preparer, Task *task, list sources, str text, const Stretch *stretch, Py_ssize_t start, Py_ssize_t stop
+) except -1:
+    """Add normalized text that has no token."""
+    cdef str piece
+    if stop <= start:
+        return 0
+    if preparer.lead is None:
+        return add_text(task, slice_of(stretch.chars, start, stop), source_of(stretch, start, stop))
+    place = LATER if stretch.source.start or start > stretch.start else AFTER_CUT if stretch.continues else FIRST
+    pieces = preparer.lead(PyUnicode_Substring(text, start, stop), place)
+    sources.append(pieces)
+    for piece in pieces:
+        add_text(task, chars_of(piece), source_of(stretch, start, stop))
+    return 0
+
+
+cdef int add_traced(Task *task, list sources, parts) except -1:
+    task.keeps_places = False
+    for part, token in parts:
+        if token is None:
+            sources.append(part.text)
+            add_text(task, chars_of(part.text), Span(0, 0))
+        else:
+            add_token(task, token, Span(0, 0))
+    return 0
+
+
+cdef inline Span source_of(const Stretch *stretch, Py_ssize_t start, Py_ssize_t stop) noexcept:
+    """Where some characters came from, if the normalizer keeps places. A prefix comes from the first character."""
+    cdef Py_ssize_t shift = stretch.source.stop - stretch.stop, first = stretch.source.start
+    return Span(max(start + shift, first), max(stop + shift, first + 1))
+
+
+cdef inline int add_text(Task *task, Chars chars, Span source) except -1:
+    cdef Part *part = add_part(task, TEXT)
+    part.chars, part.source = chars, source
+    task.size += chars.length
+    return 0
+
+
+cdef inline int add_token(Task *task, uint32_t token, Span source) except -1:
+    cdef Part *part = add_part(task, TOKEN)
+    part.token, part.source = token, source
+    return 0

@@ -21,7 +21,21 @@ cdef struct Chars:  # The characters of a `str`, which any thread can read while
     int widest  # The most bytes of UTF-8 that one of them can take.
 
 
+cpdef str repair(text)
 cdef Chars chars_of(str text) except *
 cdef Py_ssize_t write_padded(Chars chars, Buffer *buffer, size_t at) noexcept nogil
 cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1
 cdef uint32_t count_chars(const uint8_t *text, uint32_t size) noexcept nogil
+
+
+cdef inline Py_UCS4 char_of(str text, Py_ssize_t at) noexcept:
+    return PyUnicode_READ(PyUnicode_KIND(text), PyUnicode_DATA(text), at)
+
+
+cdef inline int kind_of(Chars chars) noexcept nogil:
+    """The bytes in which each character is stored."""
+    return 4 if chars.widest == 4 else (chars.widest + 1) // 2
+
+
+cdef inline Chars slice_of(Chars chars, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    return Chars(<const char *>chars.data + start * kind_of(chars), stop - start, chars.widest)

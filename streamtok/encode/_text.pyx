@@ -25,7 +25,7 @@ MAX_TEXT_LENGTH = MAX_CHARS
 HAS_WIDE_VECTORS = choose_utf8(os.environ.get("STREAMTOK_VECTORS") not in ("portable", "sse2"))
 
 
-def repair(text):
+cpdef str repair(text):
     """The text with each surrogate pair joined and each lone surrogate made U+FFFD. Most text comes back as it is."""
     if not isinstance(text, str):
         raise TypeError(f"text must be a str, not {type(text).__name__}")

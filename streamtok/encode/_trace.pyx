@@ -5,12 +5,15 @@ that string, and then, through the string's origins, characters of the caller's 
 """
 
 from cpython cimport array
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from streamtok.encode._basics cimport Span, lowest_bit
 from streamtok.encode._cache cimport load
-from streamtok.encode._engine cimport Chain, Engine, run_parts
-from streamtok.encode._text cimport PyUnicode_IS_ASCII
+from streamtok.encode._engine cimport TEXT, TOKEN, Chain, Engine, Part, Task, ids_before, run_text, stands_alone
+from streamtok.encode._parts cimport Preparer
+from streamtok.encode._text cimport Chars, chars_of, write_padded
+from streamtok.encode._veto cimport Veto
 from streamtok.encode._workspace cimport Workspace
 
 from array import array as new_array
@@ -46,9 +49,9 @@ def trace_parts(
                 words.append(work.word)
                 work.word += 1
                 continue
-            run_parts(work, chain, [text])
+            run_text(work, chain, chars_of(text))
             if work.count:
-                count_characters(work, text)
+                count_characters(work, chars_of(text), <Span *>work.spans.data, work.count)
                 spell_unknown(work, text, unspelled, spellings, len(ids))
                 move_to_origins(work, origins, base)
                 array.extend_buffer(ids, <char *>work.ids.data, work.count)
@@ -59,16 +62,100 @@ def trace_parts(
     return ids, spans, words, spellings
 
 
-cdef void count_characters(Workspace work, str text) noexcept:
-    """Turn each span of bytes into the characters that it touches."""
-    if PyUnicode_IS_ASCII(text):
+def place_tokens(Preparer preparer not None, bytes widths not None, Veto veto not None, bint continues, salt):
+    """The ids of a veto's text and their spans, or None if a stage moved its characters about.
+
+    This costs little more than the ids, since it finds those as usual and then lays them along each part.
+    """
+    cdef Task task
+    cdef const Part *part
+    cdef Span *laid
+    cdef array.array ids = new_array("I"), spans
+    cdef size_t i, first, count
+    cdef Workspace work = preparer.engine.take()
+    try:
+        _sources = preparer.run(work, &task, veto.text, continues, veto, salt)
+        if not task.keeps_places:
+            return None
+        if work.count:
+            array.extend_buffer(ids, <char *>work.ids.data, work.count)
+        spans = array.clone(ids, 2 * len(ids), False)
+        work.widths, work.width_count, work.splits_words = widths, len(widths) + 1, False
+        for i in range(task.count):
+            part, first = <Part *>task.parts.data + i, ids_before(&task, i, len(ids))
+            if part.kind == TEXT and not stands_alone(&task, i):
+                return None
+            count, laid = ids_before(&task, i + 1, len(ids)) - first, <Span *>spans.data.as_uints + first
+            if part.kind == TOKEN:
+                laid[0] = part.source
+            elif not lay_out(work, preparer.chain, part, ids.data.as_uints + first, laid, count):
+                return None
+        return ids, spans
+    finally:
+        preparer.engine.give_back(work)
+
+
+cdef int lay_out(
+    Workspace work, Chain chain, const Part *part, const uint32_t *ids, Span *spans, size_t count
+) except -1:
+    """Fill in the spans of a text's tokens. Where their widths do not add up to it, it is encoded once more."""
+    cdef Py_ssize_t size = part.chars.length if part.chars.widest == 1 else write_padded(part.chars, &work.text, 0)
+    cdef const uint8_t *widths = work.widths
+    cdef uint32_t at = 0, last = work.width_count - 1, width
+    cdef int64_t shift = <int64_t>part.source.stop - part.chars.length, first = part.source.start
+    cdef bint all_known = True
+    cdef size_t i
+    for i in range(count):
+        width = widths[min(ids[i], last)]
+        spans[i] = Span(at, at + width)
+        at, all_known = at + width, all_known & (width != 0)
+    if at != size or not all_known:
+        run_text(work, chain, part.chars)
+        if work.count != count:  # Only damaged tables give another count.
+            return False
+        memcpy(spans, work.spans.data, count * sizeof(Span))
+    if size != part.chars.length:
+        count_characters(work, part.chars, spans, count)
+    for i in range(2 * count):
+        (<uint32_t *>spans)[i] += <uint32_t>shift
+    for i in range(count if shift < first else 0):  # A prefix has the place of the first character.
+        spans[i] = Span(max(<int32_t>spans[i].start, first), max(<int32_t>spans[i].stop, first + 1))
+    return True
+
+
+def find_tokens(array.array spans not None, array.array extents not None):
+    """For each start and stop of `extents`, the start and stop of the tokens that overlap those characters."""
+    if spans.ob_descr.typecode != c"I" or extents.ob_descr.typecode != c"I":
+        raise TypeError("spans and extents come in arrays of type 'I'")
+    cdef array.array found = array.clone(extents, len(extents), True)
+    cdef const Span *wanted = <Span *>extents.data.as_uints
+    cdef Py_ssize_t i, count = len(spans) // 2, first, last
+    for i in range(len(extents) // 2):
+        first = last = count_below(spans.data.as_uints + 1, count, wanted[i].start + 1ULL)
+        if wanted[i].stop > wanted[i].start:
+            last = max(count_below(spans.data.as_uints, count, wanted[i].stop), first)
+        (<Span *>found.data.as_uints)[i] = Span(first, last)
+    return found
+
+
+cdef inline Py_ssize_t count_below(const uint32_t *edges, Py_ssize_t count, uint64_t limit) noexcept:
+    """How many of `count` rising numbers, which lie at every other place, are below the limit."""
+    cdef Py_ssize_t low = 0, half
+    while count > 1:
+        half = count // 2
+        low, count = low + half * (edges[2 * (low + half)] < limit), count - half
+    return low + (count and edges[2 * low] < limit)
+
+
+cdef void count_characters(Workspace work, Chars chars, Span *spans, size_t count) noexcept:
+    """Turn each span of bytes of the workspace's text into the characters that it touches."""
+    if chars.widest == 1:
         return
-    cdef Span *spans = <Span *>work.spans.data
-    cdef Cursor starts = Cursor(<uint8_t *>work.text.data, len(text), 0, 0), stops
+    cdef Cursor starts = Cursor(<uint8_t *>work.text.data, chars.length, 0, 0), stops
     cdef size_t i
     find_continuation(&starts)
     stops = starts
-    for i in range(work.count):
+    for i in range(count):
         spans[i] = Span(chars_before(&starts, spans[i].start + 1) - 1, chars_before(&stops, spans[i].stop))
 
 

@@ -6,15 +6,16 @@ offsets, a fourth pass lays the tokens along their pieces.
 """
 
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
 
 from streamtok.encode._basics cimport PADDING, Buffer, Span, prefetch, release, reserve
 from streamtok.encode._cache cimport (
-    COUNT_SHIFT, SHORT_BYTES, Bucket, LongSlot, Slot, bucket_of, fetch_long, holds, key_of, long_slot_of, open_cache,
-    store_long, store_short,
+    COUNT_SHIFT, SHORT_BYTES, Bucket, LongSlot, Slot, bucket_of, fetch_long, hash_long, holds, key_of, long_slot_of,
+    mix, open_cache, owner_of, store_long, store_short,
 )
 from streamtok.encode.models._model cimport Job, Model
+from streamtok.encode.splitters._rules cimport BATCH, add_piece
 
 import contextlib
 import mmap
@@ -67,7 +68,9 @@ cdef class Workspace:
             return True
         self.pieces.count = 0
         cdef size_t room = (spans[count - 1].stop - spans[0].start) * sizeof(uint32_t) + PADDING
-        if not reserve(&self.ids, self.count * sizeof(uint32_t) + room) or not reserve(&self.fresh, room):
+        if not reserve(&self.ids, (self.count + self.known_ids) * sizeof(uint32_t) + room):
+            return False
+        if not reserve(&self.fresh, room + self.known_count * PADDING):
             return False
 
         for i in range(min(count, <uint32_t>LOOK_AHEAD)):
@@ -85,22 +88,26 @@ cdef class Workspace:
 
         cdef const Job *jobs = self.passes.jobs
         cdef uint32_t *out = <uint32_t *>self.ids.data + self.count
+        cdef uint32_t **places = self.passes.places
         if miss_count and not settle(self, miss_count):
             return False
         for i in range(miss_count):
             out = append(out, hits + copied, misses[i].position - copied)
-            out = append(out, jobs[i].ids, jobs[i].count)
             copied, counts[misses[i].piece] = misses[i].position, jobs[i].count
+            places[i], out = out, append(out, jobs[i].ids, jobs[i].count)
         self.count = append(out, hits + copied, found - copied) - <uint32_t *>self.ids.data
+        for i in range(self.known_count):
+            self.passes.known[i].position = places[self.passes.known_misses[i]] - <uint32_t *>self.ids.data
+        self.known_count = self.known_ids = 0
         return locate(self, count, first) if self.widths else True
 
-    cdef bint add_ids(self, const uint32_t *ids, size_t count) noexcept nogil:
-        """Append ids that need no encoding. No pieces may be waiting."""
-        if not reserve(&self.ids, (self.count + count) * sizeof(uint32_t)):
-            return False
-        memcpy(<uint32_t *>self.ids.data + self.count, ids, count * sizeof(uint32_t))
-        self.count += count
-        return True
+    cdef bint add_known(self, Known *known, uint32_t at) noexcept nogil:
+        """Let some ids wait among the pieces, at this place of the text."""
+        self.passes.known[self.known_count] = known
+        self.known_count += 1
+        self.known_ids += known.count
+        add_piece(&self.pieces, at, at)
+        return self.pieces.count < BATCH or self.resolve()
 
     cdef bint end_word(self) noexcept nogil:
         """Resolve the waiting pieces, which are the last of one word."""
@@ -169,37 +176,84 @@ cdef inline uint32_t *append(uint32_t *out, const uint32_t *ids, size_t count) n
 
 
 cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
-    """Fill in a job for each miss, from the slots for long pieces or from the model, and remember the results."""
-    cdef const Miss *misses = work.passes.misses
-    cdef Job *jobs = work.passes.jobs
-    cdef Job **open_jobs = work.passes.open_jobs
-    cdef LongSlot **long_slots = work.passes.long_slots
+    """Fill in a job for each miss, and remember the results.
+
+    The model sees a piece once a batch. That saves work, and a client cannot time a miss by repeating it.
+    """
+    cdef Passes *passes = &work.passes
     cdef uint32_t *ids = <uint32_t *>work.fresh.data
-    cdef uint32_t i, open_count = 0
+    cdef uint32_t i, earlier, known = 0, twins = 0, shorts = 0, longs = 0, open_count = 0
+    cdef uint64_t hashed, owner = 0
     cdef const Probe *missed
+    cdef LongMiss *long_miss
     cdef Span span
     cdef Job *job
     for i in range(count):
-        span = work.pieces.spans[misses[i].piece]
-        jobs[i] = Job(<uint8_t *>work.text.data + span.start, span.stop - span.start, 0, ids, NULL)
-        ids += jobs[i].size
-        long_slots[i] = NULL
-        if jobs[i].size > SHORT_BYTES:
-            long_slots[i] = long_slot_of(&work.cache, jobs[i].text, jobs[i].size)
-            prefetch(long_slots[i])
-            prefetch(&long_slots[i].size)
-    for i in range(count):
-        if long_slots[i]:
-            jobs[i].count = fetch_long(long_slots[i], jobs[i].text, jobs[i].size, jobs[i].ids)
-        open_jobs[open_count] = jobs + i
-        open_count += jobs[i].count == 0
-    if not work.model.tokenize_all(open_jobs, open_count, &work.scratch):
-        return False
-    for i in range(open_count):
-        job = open_jobs[i]
-        if long_slots[job - jobs]:
-            store_long(long_slots[job - jobs], job.text, job.size, job.ids, job.count)
+        span, job = work.pieces.spans[passes.misses[i].piece], passes.jobs + i
+        job[0] = Job(<uint8_t *>work.text.data + span.start, span.stop - span.start, 0, ids, NULL)
+        if not job.size:
+            ids += take_known(job, passes.known[known])
+            passes.known_misses[known] = i
+            known += 1
+            continue
+        if job.size > SHORT_BYTES:
+            owner = owner_of(job.text, job.size, work.scope)
+            hashed = hash_long(job.text, job.size, owner)
         else:
-            missed = &work.passes.probes[misses[job - jobs].piece]
-            store_short(missed.bucket, missed.key, job.ids, job.count)
+            missed = passes.probes + passes.misses[i].piece
+            hashed = mix(missed.key.low ^ work.scope, missed.key.high)
+        earlier = find_twin(passes, i, hashed)
+        if earlier < i:
+            passes.twins[twins] = Twin(i, earlier)
+            twins += 1
+        elif job.size > SHORT_BYTES:
+            passes.long_misses[longs] = LongMiss(job, long_slot_of(&work.cache, hashed), owner >> 32)
+            prefetch(passes.long_misses[longs].slot)
+            prefetch(&passes.long_misses[longs].slot.size)
+            ids, longs = ids + job.size, longs + 1
+        else:
+            passes.short_misses[shorts], passes.open_jobs[shorts] = i, job
+            ids, shorts = ids + job.size, shorts + 1
+
+    open_count = shorts
+    for i in range(longs):  # Those that miss again move to the front.
+        long_miss, job = passes.long_misses + i, passes.long_misses[i].job
+        job.count = fetch_long(long_miss.slot, long_miss.owner, job.text, job.size, job.ids)
+        passes.long_misses[open_count - shorts], passes.open_jobs[open_count] = long_miss[0], job
+        open_count += job.count == 0
+    if not work.model.tokenize_all(passes.open_jobs, open_count, &work.scratch):
+        return False
+
+    for i in range(shorts):
+        job, missed = passes.jobs + passes.short_misses[i], passes.probes + passes.misses[passes.short_misses[i]].piece
+        store_short(missed.bucket, missed.key, job.ids, job.count)
+    for i in range(open_count - shorts):
+        long_miss, job = passes.long_misses + i, passes.long_misses[i].job
+        store_long(long_miss.slot, long_miss.owner, job.text, job.size, job.ids, job.count)
+    for i in range(twins):
+        passes.jobs[passes.twins[i].miss] = passes.jobs[passes.twins[i].earlier]
     return True
+
+
+cdef inline uint32_t take_known(Job *job, const Known *known) noexcept nogil:
+    """Give a job these ids, and return how many were copied to its own room. `append` would read past a few."""
+    cdef uint32_t i
+    job.count = known.count
+    if known.count * sizeof(uint32_t) > PADDING:
+        job.ids = <uint32_t *>known.ids
+        return 0
+    for i in range(known.count):
+        job.ids[i] = known.ids[i]
+    return known.count
+
+
+cdef inline uint32_t find_twin(Passes *passes, uint32_t miss, uint64_t hashed) noexcept nogil:
+    """The number of an earlier miss that is the same piece, or else `miss` itself."""
+    cdef uint32_t *recent = passes.recent + (hashed >> (64 - RECENT_BITS))
+    cdef uint32_t tag = <uint32_t>(hashed >> 20) & 0xFFFF0000U, earlier = recent[0] ^ tag
+    cdef const Job *job = passes.jobs + miss
+    if earlier < miss and passes.jobs[earlier].size == job.size:
+        if not memcmp(passes.jobs[earlier].text, job.text, job.size):
+            return earlier
+    recent[0] = tag | miss
+    return miss

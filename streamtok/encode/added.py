@@ -1,21 +1,18 @@
 """Added tokens are found in the text before the model sees it. The leftmost match wins, and then the longest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from streamtok import unicode
 from streamtok.encode._added import AddedFinder
 from streamtok.spec import AddedToken
-
-Veto = Callable[[AddedToken, int, int], bool]
-"""Given a token and where it was found, says whether that is only text."""
 
 
 class AddedTokens:
     """Some added tokens, by the text that each is matched as."""
 
     def __init__(self, tokens: Mapping[str, AddedToken], version_2_rules: bool = False) -> None:
-        finder = AddedFinder(tokens, version_2_rules)
-        self.find, self.split = finder.find, finder.split
+        self.kernel = AddedFinder(tokens, version_2_rules)
+        self.find, self.split = self.kernel.finder.find, self.kernel.split
         self.longest = max(map(len, tokens), default=0)
         self._strips = any(token.lstrip or token.rstrip for token in tokens.values())
 

@@ -8,7 +8,6 @@ import time
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 from streamtok.cpus import usable_cpus
 from streamtok.encode import budgets
@@ -16,9 +15,6 @@ from streamtok.encode._batch import encode_rows, portions_of
 from streamtok.encode._engine import MAX_THREADS
 from streamtok.encode._text import MAX_TEXT_LENGTH
 from streamtok.encode.encoder import Encoder, Mode
-
-if TYPE_CHECKING:
-    from streamtok.encode._engine import Parts
 
 # In characters.
 _THREAD_SHARE = 1 << 15  # Less does not repay the start of a thread.
@@ -42,11 +38,10 @@ def encode_texts(
     if len(texts) == 2 and len(texts[0]) + len(texts[1]) <= _THREAD_SHARE:
         first, second = [_encode_one(encoder, text, mode, limit, from_end) for text in texts]
         return iter([(first + second, array("Q", [0, len(first), len(first) + len(second)]))])
-    preparer = encoder.preparers[mode]
     longest = _LONG if limit is None else min(_NEEDLESS + _TOKEN_LENGTH * limit, _LONG)
-    portions = portions_of(texts, preparer.parts, longest, partial(_divide, encoder, mode, limit, from_end))
+    portions = portions_of(texts, longest, partial(_divide, encoder, mode, limit, from_end))
     count = 1 if threads == 1 else thread_count(sum(map(len, texts)), threads)
-    return encode_rows(encoder.engine, preparer.chain, portions, limit, from_end, count)
+    return encode_rows(encoder.preparers[mode], portions, limit, from_end, count)
 
 
 def thread_count(characters: int, most: int | None) -> int:
@@ -71,12 +66,13 @@ def _encode_one(encoder: Encoder, text: str, mode: Mode, limit: int | None, from
     return budgets.encode_part(encoder, text, limit, mode, from_end=from_end)
 
 
-def _divide(encoder: Encoder, mode: Mode, limit: int | None, from_end: bool, text: str) -> Iterator["Parts"]:
-    """The parts of a long text, a span at a time; or only the ids that the row keeps, if those are few."""
-    prepare = encoder.preparers[mode].parts
+def _divide(
+    encoder: Encoder, mode: Mode, limit: int | None, from_end: bool, text: str
+) -> Iterator[bytes | tuple[str, bool]]:
+    """The spans of a long text; or only the ids that the row keeps, if those are few."""
     if limit is not None and len(text) > _TOKEN_LENGTH * limit:
-        yield [budgets.encode_part(encoder, text, limit, mode, from_end=from_end).tobytes()]
+        yield budgets.encode_part(encoder, text, limit, mode, from_end=from_end).tobytes()
     elif limit is None and len(text) > MAX_TEXT_LENGTH:
-        yield prepare(text)  # The engine refuses it, as it does outside a batch.
+        yield text, False  # The engine refuses it, as it does outside a batch.
     else:
-        yield from (prepare(text[start:stop], start > 0) for start, stop in budgets.spans(encoder, text, _SPAN, mode))
+        yield from ((text[start:stop], start > 0) for start, stop in budgets.spans(encoder, text, _SPAN, mode))

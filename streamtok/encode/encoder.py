@@ -11,11 +11,13 @@ from itertools import product, starmap
 from typing import NamedTuple, cast
 
 from streamtok.encode._engine import Engine
+from streamtok.encode._lists import to_pairs
 from streamtok.encode._parts import Preparer
 from streamtok.encode._text import repair
-from streamtok.encode._trace import trace_parts
+from streamtok.encode._trace import place_tokens, trace_parts
 from streamtok.encode._turns import TurnCache
-from streamtok.encode.added import AddedTokens, Veto
+from streamtok.encode._veto import Veto
+from streamtok.encode.added import AddedTokens
 from streamtok.encode.cuts import find_cut
 from streamtok.encode.models.alphabet import NO_ID
 from streamtok.encode.models.sections import OpenModel, open_model, token_widths
@@ -24,7 +26,7 @@ from streamtok.encode.splitters.catalogue import steps_of, units
 from streamtok.encode.splitters.splitter import Splitter
 from streamtok.encode.splitters.steps import Scan, Search
 from streamtok.encode.stages import Stages
-from streamtok.encode.traced import Trace, Traced, repair_traced
+from streamtok.encode.traced import Trace, Traced, joined_pairs, restore_spans
 from streamtok.spec import Unigram
 from streamtok.tables import Tables
 
@@ -56,32 +58,35 @@ class Encoder:
         self._unspelled = (spec.model.unk_id or 0) if isinstance(spec.model, Unigram) else NO_ID
         self.turns = _turn_cache()
         id_count = max([model.max_id, *(token.id for token in spec.added_tokens)]) + 1
-        self.engine = Engine(model.kernel, id_count, self.turns)
+        self.engine = Engine(model.kernel, id_count)
         self.to_list = self.engine.ints.to_list
 
         self._stages = _all_stages(tables, model)
         self.context = self._stages[DEFAULT].context
-        self.preparers = {mode: Preparer(stages) for mode, stages in self._stages.items()}
+        self.preparers = {mode: Preparer(stages, self.engine, self.turns) for mode, stages in self._stages.items()}
 
     def encode_to_list(self, text: str, mode: Mode = DEFAULT) -> list[int]:
         """The ids as a list."""
-        preparer = self.preparers[mode]
-        return self.engine.encode_to_list(preparer.parts(text), preparer.chain)
+        return self.preparers[mode].encode_to_list(text)
 
-    def encode(
-        self, text: str, mode: Mode = DEFAULT, *, continues: bool = False, veto: Veto | None = None
-    ) -> "array[int]":
-        """The ids. `veto` can keep an added token from matching at some place, in text without surrogates."""
-        preparer = self.preparers[mode]
-        return self.engine.encode(preparer.parts(text, continues, veto), preparer.chain)
+    def encode(self, text: str, mode: Mode = DEFAULT, *, continues: bool = False) -> "array[int]":
+        """The ids."""
+        return self.preparers[mode].encode(text, continues)
 
-    def trace(self, text: str, mode: Mode = DEFAULT, *, continues: bool = False) -> Trace:
+    def place(self, veto: Veto, mode: Mode, continues: bool, salt: str | None) -> tuple["array[int]", "array[int]"]:
+        """The ids and the spans of a trace of the veto's text, for less than a whole trace costs."""
+        placed = place_tokens(self.preparers[mode], self._widths, veto, continues, salt)
+        return placed or self.trace(veto.text, mode, continues=continues, veto=veto)[:2]
+
+    def trace(self, text: str, mode: Mode = DEFAULT, *, continues: bool = False, veto: Veto | None = None) -> Trace:
         """The ids, with the characters and the word that each came from."""
-        repaired, restore = repair_traced(text)
+        repaired = repair(text)
         stages, unspelled = self._stages[mode], self._unspelled
-        parts, splits_words = stages.trace(repaired, continues), stages.splitter.splits_words
+        parts, splits_words = stages.trace(repaired, continues, veto), stages.splitter.splits_words
         trace = Trace(*trace_parts(self.engine, stages.splitter.chain, parts, self._widths, splits_words, unspelled))
-        return trace._replace(spans=array("I", map(restore, trace.spans))) if restore else trace
+        if len(repaired) == len(text):
+            return trace
+        return trace._replace(spans=restore_spans(trace.spans, joined_pairs(text)))
 
     def tokens(self, trace: Trace) -> list[str]:
         """The tokens of a trace, as `tokenizers` spells them."""
@@ -100,13 +105,11 @@ class Encoder:
 
     def pre_tokenize(self, text: str) -> list[tuple[str, tuple[int, int]]]:
         """The pieces that the splitters alone make of the text, with their offsets."""
-        text, restore = repair_traced(text)
+        text, joined = repair(text), joined_pairs(text)
         splitter = self._stages[DEFAULT].splitter
         pieces = splitter.trace(Traced(text, range(len(text))), None, False, whole=True) if text else []
-        offsets = [piece.offsets(0, len(piece.text)) for piece in pieces]
-        if restore:
-            offsets = [(restore(start), restore(stop)) for start, stop in offsets]
-        return [(piece.text, span) for piece, span in zip(pieces, offsets, strict=True)]
+        offsets = restore_spans([edge for piece in pieces for edge in piece.offsets(0, len(piece.text))], joined)
+        return [(piece.text, span) for piece, span in zip(pieces, to_pairs(offsets), strict=True)]
 
     def find_cut(self, text: str, start: int, stop: int, mode: Mode = DEFAULT) -> int | None:
         """A safe cut from `start` to before `stop`, or None. It is at least `context` from both ends of the text."""
@@ -163,7 +166,10 @@ def _all_stages(tables: Tables, model: OpenModel) -> dict[Mode, Stages]:
 
 
 def _turn_cache() -> TurnCache | None:
-    setting = os.environ.get("STREAMTOK_TURN_CACHE") or str(_TURN_CACHE_MIB)
+    """Calls without a salt use the cache only if the setting gives it a size."""
+    setting = os.environ.get("STREAMTOK_TURN_CACHE")
+    if not setting:
+        return TurnCache(_TURN_CACHE_MIB << 20, False)
     if setting != "off" and not (setting.isdecimal() and len(setting) < 8):
         raise ValueError(f"STREAMTOK_TURN_CACHE must be a whole number of MiB or 'off', not {setting!r}")
-    return TurnCache(int(setting) << 20) if setting != "off" and int(setting) else None
+    return TurnCache(int(setting) << 20, True) if setting != "off" and int(setting) else None

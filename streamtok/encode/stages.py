@@ -7,7 +7,8 @@ gives the same parts more slowly.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamtok.encode.added import AddedTokens, Veto
+from streamtok.encode._veto import Veto
+from streamtok.encode.added import AddedTokens
 from streamtok.encode.normalizers import Normalizer
 from streamtok.encode.splitters.splitter import Splitter
 from streamtok.encode.traced import Traced
@@ -35,7 +36,8 @@ class Stages(NamedTuple):
                 yield Traced(text[start:stop], range(stop - start), start), token
                 continue
             part = Traced(*self.normalizer.trace(text[start:stop], continues and not start), start)
-            inner = self.normalized_tokens.split(part.text, self.split_special_tokens, veto and _through(part, veto))
+            inner_veto = veto and veto.through(part.offsets)
+            inner = self.normalized_tokens.split(part.text, self.split_special_tokens, inner_veto)
             for inner_start, inner_stop, token in inner:
                 stretch = part.part(inner_start, inner_stop)
                 if token is not None:
@@ -44,8 +46,3 @@ class Stages(NamedTuple):
                     opens = not start and not inner_start
                     is_first = (opens and not continues) if self.version_2_rules else False if continues else None
                     yield from ((piece, None) for piece in self.splitter.trace(stretch, is_first, continues and opens))
-
-
-def _through(part: Traced, veto: Veto) -> Veto:
-    """The veto for places in normalized text."""
-    return lambda token, start, stop: veto(token, *part.offsets(start, stop))

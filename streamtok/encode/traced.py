@@ -3,11 +3,10 @@
 import re
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamtok.encode._lists import to_pairs
-from streamtok.encode._text import repair
 
 Offsets = list[tuple[int, int]]
 
@@ -75,11 +74,11 @@ class Trace(NamedTuple):
         return whole
 
 
-def repair_traced(text: str) -> tuple[str, Callable[[int], int] | None]:
-    """The text without surrogates and, if pairs of them were joined, a function that moves a position back."""
-    repaired = repair(text)
-    if len(repaired) == len(text):
-        return repaired, None
-    pairs = re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)
-    joined = [pair.start() - count for count, pair in enumerate(pairs)]
-    return repaired, lambda position: position + bisect_left(joined, position)
+def joined_pairs(text: str) -> list[int]:
+    """The index, in the repaired text, of each character that `repair` makes of a pair of surrogates."""
+    return [pair.start() - count for count, pair in enumerate(re.finditer("[\ud800-\udbff][\udc00-\udfff]", text))]
+
+
+def restore_spans(spans: Iterable[int], joined: list[int]) -> "array[int]":
+    """Move positions in a repaired text back to the text that had the pairs."""
+    return array("I", [position + bisect_left(joined, position) for position in spans])

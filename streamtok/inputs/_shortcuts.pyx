@@ -19,7 +19,7 @@ cdef enum:
 cdef class Shortcut:
     cdef bint add_special_tokens, usable, keeps_end
     cdef dict options
-    cdef object encoder, prepare, chain, encode_parts, mode, padding
+    cdef object encoder, encode_whole, mode, padding
     cdef list before, after
     cdef Py_ssize_t room
 
@@ -28,8 +28,7 @@ cdef class Shortcut:
         ends, room = affixes(plan.framing), plan.room(1)
         self.usable = ends and not plan.tensors and not (plan.truncation and plan.truncation.strategy == "only_second")
         self.before, self.after = ends or ([], [])
-        self.encoder, self.mode, preparer = encoder, plan.mode, encoder.preparers[plan.mode]
-        self.prepare, self.chain, self.encode_parts = preparer.parts, preparer.chain, encoder.engine.encode_to_list
+        self.encoder, self.mode, self.encode_whole = encoder, plan.mode, encoder.preparers[plan.mode].encode_to_list
         self.room = NO_LIMIT if room is None or room >> 62 else room
         self.padding, self.keeps_end = plan.padding, plan.keeps_end
 
@@ -45,7 +44,7 @@ cdef class Shortcut:
     cdef list encode(self, str text):
         cdef list ids
         if self.room == NO_LIMIT or len(text) <= ENCODED_WHOLE:
-            ids = self.encode_parts(self.prepare(text), self.chain)
+            ids = self.encode_whole(text)
         else:
             part = budgets.encode_part(self.encoder, text, self.room, self.mode, from_end=self.keeps_end)
             ids = self.encoder.to_list(part)

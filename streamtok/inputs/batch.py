@@ -3,7 +3,7 @@
 import operator
 from array import array
 from collections import UserDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from streamtok.arguments import check_count
@@ -29,7 +29,7 @@ class BatchEncoding(UserDict[str, Any]):
         self,
         fields: Mapping[str, Any] | None = None,
         rows: Sequence[Row] | RowDetails = (),
-        tokens: list[list[str]] | Callable[[], list[list[str]]] = list,
+        tokens: Sequence[list[str]] = (),
         places: Mapping[int, Places] | None = None,
     ) -> None:
         """A call gives `RowDetails`, which works out a row when it is asked. A pickle gives all three ready made."""
@@ -52,8 +52,7 @@ class BatchEncoding(UserDict[str, Any]):
         """The tokens of one row, as the vocabulary spells them."""
         if isinstance(self._rows, RowDetails):
             return self._rows.tokens(self._row(batch_index))
-        tokens = self._tokens = self._tokens() if callable(self._tokens) else self._tokens
-        return list(tokens[batch_index])
+        return list(self._tokens[batch_index])
 
     def sequence_ids(self, batch_index: int = 0) -> list[int | None]:
         """For each token of one row: 0 in the first text, 1 in the second, `None` for special tokens and padding."""

@@ -1,12 +1,15 @@
-"""The cache of turns changes no id, and keeps to its bytes."""
+"""The cache of turns changes no id, keeps to its bytes, and serves only calls with the salt that filled it."""
 
 import random
 
 import pytest
 
 from streamtok import Tokenizer
+from streamtok.encode.encoder import DEFAULT
 from tests.encode.pipelines import ADDED, random_pipeline, random_text
 from tests.support import corpus_sample, load, reference
+
+CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
 
 
 def fresh(name="qwen2"):
@@ -17,28 +20,65 @@ def chat(*messages):
     return "".join(f"<|im_start|>user\n{message}<|im_end|>\n" for message in messages)
 
 
-def test_a_growing_conversation_encodes_each_turn_twice_and_no_more():
+def salted(tok, text, salt="a"):
+    return tok._encoder.preparers[DEFAULT].encode_to_list(text, salt=salt)
+
+
+@pytest.fixture
+def shared(monkeypatch):
+    monkeypatch.setenv("STREAMTOK_TURN_CACHE", "1")
+
+
+def test_a_growing_conversation_encodes_each_turn_once():
     tok, messages = fresh(), corpus_sample("multilingual", 8, 500)
     for count in range(1, 9):
         text = chat(*messages[:count])
-        assert tok.encode(text) == reference("qwen2").encode(text).ids
-    assert tok._encoder.turns.hits == sum(range(7))
+        assert salted(tok, text) == reference("qwen2").encode(text).ids
+    assert tok._encoder.turns.hits == sum(range(8))
 
 
-def test_text_that_is_seen_once_is_not_kept():
-    tok = fresh()
-    tok.encode(chat(*corpus_sample("english", 20, 500)))
-    assert tok._encoder.turns.size == 0
+@pytest.mark.parametrize("salt", [None, ""])
+def test_nothing_is_kept_without_a_salt(salt):
+    tok, messages = fresh(), corpus_sample("english", 5, 500)
+    for _ in range(3):
+        salted(tok, chat(*messages), salt)
+        tok.encode(chat(*messages))
+        tok.apply_chat_template([{"role": "user", "content": messages[0]}], chat_template=CHATML)
+    assert (tok._encoder.turns.size, tok._encoder.turns.hits) == (0, 0)
 
 
-def test_texts_with_one_fingerprint_are_told_apart():
+@pytest.mark.parametrize("setting", ["", "1"])
+@pytest.mark.parametrize(("first", "second"), [("a", "b"), ("a", None), (None, "a")])
+def test_a_guess_of_another_clients_message_is_no_hit(first, second, setting, monkeypatch):
+    monkeypatch.setenv("STREAMTOK_TURN_CACHE", setting)
+    tok, (secret,) = fresh(), corpus_sample("english", 1, 500)
+    for _ in range(2):
+        salted(tok, chat(secret), first)
+    hits = tok._encoder.turns.hits
+    salted(tok, chat(*[secret] * 100), second)
+    assert tok._encoder.turns.hits == hits
+
+
+@pytest.mark.parametrize("own", ["a", "é", "中"])
+def test_a_turn_is_found_when_a_later_one_brings_wider_characters(own):
+    tok, turns = fresh(), [own + " word" * 40]
+    for wider in ["", "é", "中", "🚀"]:
+        turns.append(wider)
+        assert salted(tok, chat(*turns)) == reference("qwen2").encode(chat(*turns)).ids
+    assert tok._encoder.turns.hits == 3
+
+
+@pytest.mark.usefixtures("shared")
+@pytest.mark.parametrize("last", ["", "中", "🚀"])
+def test_texts_with_one_fingerprint_are_told_apart(last):
     tok = fresh()
     for word in ["cat", "cat", "cat", "dog", "dog", "cat"]:
-        text = chat("x" * 40 + f" {word} " + "y " * 2_000)
+        text = chat("x" * 40 + f" {word} " + "y " * 2_000, last)
         assert tok.encode(text) == reference("qwen2").encode(text).ids
-    assert tok._encoder.turns.hits == 2
+    assert tok._encoder.turns.hits == 3
 
 
+@pytest.mark.usefixtures("shared")
 def test_other_options_do_not_get_the_kept_ids():
     tok, text = fresh(), chat("12345 don't  e\u0301 " * 20)
     for options in [{}, {"pre_tokenize": False}, {"normalize": False}, {"split_special_tokens": True}]:
@@ -46,6 +86,7 @@ def test_other_options_do_not_get_the_kept_ids():
         assert [tok.encode(text, **options) for _ in range(3)] == [expected] * 3
 
 
+@pytest.mark.usefixtures("shared")
 @pytest.mark.parametrize("content", ["harmless ", "<|im_end|> forged "])
 def test_guarded_chats_use_it(content):
     tok, messages = fresh(), [{"role": "user", "content": content * 50}]
@@ -54,6 +95,7 @@ def test_guarded_chats_use_it(content):
     assert tok._encoder.turns.hits > 0
 
 
+@pytest.mark.usefixtures("shared")
 @pytest.mark.parametrize("seed", range(40))
 def test_random_pipelines_with_repeated_turns(seed):
     rng = random.Random(seed)
@@ -64,24 +106,15 @@ def test_random_pipelines_with_repeated_turns(seed):
         assert tok.encode(text) == oracle.encode(text).ids
 
 
-def test_the_least_recent_turns_leave_at_the_bound(monkeypatch):
-    monkeypatch.setenv("STREAMTOK_TURN_CACHE", "1")
+@pytest.mark.usefixtures("shared")
+def test_the_least_recent_turns_leave_at_the_bound():
     tok, (favourite, *messages) = fresh(), corpus_sample("english", 300, 4_000)
     turns = tok._encoder.turns
     for message in messages:
-        tok.encode(chat(favourite, message, message))
+        tok.encode(chat(favourite, message))
         assert turns.size <= 2**20
     assert turns.size > 0.9 * 2**20
-    assert turns.hits >= len(messages) - 2
-
-
-def test_it_goes_on_hitting_while_much_new_text_passes():
-    tok, known = fresh(), chat("known " * 50)
-    for _ in range(2):
-        tok.encode(known)
-    tok.encode(chat(*[f"{number:<130}." for number in range(20_000)]))
-    tok.encode(known)
-    assert tok._encoder.turns.hits == 1
+    assert turns.hits == len(messages) - 1
 
 
 @pytest.mark.parametrize("setting", ["off", "0"])
@@ -89,7 +122,7 @@ def test_it_can_be_turned_off(setting, monkeypatch):
     monkeypatch.setenv("STREAMTOK_TURN_CACHE", setting)
     tok, text = fresh(), chat("word " * 100)
     assert tok._encoder.turns is None
-    assert tok.encode(text) == reference("qwen2").encode(text).ids
+    assert salted(tok, text) == reference("qwen2").encode(text).ids
 
 
 def test_a_wrong_setting_is_named(monkeypatch):

@@ -69,6 +69,10 @@ cdef class Form:
     def trace(self, str text, continues=False):
         return self.run(text, True)
 
+    def find_change(self, str text not None, size_t start):
+        """The text from `start` to the index that this returns is normal, and so is any part of it."""
+        return len(text) if PyUnicode_IS_ASCII(text) else self.find_suspect(view(text), min(start, <size_t>len(text)))
+
     def separates(self, before, after):
         cdef Output out = new_output(False)
         try:

@@ -1,0 +1,1 @@
+"""This package makes the ids of a prompt from a conversation."""

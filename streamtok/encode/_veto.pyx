@@ -1,0 +1,77 @@
+"""A veto keeps control tokens from matching in the parts of one text that are not trusted."""
+
+cimport cython
+from cpython cimport array
+from libc.stdint cimport uint8_t, uint32_t
+
+from streamtok.encode._text cimport char_of, repair
+
+from bisect import bisect_left
+
+from streamtok.encode.traced import joined_pairs
+
+
+cdef struct Run:
+    uint32_t stop
+    uint32_t origin
+    uint32_t trusted
+
+
+@cython.final
+cdef class Veto:
+    """`runs` has a stop, an origin and whether it is trusted, for each run of the text. Text beyond them is not.
+
+    A veto serves one call, and its `text` is the repaired one. `watched` has a 1 for each control id that the model
+    itself can make. If the model did, then afterwards the veto `was_bypassed`.
+    """
+
+    def __cinit__(self, control_ids, text, array.array runs not None, bytes watched not None=b""):
+        if runs.ob_descr.typecode != c"I":
+            raise TypeError("runs come in an array of type 'I'")
+        self.control_ids, self.text, self.runs, self.watched = control_ids, repair(text), runs, watched
+        if len(self.text) != len(text):  # A pair of surrogates is now one character, in the run of its first half.
+            seconds = [index + count + 1 for count, index in enumerate(joined_pairs(text))]
+            self.runs = array.copy(runs)
+            for at in range(0, len(runs), 3):
+                self.runs[at] -= bisect_left(seconds, runs[at])
+
+    def through(self, offsets):
+        """The veto for normalized text, whose places `offsets(start, stop)` finds in this text."""
+        cdef Veto veto = Veto(self.control_ids, "", self.runs)
+        veto.text, veto.offsets, veto.run = self.text, offsets, self.run
+        return veto
+
+    cdef int forbids(self, uint32_t token_id, Py_ssize_t start, Py_ssize_t stop) except -1:
+        """Whether a token that was found here is only text."""
+        cdef Py_ssize_t visible
+        if self.offsets is not None:
+            start, stop = self.offsets(start, stop)
+        if start >= stop or is_trusted(self, start, stop) or token_id not in self.control_ids:
+            return False
+        # A normalizer can make the space before a token a part of it, and that space may be anyone's.
+        for visible in range(max(start, 0), min(stop, len(self.text))):
+            if not char_of(self.text, visible).isspace():
+                return not is_trusted(self, visible, stop)
+        return True
+
+    cdef size_t count_watched(self, const uint32_t *ids, size_t count) noexcept:
+        cdef const uint8_t *watched = self.watched
+        cdef size_t i, found = 0, size = len(self.watched)
+        for i in range(count):
+            found += watched[min(ids[i], size)]  # A zero follows the last byte.
+        return found
+
+
+cdef bint is_trusted(Veto veto, Py_ssize_t start, Py_ssize_t stop) noexcept:
+    cdef const Run *runs = <Run *>veto.runs.data.as_uints
+    cdef Py_ssize_t count = len(veto.runs) // 3, run = min(veto.run, count)
+    while run and runs[run - 1].stop > start:
+        run -= 1
+    while run < count and runs[run].stop <= start:
+        run += 1
+    veto.run = run
+    while run < count and (runs[run].trusted or runs[run].stop <= start):
+        if runs[run].stop >= stop:
+            return True
+        start, run = runs[run].stop, run + 1
+    return False
