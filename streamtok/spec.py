@@ -319,6 +319,7 @@ class Config(Part):
     `stop_token_ids` end generation, as the EOS token does. `former_stop_token_ids` did so before an edit renumbered
     them, and the model's `generation_config.json` may still name them. `response_template` is JSON text, and so is
     `other_settings`: an object with every key of `tokenizer_config.json` that no other field stands for.
+    `file_digests` identify the files of settings that were read, which are the only ones that saving may discard.
     """
 
     special_tokens: Mapping[str, str] = field(default_factory=dict)
@@ -337,6 +338,7 @@ class Config(Part):
     chat_control_tokens: tuple[str, ...] | None = None
     response_template: str | None = None
     other_settings: str = "{}"
+    file_digests: tuple[str, ...] = ()
 
 
 @_frozen

@@ -180,8 +180,8 @@ class Tokenizer:
     def save_pretrained(self, folder: StrPath) -> tuple[str, ...]:
         """Write `tokenizer.json` and its config, for this library, `tokenizers` and `transformers`; return the paths.
 
-        Each file appears whole or not at all, and files of an earlier tokenizer that would contradict them go. A
-        warning says what those other libraries will read otherwise.
+        Each file appears whole or not at all, and no settings in the folder are lost unless this tokenizer loaded
+        them. A warning says what those other libraries will read otherwise.
         """
         from streamtok.formats.save import save
 

@@ -76,10 +76,7 @@ def _run(arguments: list[str]) -> int:
             command.invoke(context)
     except typer.Exit as done:
         return done.exit_code
-    except Exception as error:
-        # Usage errors are Click's classes in some versions of Typer, and Typer's own in others.
-        if not hasattr(error, "format_message"):
-            raise
+    except typer.TyperException as error:
         path = getattr(getattr(error, "ctx", None), "command_path", "streamtok")
         _fail(f"{error.format_message().rstrip('.')}; see {path} --help")
         return 2

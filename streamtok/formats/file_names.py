@@ -65,6 +65,11 @@ def companions_among(names: Collection[str], vocabulary: str) -> list[str]:
     return [name for pattern in companion_patterns(vocabulary) for name in _matching(names, pattern)]
 
 
+def is_setting(name: str) -> bool:
+    """Whether a file of this name holds settings of the tokenizer, and not of the model."""
+    return any(fnmatchcase(name, pattern) for pattern in SETTINGS)
+
+
 def gguf_files(names: Collection[str]) -> list[str]:
     """The GGUF files that hold a vocabulary, at any depth."""
     return sorted(name for name in names if name.endswith(".gguf") and not _WITHOUT_VOCABULARY.search(name))

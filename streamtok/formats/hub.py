@@ -1,8 +1,7 @@
 """Fetches a tokenizer's files from the Hugging Face hub into the hub's own cache, and never weights unless asked.
 
 The hub is asked which commit is current, and only files that the cache lacks are downloaded. If the hub is away, slow
-or switched off, the cache is used. A file that the cache is known to lack is then named, in an error if the tokenizer
-would be wrong without it, and otherwise in a warning.
+or switched off, the cache is used. If it is known to lack a file that would be read, an error names that file.
 """
 
 import glob
@@ -15,10 +14,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import huggingface_hub
 from huggingface_hub import constants
-from huggingface_hub.errors import RevisionNotFoundError
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, RevisionNotFoundError
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
 from huggingface_hub.utils.tqdm import tqdm
 
 from streamtok.atomic import replacing
@@ -26,10 +27,13 @@ from streamtok.errors import LoadError
 from streamtok.formats.file_names import best_vocabulary, companions_among, gguf_files, names_in
 
 PATIENCE_WITH_CACHE = 3.0
-PATIENCE_WITHOUT_CACHE = 15.0
+PATIENCE_WITHOUT_CACHE = 60.0
+RETRIES_WITHOUT_CACHE = 3
 
+_ANSWER_SECONDS = 15.0
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _CONFIG = "tokenizer_config.json"
+_TEKKEN = "tekken.json"
 _REPLACED_BY_KEY = {
     "special_tokens_map.json": b'"added_tokens_decoder"',
     "added_tokens.json": b'"added_tokens_decoder"',
@@ -62,7 +66,7 @@ class Repository:
         if not (self.local_files_only or constants.HF_HUB_OFFLINE or is_pinned):
             try:
                 patience = PATIENCE_WITH_CACHE if is_complete else PATIENCE_WITHOUT_CACHE
-                current, names = _within(patience, self._ask)
+                current, names = _within(patience, lambda: self._ask(0 if is_complete else RETRIES_WITHOUT_CACHE))
                 return self._download(current, names)
             except LoadError:
                 raise
@@ -75,18 +79,34 @@ class Repository:
                 "is not a local path, and could not be fetched from the hub; check the name, `revision` and `token`, "
                 f"or, when offline, that it was downloaded before ({reason})"
             )
-        self._report(missing, reason, is_certain=self._cached_listing(cached) is not None)
+        if missing:
+            raise LoadError(
+                f"the cache lacks {_listed(missing)}, so special tokens, stop tokens or the chat template could be "
+                f"wrong; load it once while the hub can be reached, or give the path {vocabulary} to load only what "
+                f"is there ({reason})"
+            )
         if current != cached:
-            self._warn(f"its commit {current} could not be fetched, so the cached {cached} is used ({reason})")
+            problem = f"its commit {current} could not be fetched, so the cached {cached} is used ({reason})"
+            warnings.warn(f"{self.name}: {problem}", stacklevel=2)
         return vocabulary
 
-    def _ask(self) -> tuple[str, list[str]]:
-        """The commit that the revision stands for now, and its files."""
-        api = huggingface_hub.HfApi(token=self.token)
-        info = api.model_info(self.name, revision=self.revision, timeout=PATIENCE_WITHOUT_CACHE)
-        if not _COMMIT.fullmatch(commit := info.sha or ""):
+    def _ask(self, retries: int) -> tuple[str, list[str]]:
+        """The commit that the revision stands for now, and its files. `HfApi.model_info` would not try again."""
+        revision = f"/revision/{quote(self.revision, safe='')}" if self.revision else ""
+        answer = http_backoff(
+            "GET",
+            f"{constants.ENDPOINT}/api/models/{self.name}{revision}",
+            headers=build_hf_headers(token=self.token),
+            timeout=_ANSWER_SECONDS,
+            max_retries=retries,
+            retry_on_exceptions=(),
+        )
+        hf_raise_for_status(answer)
+        info = answer.json()
+        if not _COMMIT.fullmatch(commit := info.get("sha") or ""):
             raise ValueError("the hub's answer names no commit")
-        paths = [file.rfilename for file in info.siblings or ()] or api.list_repo_files(self.name, revision=commit)
+        paths = [file["rfilename"] for file in info.get("siblings") or ()]
+        paths = paths or huggingface_hub.list_repo_files(self.name, revision=commit, token=self.token)
         return commit, self._in_subfolder(paths)
 
     def _download(self, commit: str, names: list[str]) -> Path:
@@ -95,6 +115,8 @@ class Repository:
             raise LoadError(f"has no file {self.gguf_file}; its GGUF files are {_listed(gguf_files(names)) or 'none'}")
         vocabulary = self._vocabulary_among({*_present(folder), *(n for n in names if not n.endswith(".gguf"))}, names)
         wanted = [vocabulary, *companions_among(names, vocabulary)]
+        if vocabulary == "tokenizer.json" and _TEKKEN in names:  # It has the pattern that the model was trained with.
+            wanted.append(_TEKKEN)
         if self.force_download or not all((folder / name).exists() for name in wanted):
             huggingface_hub.snapshot_download(
                 self.name,
@@ -145,18 +167,6 @@ class Repository:
                 wanted.append(best_vocabulary([*listing, vocabulary]))
         return folder / vocabulary, [name for name in wanted if name not in present and _matters(name, folder)]
 
-    def _report(self, missing: list[str], reason: str, *, is_certain: bool) -> None:
-        if is_certain and not {_CONFIG, "merges.txt"}.isdisjoint(missing):
-            raise LoadError(f"the cache lacks {_listed(missing)}, which could not be fetched ({reason})")
-        if missing:
-            self._warn(
-                f"the cache lacks {_listed(missing)}, so special tokens, stop tokens or the chat template may be "
-                f"wrong; load it once while the hub can be reached ({reason})"
-            )
-
-    def _warn(self, problem: str) -> None:
-        warnings.warn(f"{self.name}: {problem}", stacklevel=2)
-
     def _cached_commit(self) -> str | None:
         with suppress(OSError, ValueError):
             commit = self.revision if _COMMIT.fullmatch(self.revision or "") else self._ref.read_text().strip()
@@ -165,10 +175,10 @@ class Repository:
         return None
 
     def _cached_listing(self, commit: str | None) -> list[str] | None:
-        """The files of a commit, which recent releases of the client note when they download any of them."""
+        """The files of a commit, which the client notes when it downloads a snapshot, but not a single file."""
         try:
             files = huggingface_hub.get_cached_repo_tree(self.name, revision=commit, cache_dir=self.cache_dir)
-        except Exception:  # An earlier release, or no note. The error for that is as recent as the function.
+        except CachedRepoTreeNotFoundError:
             return None
         return self._in_subfolder([file.path for file in files])
 
@@ -201,9 +211,11 @@ def _present(folder: Path) -> list[str]:
 
 
 def _matters(name: str, folder: Path) -> bool:
-    """Some files are read only if `tokenizer_config.json` does not hold the same facts."""
+    """Some files are read only if no other holds the same facts."""
     if name == "chat_template.json" and (folder / "chat_template.jinja").exists():
         return False
+    if name == "config.json" and not (folder / "generation_config.json").exists():
+        return True  # It says where generation ends.
     config = folder / _CONFIG
     return not (name in _REPLACED_BY_KEY and config.exists() and _REPLACED_BY_KEY[name] in config.read_bytes())
 

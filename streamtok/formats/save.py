@@ -1,8 +1,8 @@
 """Writes a tokenizer into a folder, or as the text of its `tokenizer.json`.
 
 Every file is written in full under another name before any is renamed into place, so a failure loses nothing.
-Files of an earlier tokenizer that a loader would take for part of this one are then removed. The model's own files,
-such as `generation_config.json`, are never touched.
+A file of settings that the tokenizer did not load is never lost: if it has to make way, a copy stays beside it. The
+model's own files, such as `generation_config.json`, are never touched.
 """
 
 import json
@@ -15,12 +15,16 @@ from pathlib import Path
 from streamtok.atomic import make_durable, replacing
 from streamtok.formats.fields import EXTENSION
 from streamtok.formats.file_names import SETTINGS
+from streamtok.formats.occupant import Occupant, meet_occupant
+from streamtok.formats.settings.options import ROLES
 from streamtok.formats.settings.write import config_document
+from streamtok.formats.sources import File
 from streamtok.formats.tokenizer_json.caveats import caveats
 from streamtok.formats.tokenizer_json.write import Json, tokenizer_document
 from streamtok.spec import BPE, ByteLevel, Spec
 
-_SUPERSEDED = (*SETTINGS, "vocab.json", "merges.txt")
+_CONFIG = "tokenizer_config.json"
+_TOKEN_LISTS = ("special_tokens_map.json", "added_tokens.json")
 
 
 def to_json(spec: Spec, reachable: Collection[str]) -> str:
@@ -32,38 +36,82 @@ def save(spec: Spec, reachable: Collection[str], folder: Path) -> tuple[str, ...
     """Write the files of a spec, and return their paths. Warn of what other libraries will read otherwise."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; save_pretrained takes a folder")
-    for caveat in caveats(spec, reachable):
-        warnings.warn(caveat, stacklevel=3)
-    texts = _files(spec, folder, reachable)
+    spec, occupant = meet_occupant(spec, folder)
+    document = tokenizer_document(spec, reachable)
+    texts = _vocabulary_files(spec, document)
+    unchanged = set()
+    if occupant and occupant.has_vocabulary_of(spec):  # Other libraries may read more in these files than we do.
+        unchanged = {name for name in texts if (folder / name).exists()}
+    else:
+        for caveat in caveats(spec, reachable):
+            warnings.warn(caveat, stacklevel=3)
+    if (folder / "chat_template.jinja").exists():  # A model's processor looks for its template there alone.
+        texts = _template_files(spec.config.chat_templates) | texts
+    texts = {_CONFIG: _json(_config(spec, document, folder, occupant), indent=2)} | texts
     files = {folder / name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    _write_together(files)
-    # The processor's template is read last, so it contradicts only a tokenizer that has none.
-    kept = {*files, *([folder / "chat_template.json"] if spec.config.chat_templates else [])}
-    for pattern in _SUPERSEDED:
-        for path in set(folder.glob(pattern)) - kept:
-            path.unlink(missing_ok=True)
+    written = {path: content for path, content in files.items() if path.name not in unchanged}
+
+    settings = {path for pattern in SETTINGS for path in folder.glob(pattern) if path.is_file()}
+    outdated = settings - files.keys() - {folder / name for name in _still_true(spec, occupant)}
+    displaced = {path: written.get(path) for path in outdated | (settings & written.keys())}
+    _write_together(_copies(displaced, spec.config.file_digests) | written)
+    for path in outdated:
+        path.unlink(missing_ok=True)
     return tuple(map(str, files))
 
 
-def _files(spec: Spec, folder: Path, reachable: Collection[str]) -> dict[str, str]:
-    document = tokenizer_document(spec, reachable)
-    config = config_document(spec, {path.stem for path in folder.glob("*.py")})
+def _vocabulary_files(spec: Spec, document: Json) -> dict[str, str]:
     model, files = document["model"], {}
     if _fits_merges_txt(spec):
         files["vocab.json"] = _json(model["vocab"])
         files["merges.txt"] = "#version: 0.2\n" + "".join(f"{left} {right}\n" for left, right in model["merges"])
-        # These two files do not say how text is split; with this they load exactly even without `tokenizer.json`.
-        pipeline: Json = document | {"model": model | {"vocab": {}, "merges": []}}
-        config[EXTENSION] = config.get(EXTENSION, {}) | {"pipeline": pipeline, "merge_count": len(model["merges"])}
+    return files | {"tokenizer.json": _json(document)}
+
+
+def _config(spec: Spec, document: Json, folder: Path, occupant: Occupant | None) -> Json:
+    config = config_document(spec, {path.stem for path in folder.glob("*.py")})
+    extension = config.setdefault(EXTENSION, {})
+    if _fits_merges_txt(spec):
+        # Those two files do not say how text is split; with this they load exactly even without `tokenizer.json`.
+        model = document["model"]
+        extension["pipeline"] = document | {"model": model | {"vocab": {}, "merges": []}}
+        extension["merge_count"] = len(model["merges"])
 
     templates = spec.config.chat_templates
     if set(templates) == {"default"}:
         config["chat_template"] = templates["default"]
     elif templates:
         config["chat_template"] = [{"name": name, "template": text} for name, text in templates.items()]
-    if (folder / "chat_template.jinja").exists():  # A model's processor looks for its template there alone.
-        files |= _template_files(templates)
-    return files | {"tokenizer_config.json": _json(config, indent=2), "tokenizer.json": _json(document)}
+
+    if occupant is None:
+        if (folder / "tekken.json").exists():  # It belongs to an earlier tokenizer, so its pattern must not count.
+            config["fix_mistral_regex"] = False
+        return config
+    # In `transformers`, the folder's class builds a pipeline of its own, and fills the roles that are left out.
+    unsaid = {"tokenizer_class", *(role for role in ROLES if config[role] is None)}
+    unsaid -= {*occupant.spec.config.special_tokens, *occupant.stated}
+    classes = {key: occupant.stated[key] for key in ("tokenizer_class", "auto_map") if key in occupant.stated}
+    return {key: value for key, value in (classes | config | classes).items() if key not in unsaid}
+
+
+def _still_true(spec: Spec, occupant: Occupant | None) -> list[str]:
+    """The files of settings that are not written, and that do not contradict the spec."""
+    # The processor's template is read last, so it contradicts only a tokenizer that has none.
+    names = ["chat_template.json"] if spec.config.chat_templates else []
+    if occupant and occupant.has_only_tokens_of(spec):
+        names += _TOKEN_LISTS
+    return names
+
+
+def _copies(displaced: Mapping[Path, bytes | None], loaded: Collection[str]) -> dict[Path, bytes]:
+    """Of the files that get a new content or none, those that were neither loaded nor written by an earlier save."""
+    copies = {}
+    for path, new in displaced.items():
+        old = File(path.name, path.read_bytes())
+        is_earlier_save = path.name == _CONFIG and f'\n  "{EXTENSION}": {{'.encode() in old.data
+        if old.data != new and old.digest() not in loaded and not is_earlier_save:
+            copies[path.with_name(f"{path.name}.{old.digest()}.old")] = old.data
+    return copies
 
 
 def _template_files(templates: Mapping[str, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 One file holds the vocabulary, and its companions beside it hold settings. A local path never touches the network.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,10 @@ class File(NamedTuple):
 
     name: str
     data: bytes
+
+    def digest(self) -> str:
+        """A short name for the content."""
+        return hashlib.sha256(self.data).hexdigest()[:12]
 
 
 class Source(NamedTuple):

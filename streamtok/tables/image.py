@@ -16,7 +16,7 @@ from functools import cached_property
 from streamtok.spec import BPE, Model, Spec, Unigram
 from streamtok.tables.packing import pack, unpack
 
-LAYOUT_VERSION = 7
+LAYOUT_VERSION = 8
 
 _MAGIC = b"streamtok%03d" % LAYOUT_VERSION
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")

@@ -45,11 +45,16 @@ def test_a_byte_level_decoder_on_another_vocabulary(name):
     assert tok.decode(tok.encode(text)) == load(name).decode(load(name).encode(text))
 
 
-def test_metaspace_on_a_byte_level_vocabulary_keeps_the_files_ids():
-    document = builtin_document() | {"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}}
-    with pytest.warns(UserWarning, match="spaces are lost"):
-        tok = from_json(document)
-    assert tok.encode("Hi there") == tokenizers.Tokenizer.from_str(json.dumps(document)).encode("Hi there").ids
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}},
+        {"pre_tokenizer": None, "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}},
+    ],
+)
+def test_a_pipeline_that_would_lose_every_space_is_refused(parts):
+    with pytest.raises(LoadError, match="spaces would be lost"):
+        from_json(document_of("qwen2") | parts)
 
 
 @pytest.mark.parametrize(
@@ -81,17 +86,19 @@ def test_the_pattern_of_the_tekken_json_beside_it(tmp_path):
     own = r"\p{L}{1,2}|\P{L}"
     tekken = {"vocab": [{"token_str": '"pattern": "x"'}] * 5000, "config": {"pattern": own}}
     write_files(tmp_path, {"tokenizer.json": builtin_document(), "tekken.json": tekken})
-    with pytest.warns(UserWarning, match="fix_mistral_regex=True"):
-        unfixed = Tokenizer.from_pretrained(tmp_path)
-    for tok in (unfixed, Tokenizer.from_pretrained(tmp_path, fix_mistral_regex=False)):
-        assert_same_ids(tok, oracle_of(builtin_document()))
-    fixed = Tokenizer.from_pretrained(tmp_path, fix_mistral_regex=True)
-    write_files(tmp_path, {"tokenizer_config.json": {"fix_mistral_regex": True}})
-    by_config = Tokenizer.from_pretrained(tmp_path)
-    (tmp_path / "tokenizer_config.json").unlink()
-    fixed.save_pretrained(tmp_path)
-    for tok in (fixed, by_config, Tokenizer.from_pretrained(tmp_path)):
+    fixed, unfixed = Tokenizer.from_pretrained(tmp_path), Tokenizer.from_pretrained(tmp_path, fix_mistral_regex=False)
+    fixed.save_pretrained(tmp_path / "copy")
+    for tok in (fixed, Tokenizer.from_pretrained(tmp_path / "copy")):
         assert_same_ids(tok, oracle_of(with_pattern(builtin_document(), own)))
+    unfixed.save_pretrained(tmp_path)
+    for tok in (unfixed, Tokenizer.from_pretrained(tmp_path)):
+        assert_same_ids(tok, oracle_of(builtin_document()))
+
+
+def test_the_tekken_json_of_an_earlier_tokenizer_does_not_count(tmp_path):
+    write_files(tmp_path, {"tokenizer.json": builtin_document(), "tekken.json": {"config": {"pattern": "."}}})
+    Tokenizer.builtin().save_pretrained(tmp_path)
+    assert_same_ids(Tokenizer.from_pretrained(tmp_path), Tokenizer.builtin().encode)
 
 
 @pytest.mark.heavy
@@ -102,11 +109,16 @@ def test_mistral_as_published(tmp_path):
     assert right == with_pattern(right, TEKKEN)
     config = {"model_type": "mistral3", "transformers_version": "4.50.0"}
     write_files(tmp_path, {"tokenizer.json": with_pattern(right, LLAMA3), "config.json": config})
-    with pytest.warns(UserWarning, match="fix_mistral_regex=True"):
-        assert Tokenizer.from_pretrained(tmp_path).encode("'The'") != load("tekken").encode("'The'")
-    fixed = Tokenizer.from_pretrained(tmp_path, fix_mistral_regex=True)
+    assert Tokenizer.from_pretrained(tmp_path, fix_mistral_regex=False).encode("'The'") != load("tekken").encode(
+        "'The'"
+    )
+    fixed = Tokenizer.from_pretrained(tmp_path)
     assert_same_ids(fixed, PreTrainedTokenizerFast.from_pretrained(tmp_path, fix_mistral_regex=True).encode, "'The'")
     assert_same_ids(fixed, load("tekken").encode, "'The'")
+
+    newer = with_pattern(right, TEKKEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|"))
+    tok = Tokenizer.from_pretrained(write_files(tmp_path, {"tokenizer.json": newer}))
+    assert [piece for piece, _ in tok.pre_tokenize("1234")] == ["123", "4"]
 
 
 @pytest.mark.parametrize("name", ["qwen2", "mistral"])

@@ -84,6 +84,7 @@ def test_each_pipeline_runs_as_tokenizers_runs_it(pre, tmp_path):
         ("kimi-k2", "中文|camel|Case's|123|4|.\n|/"),
         ("laguna", "a|.|\n\n| |\n|b"),
         ("minicpm5", "a|  |123|4"),
+        ("raon", "two words| 中文|한국어 말| |1|234|!\n/"),
         ("seed-coder", "a|.|\n|1|2"),
         ("spark2_5", "a|.|\n|\n|1|2"),
         ("superbpe", "many words |1|234|567| more"),
@@ -99,6 +100,36 @@ def test_the_splits_of_families(pre, split, tmp_path):
     tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "llama", gguf_metadata(builtin_document(), pre)))
     text = split.replace("|", "")
     assert "|".join(text[start:stop] for _, (start, stop) in tok.pre_tokenize(text)) == split
+
+
+def test_modern_bert_composes_accents(metadata, tmp_path):
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "modern-bert", metadata | {"pre": "modern-bert"}))
+    assert tok.normalize("re\u0301sume\u0301") == "r\xe9sum\xe9"
+
+
+def test_control_tokens_that_are_typed_as_normal_ones(metadata, tmp_path):
+    metadata["tokens"] += ["<|fim_prefix|>", "</s>"]
+    metadata["token_type"] = [kind if kind == 5 else 1 for kind in metadata["token_type"]] + [1, 1]
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "qwen2", metadata))
+    assert tok.tokenize("<|im_end|><|fim_prefix|></s>") == ["<|im_end|>", "<|fim_prefix|>", *"</s>"]
+    assert tok.convert_ids_to_tokens(tok.stop_token_ids) == ["<|endoftext|>", "<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    ("ends", "others"),
+    [
+        (["<turn|>", "<|tool_response>"], ["<|turn>"]),
+        (["<|end|>"], ["<|user|>"]),
+        (["<|return|>", "<|call|>"], ["<|end|>"]),
+    ],
+    ids=["gemma4", "phi3", "gpt-oss"],
+)
+def test_the_ends_of_a_reply_that_no_key_names(ends, others, tmp_path):
+    tokens = [*ends, *others]
+    more = {"tokens": tokens, "token_type": [3] * len(tokens), "scores": [0.0] * len(tokens)}
+    metadata = SPACED | {key: SPACED[key] + values for key, values in more.items()}
+    tok = Tokenizer.from_file(write_gguf(tmp_path / "model.gguf", "llama", metadata))
+    assert tok.convert_ids_to_tokens(tok.stop_token_ids) == ["</s>", *ends]
 
 
 def test_kimi_needs_no_merges(metadata, tmp_path):

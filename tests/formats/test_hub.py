@@ -13,6 +13,7 @@ import huggingface_hub
 import pytest
 
 from streamtok import LoadError, Tokenizer
+from streamtok.formats.hub import RETRIES_WITHOUT_CACHE
 from tests.formats.samples import BUILTIN, WORDPIECES, builtin_document, gguf_metadata, write_files, write_gguf
 
 REPO = "owner/model"
@@ -33,6 +34,7 @@ class StandInHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), HubHandler)
         self.files, self.commit = dict(FILES), "a" * 40
         self.failing, self.failure = None, 503
+        self.refusals = 0
         self.paths, self.closing = [], threading.Event()
 
     def downloads(self):
@@ -43,6 +45,9 @@ class HubHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         hub.paths.append(path)
+        if hub.refusals:
+            hub.refusals -= 1
+            return self.answer(b"{}", 429, {"Retry-After": 1})
         if hub.failing is not None and hub.failing in path:
             return hub.closing.wait() if hub.failure == "hang" else self.answer(b"{}", hub.failure)
         if "/revision/" in path and not path.endswith(("/main", hub.commit)):
@@ -80,8 +85,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
-        # Older releases copy the template when they are imported.
-        monkeypatch.setattr("huggingface_hub.file_download.HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        monkeypatch.setattr("streamtok.formats.hub.RETRIES_WITHOUT_CACHE", 0)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setenv("HF_ENDPOINT", address)
@@ -142,7 +146,7 @@ def test_an_incomplete_cache_never_loads_in_silence(options, hub, snapshot):
     for name in ("generation_config.json", "chat_template.jinja", "tokenizer.json"):
         write_files(snapshot, {"vocab.txt": "\n".join(WORDPIECES)})
         (snapshot / name).unlink()
-        with pytest.warns(UserWarning, match=f"the cache lacks .*{name}"):
+        with pytest.raises(LoadError, match=f"the cache lacks .*{name}"):
             load(**options)
     (snapshot / "tokenizer_config.json").resolve().unlink()
     with pytest.raises(LoadError, match=r"the cache lacks tokenizer_config\.json"):
@@ -154,7 +158,7 @@ def test_an_incomplete_cache_never_loads_in_silence(options, hub, snapshot):
 def test_a_cache_that_was_filled_file_by_file(hub):
     huggingface_hub.hf_hub_download(REPO, "tokenizer.json", token=False)
     hub.failing = ""
-    with pytest.warns(UserWarning, match=r"owner/model: the cache lacks tokenizer_config\.json"):
+    with pytest.raises(LoadError, match=r"owner/model: the cache lacks tokenizer_config\.json"):
         load()
     hub.failing = None
     huggingface_hub.hf_hub_download(REPO, "tokenizer_config.json", token=False)
@@ -171,6 +175,17 @@ def test_an_update_that_breaks_off_leaves_the_earlier_commit_in_use(hub):
     assert load(local_files_only=True).chat_template == "from a file"
     hub.failing = None
     assert load().chat_template == load(local_files_only=True).chat_template == "newer"
+
+
+def test_a_first_load_waits_out_a_rate_limit(hub, monkeypatch):
+    monkeypatch.setattr("streamtok.formats.hub.RETRIES_WITHOUT_CACHE", RETRIES_WITHOUT_CACHE)
+    hub.refusals = 1
+    assert load().chat_template == "from a file"
+
+
+def test_mistrals_pattern_is_fetched_too(hub):
+    hub.files["tekken.json"] = b'{"config": {"pattern": "."}}'
+    assert load().tokenize("Hello") == list("Hello")
 
 
 def test_without_a_cache_the_reason_is_given(hub, monkeypatch):

@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import random
+import shutil
 import warnings
 from itertools import product
 
@@ -11,7 +12,7 @@ from transformers import AutoTokenizer
 
 from streamtok import LoadError, Tokenizer, VocabularyEditor
 from tests.formats.samples import builtin_document, rank_file, train_sentencepiece, write_files
-from tests.support import generated_texts, load
+from tests.support import generated_texts, load, model_path
 
 FOREIGN = {
     "response_template": {"start_anchor": "<|im_start|>assistant", "fields": {"content": {"close": ["<|im_end|>"]}}},
@@ -57,11 +58,72 @@ def test_a_class_that_would_pass_over_our_files_is_set_aside(tmp_path):
     assert "auto_map" not in config_in(tmp_path / "without code")
     assert AutoTokenizer.from_pretrained(tmp_path / "without code").encode("Hello") == tok.encode("Hello")
     Tokenizer.from_pretrained(tmp_path / "without code").save_pretrained(tmp_path)
-    config = config_in(tmp_path)
-    assert (config["auto_map"], config["streamtok"]["set_aside"]) == (
-        own["auto_map"],
-        {"tokenizer_class": "OwnTokenizer"},
-    )
+    assert config_in(tmp_path).items() >= own.items()
+
+
+def seen_by_others(folder):
+    auto, plain = AutoTokenizer.from_pretrained(folder), tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
+    texts = ["a  1 2024", *generated_texts(30)]
+    ids = auto(texts).input_ids, [plain.encode(text).ids for text in texts]
+    return type(auto), ids, auto.special_tokens_map, auto.chat_template
+
+
+@pytest.mark.parametrize("name", ["smollm2", "flan-t5", pytest.param("qwen2", marks=pytest.mark.heavy)])
+def test_saving_in_place_changes_no_ids_of_other_libraries(name, tmp_path):
+    shutil.copytree(model_path(name), tmp_path, dirs_exist_ok=True)
+    before, names = seen_by_others(tmp_path), set(tmp_path.iterdir())
+    tok = Tokenizer.from_pretrained(tmp_path)
+    tok.padding_side = "left"
+    tok.save_pretrained(tmp_path)
+    assert seen_by_others(tmp_path) == before
+    assert names <= set(tmp_path.iterdir()) and not list(tmp_path.glob("*.old"))
+    again = Tokenizer.from_pretrained(tmp_path)
+    assert (again.encode("a  1 2024"), again.padding_side) == (tok.encode("a  1 2024"), "left")
+
+
+def test_an_edit_in_place_changes_only_what_was_edited(tmp_path):
+    shutil.copytree(model_path("smollm2"), tmp_path, dirs_exist_ok=True)
+    before = AutoTokenizer.from_pretrained(tmp_path).encode("a  1 2024")
+    editor = Tokenizer.from_pretrained(tmp_path).edit()
+    new = editor.add_token("<|tool|>", special=True)
+    editor.build().save_pretrained(tmp_path)
+    assert AutoTokenizer.from_pretrained(tmp_path).encode("a  1 2024<|tool|>") == [*before, new]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_open_file_saved_into_its_folder_keeps_the_settings_that_it_never_saw(is_edited, tmp_path):
+    beside = {"chat_template.jinja": "mine", "special_tokens_map.json": {"pad_token": "<|im_start|>"}}
+    model_folder(tmp_path, {"eos_token": "<|im_end|>", "model_max_length": 99, "made_up": 1}, **beside)
+    before = {name: (tmp_path / name).read_bytes() for name in beside}
+    with (tmp_path / "tokenizer.json").open("rb") as file:
+        tok = Tokenizer.from_file(file)
+    if is_edited:
+        editor = tok.edit()
+        editor.add_token("streamtok")
+        tok = editor.build()
+    tok.padding_side = "left"
+    tok.save_pretrained(tmp_path)
+    assert {name: (tmp_path / name).read_bytes() for name in beside} == before
+    again = Tokenizer.from_pretrained(tmp_path)
+    assert (again.chat_template, again.eos_token, again.pad_token) == ("mine", "<|im_end|>", "<|im_start|>")
+    assert (again.model_max_length, again.padding_side, config_in(tmp_path)["made_up"]) == (99, "left", 1)
+    assert again.get_vocab() == tok.get_vocab()
+
+
+def test_settings_that_were_not_loaded_are_copied_before_they_make_way(tmp_path):
+    model_folder(tmp_path, {"made_up": 1}, **{"chat_template.jinja": "theirs"})
+    for _ in range(2):
+        Tokenizer.builtin().save_pretrained(tmp_path)
+    assert Tokenizer.from_pretrained(tmp_path).chat_template == Tokenizer.builtin().chat_template
+    assert sorted(path.read_text() for path in tmp_path.glob("*.old")) == ["theirs", '{"made_up": 1}']
+
+
+def test_a_template_that_was_loaded_and_cleared_goes(tmp_path):
+    tok = Tokenizer.from_pretrained(model_folder(tmp_path, {}, **{"chat_template.jinja": "mine"}))
+    tok.chat_template = None
+    tok.save_pretrained(tmp_path)
+    assert Tokenizer.from_pretrained(tmp_path).chat_template is None
+    assert not list(tmp_path.glob("chat_template*"))
 
 
 def test_roles_of_the_models_own_are_kept(tmp_path):

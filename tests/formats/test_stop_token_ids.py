@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from streamtok import Tokenizer
+from streamtok import LoadError, Tokenizer
 from tests.formats.samples import builtin_document, write_files
 from tests.support import model_path
 
@@ -13,7 +13,7 @@ END_OF_TEXT, END = Tokenizer.builtin().convert_tokens_to_ids(["<|endoftext|>", "
 
 def folder_with(folder, generation):
     files = {"tokenizer.json": builtin_document(), "tokenizer_config.json": {"eos_token": "<|im_end|>"}}
-    return write_files(folder, files | {"generation_config.json": generation})
+    return write_files(folder, files | ({} if generation is None else {"generation_config.json": generation}))
 
 
 def test_both_ends_of_qwen(tmp_path):
@@ -46,9 +46,23 @@ def test_an_id_that_no_token_has_warns_at_every_load(tmp_path):
 
 
 @pytest.mark.parametrize("generation", ['{"eos_token_id": [1', {"eos_token_id": "</s>"}, {"eos_token_id": [True]}, []])
-def test_a_damaged_file_is_named(generation, tmp_path):
-    with pytest.warns(UserWarning, match=r"generation_config\.json: "):
-        assert Tokenizer.from_pretrained(folder_with(tmp_path, generation)).stop_token_ids == [END]
+def test_a_damaged_file_is_refused(generation, tmp_path):
+    with pytest.raises(LoadError, match=r"generation_config\.json: "):
+        Tokenizer.from_pretrained(folder_with(tmp_path, generation))
+
+
+@pytest.mark.parametrize(
+    ("model", "generation", "expected"),
+    [
+        ({"eos_token_id": [END, END_OF_TEXT]}, None, [END_OF_TEXT, END]),
+        ({"text_config": {"eos_token_id": END_OF_TEXT}}, {"top_k": 1}, [END_OF_TEXT, END]),
+        ({"eos_token_id": 2}, {"eos_token_id": END}, [END]),
+        ({"eos_token_id": 50256}, None, [END]),
+    ],
+)
+def test_config_json_counts_unless_the_generation_config_replaces_it(model, generation, expected, tmp_path):
+    write_files(folder_with(tmp_path, generation), {"config.json": model})
+    assert Tokenizer.from_pretrained(tmp_path).stop_token_ids == expected
 
 
 def test_it_survives_saving_pickling_and_editing(tmp_path):

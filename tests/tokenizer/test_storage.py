@@ -82,8 +82,10 @@ def test_files_of_an_earlier_save_do_not_win(tmp_path):
     stale = {"chat_template.jinja": "old", "additional_chat_templates/rag.jinja": "old", "added_tokens.json": {"x": 1}}
     write_files(tmp_path, stale | {"config.json": {}, "model.safetensors": "weights"})
     Tokenizer.from_file(io.BytesIO("\n".join(WORDPIECES).encode())).save_pretrained(tmp_path)
-    names = {path.name for path in tmp_path.rglob("*") if path.is_file()}
-    assert names == {"tokenizer.json", "tokenizer_config.json", "config.json", "model.safetensors"}
+    again = Tokenizer.from_pretrained(tmp_path)
+    assert (again.chat_template, len(again)) == (None, len(WORDPIECES))
+    assert sorted(path.read_text() for path in tmp_path.rglob("*.old")) == ["old", "old", '{"x": 1}']
+    assert (tmp_path / "model.safetensors").read_text() == "weights"
 
 
 def test_a_failed_save_changes_nothing(tmp_path, monkeypatch):

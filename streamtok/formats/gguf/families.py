@@ -84,6 +84,11 @@ _FLINT = _variant(known.O200K, (_THREE_DIGITS + r" ?[^\s\p{L}\p{N}]+[\r\n/]*", r
 _JAIS_2 = _variant(known.LLAMA3, (r"\s+(?!\S)|\s+", _JAIS_SPACES))
 _K2_HORIZON = _variant(known.LLAMA3, (_WORD, "[^\\r\\n\\p{L}\\p{N}]?[\\p{L}\\p{M}\u200c\u200d]+"))
 _MINICPM = _variant(known.QWEN, (_ONE_DIGIT, r"|\p{N}+|"))
+_RAON_LETTER = rf"(?:(?!{known.DEEPSEEK_CJK[:-1]})\p{{L}}\p{{M}}*)"
+_RAON = (
+    rf" ?{known.DEEPSEEK_CJK}| ?{_RAON_LETTER}+(?: {_RAON_LETTER}+)*|{_DIGITS_FROM_THE_RIGHT}|"
+    r" ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 _SEED = _variant(known.QWEN, (_SYMBOLS, r" ?[^\s\p{L}\p{N}]+"))
 _SPARK = _variant(known.DEEPSEEK, (r"[\r\n]*|\s*[\r\n]+", r"|[\r\n]"))
 _TEKKEN_3 = _variant(known.TEKKEN, (_ONE_DIGIT, rf"|{_DIGITS_FROM_THE_RIGHT}|\p{{N}}{{1,2}}|"))
@@ -94,7 +99,8 @@ _BY_NAMES = {
     "gpt-2 phi-2 jina-es jina-de gigachat a.x-4.0 mellum jais trillion granite-docling exaone4": Family((known.GPT2,)),
     "roberta-bpe jina-v1-en": Family((known.GPT2,), adds_sep=True),
     "jina-v2-code": Family((known.GPT2,), adds_sep=True, mask_takes_space=True),
-    "jina-v2-es jina-v2-de modern-bert": Family((known.GPT2,), mask_takes_space=True),
+    "jina-v2-es jina-v2-de": Family((known.GPT2,), mask_takes_space=True),
+    "modern-bert": Family((known.GPT2,), NFC, mask_takes_space=True),
     "mpt olmo": Family((known.GPT2,), NFC),
     "starcoder refact smollm codeshell exaone minerva-7b mellum2": Family((_EACH_DIGIT, known.GPT2)),
     "command-r": Family((_EACH_DIGIT, known.GPT2), NFC),
@@ -116,6 +122,7 @@ _BY_NAMES = {
     "exaone-moe": Family((_EXAONE_MOE,)),
     "laguna": Family((r"\n+", known.QWEN)),
     "minicpm5": Family((known.DEEPSEEK_NUMBERS, _MINICPM), ignore_merges=True),
+    "raon": Family((_RAON,)),
     "seed-coder": Family((_SEED,)),
     "ufakzeka": Family((_UFAKZEKA,)),
     "gpt-4o llama4 inkling2 granite-embed-multi-97m": Family((known.O200K,), ignore_merges=True),

@@ -11,6 +11,7 @@ from streamtok.formats.checks import checked_merges, numbered
 from streamtok.formats.fields import Fields
 from streamtok.formats.framings import bos_eos_framing, roberta_framing
 from streamtok.formats.gguf.bpe import added_tokens, family_of, merged_spec, prepend_scheme
+from streamtok.formats.gguf.control_tokens import end_ids, with_control_tokens
 from streamtok.formats.gguf.metadata import tokenizer_keys
 from streamtok.formats.scored_vocab import (
     SPACE,
@@ -49,9 +50,11 @@ def read_gguf(data: bytes) -> spec.Spec:
         raise ggml.error("model", f"is {model[:80]!r}, which is not supported; {', '.join(_MODELS)} are")
     space_prefix = model == "llama" and not architecture.startswith("gemma") and prepend_scheme(ggml) != "never"
     scored = _scored(ggml, space_prefix=space_prefix)
+    ids = _ids(ggml, _ROLE_KEYS)
     if model == "bert":
         scored = replace(scored, tokens=_wordpieces(scored))
-    ids = _ids(ggml, _ROLE_KEYS)
+    else:
+        scored = with_control_tokens(scored, ids.get("eos_token"))
     mask_takes_space = architecture in _MASK_TAKES_SPACE
     match model:
         case "bert":
@@ -74,7 +77,7 @@ def read_gguf(data: bytes) -> spec.Spec:
         whole.config,
         chat_templates=_templates(metadata),
         model_max_length=metadata.optional(f"{architecture}.context_length", int),
-        stop_token_ids=tuple(sorted(set(stops.values()))),
+        stop_token_ids=tuple(sorted(end_ids(scored).union(stops.values()))),
     )
     return replace(whole, normalizers=_normalizers(ggml, whole), config=config)
 

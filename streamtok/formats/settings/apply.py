@@ -71,6 +71,7 @@ def with_settings(spec: Spec, settings: Settings, *, believe_ids: bool) -> Spec:
         chat_templates=settings.templates or spec.config.chat_templates,
         former_stop_token_ids=tuple(i for i in settings.former_stop_token_ids if 0 <= i <= MAX_TOKEN_ID),
         other_settings=json.dumps(settings.others),
+        file_digests=settings.file_digests,
         **{name: values[name] for name in _CONFIG_FIELDS if name in values},
     )
     return _with_stop_ids(replace(spec, added_tokens=added, config=config), settings)
@@ -120,11 +121,11 @@ def with_switches(spec: Spec, stated: Mapping[str, Any], options: Mapping[str, A
 
 
 def _with_stop_ids(spec: Spec, settings: Settings) -> Spec:
-    if problem := settings.generation_problem:
-        spec = spec.with_warning(f"stop_token_ids leaves out those of generation_config.json: {problem}")
-    ids = {*spec.config.stop_token_ids, *settings.stop_token_ids}
+    stated = {*spec.config.stop_token_ids, *settings.stop_token_ids}
+    ids = stated | set(settings.model_stop_token_ids).difference(settings.former_stop_token_ids)
     unknown = ids.difference(token.id for token in spec.added_tokens)
-    if unknown and (unknown := unknown.difference(spec.model.vocab.values())):
+    unknown = unknown and unknown.difference(spec.model.vocab.values())
+    if unknown & stated:  # A `config.json` often keeps the default of its class, which is not worth a warning.
         spec = spec.with_warning(
             f"has no token for the ids {reprlib.repr(sorted(unknown))}, at which generation is said to end; "
             "stop_token_ids leaves them out"

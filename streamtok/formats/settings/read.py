@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
 from streamtok.formats.fields import EXTENSION, Fields, kept_as_json, object_of, text_of
+from streamtok.formats.file_names import is_setting
 from streamtok.formats.settings.options import ROLES, Options
 from streamtok.formats.sources import File, blame
 from streamtok.spec import AddedToken
@@ -64,7 +64,8 @@ class Settings:
     names_its_tokens: bool = False
     stop_token_ids: list[int] = field(default_factory=list)
     former_stop_token_ids: list[int] = field(default_factory=list)
-    generation_problem: str = ""
+    model_stop_token_ids: list[int] = field(default_factory=list)
+    file_digests: tuple[str, ...] = ()
     others: dict[str, Any] = field(default_factory=dict)
 
     def role(self, name: str, default: str) -> str:
@@ -81,13 +82,15 @@ class Settings:
 
 def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     """The settings of the companions, and over them the options."""
-    settings = Settings()
+    settings = Settings(file_digests=tuple(file.digest() for name, file in companions.items() if is_setting(name)))
     is_legacy = True
     if file := companions.get("config.json"):
         with blame(file.name):
             model = object_of(file.data)
             settings.model_type = stated if isinstance(stated := model.values.get("model_type"), str) else ""
             settings.family = _family(model) or _plain(settings.model_type)
+            text_model = model.child("text_config") if isinstance(model.values.get("text_config"), dict) else model
+            settings.model_stop_token_ids = _end_ids(model) or _end_ids(text_model)
     if file := companions.get("tekken.json"):
         with blame(file.name):
             settings.tekken_pattern = object_of(file.data).get("pattern", str)
@@ -99,11 +102,11 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
             _take_others(settings, config, foreign)
             is_legacy = "added_tokens_decoder" not in config
     if file := companions.get("generation_config.json"):
-        try:
-            stated = _end_ids(object_of(file.data))
-            settings.stop_token_ids += [each for each in stated if each not in settings.former_stop_token_ids]
-        except LoadError as error:  # No id of a text depends on this file, so the tokenizer is still of use.
-            settings.generation_problem = str(error)
+        with blame(file.name):
+            stated_ids = _end_ids(object_of(file.data))
+        settings.stop_token_ids += [each for each in stated_ids if each not in settings.former_stop_token_ids]
+        if stated_ids:  # As in `transformers`, they replace those of `config.json`.
+            settings.model_stop_token_ids = []
     if is_legacy and (file := companions.get("special_tokens_map.json")):
         with blame(file.name):
             _take_special_tokens_map(settings, object_of(file.data))
@@ -117,6 +120,8 @@ def read_settings(companions: Mapping[str, File], options: Options) -> Settings:
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
     _take_config(settings, Fields(given))
     settings.others |= {key: given[key] for key in _SWITCHES if key in given and key in settings.others}
+    if given.get("fix_mistral_regex") is False:  # The saved files would otherwise load with the fix.
+        settings.others["fix_mistral_regex"] = False
     return settings
 
 
@@ -189,12 +194,12 @@ def _take_others(settings: Settings, config: Fields, foreign: dict[str, Any]) ->
     kept_as_json(settings.others)
 
 
-def _end_ids(generation: Fields) -> list[int]:
+def _end_ids(config: Fields) -> list[int]:
     """A negative id is the usual way to say that there is none."""
-    stated = generation.values.get("eos_token_id")
+    stated = config.values.get("eos_token_id")
     ids = stated if isinstance(stated, list) else [stated]
     if not all(each is None or type(each) is int for each in ids):
-        raise generation.error("eos_token_id", "must be an id or a list of ids")
+        raise config.error("eos_token_id", "must be an id or a list of ids")
     return [each for each in ids if each is not None and each >= 0]
 
 

@@ -1,23 +1,24 @@
 """Finds the parts of a `tokenizer.json` that belong to another kind of vocabulary, as some converters write them.
 
-A decoder that cannot undo the vocabulary's spelling is replaced by the one that does. Ids always stay those of the
-file. Either way the spec gets a warning.
+A decoder that cannot undo the vocabulary's spelling is replaced by the one that does, with a warning. A pipeline
+that would lose the spaces of every text is refused.
 """
 
 from dataclasses import replace
 
 from streamtok import spec
+from streamtok.errors import LoadError
 from streamtok.spelling import ALPHABET
 
 
 def reconciled(whole: spec.Spec) -> spec.Spec:
-    """The spec with a decoder that fits its vocabulary, and a warning for each contradiction."""
+    """The spec with a decoder that fits its vocabulary."""
     marker, vocab = whole.space_marker(), whole.model.vocab
     byte_level = any(isinstance(part, spec.ByteLevel) for part in whole.splitters)
     if not byte_level and marker != " " and marker not in vocab and ALPHABET[ord(" ")] in vocab:
-        return whole.with_warning(
+        raise LoadError(
             f"contradicts itself: it spells a space as {marker!r}, which its byte-level vocabulary lacks, so spaces "
-            "are lost in encoding; use the tokenizer.json that the model's makers published"
+            "would be lost in encoding; use the tokenizer.json that the model's makers published"
         )
     fitting = _fitting_decoders(whole, byte_level, marker)
     if fitting is None:

@@ -50,6 +50,6 @@ def from_stock(stock: Any) -> TransformersTokenizer:
         raise LoadError(f"{cls.__name__} has code of its own for encoding")
     result = object.__new__(on_our_kernels(cls))
     result.__dict__.update(vars(stock))
-    result._tokenizer = result.__dict__.pop("_tokenizer")
+    result._streamtok_backend = Backend(result.__dict__.pop("_tokenizer"))
     result._streamtok_backend.compiled()
     return result

@@ -1,16 +1,15 @@
 """Replaces `AutoTokenizer.from_pretrained` on the class itself, so that earlier imports of the class see it too."""
 
 import functools
-import threading
 import warnings
 from typing import Any, Self
 
 from transformers import AutoTokenizer
 
 from streamtok import LoadError
+from streamtok.integrations.transformers.backend import LOCK
 from streamtok.integrations.transformers.building import from_stock
 
-_lock = threading.Lock()
 _patches: dict["AutoTokenizerPatch", Any] = {}
 """The patches in force, each with the method that was there before the first."""
 
@@ -19,7 +18,7 @@ class AutoTokenizerPatch:
     """Is in force from its making until `undo`, or the end of its `with` block. Patches may overlap in any order."""
 
     def __init__(self) -> None:
-        with _lock:
+        with LOCK:
             stock = next(iter(_patches.values()), vars(AutoTokenizer)["from_pretrained"])
             if not _patches:
                 AutoTokenizer.from_pretrained = classmethod(_patched(stock.__func__))
@@ -33,7 +32,7 @@ class AutoTokenizerPatch:
 
     def undo(self) -> None:
         """End this patch. `AutoTokenizer` is as it was once no other is in force."""
-        with _lock:
+        with LOCK:
             stock = _patches.pop(self, None)
             if stock is not None and not _patches:
                 AutoTokenizer.from_pretrained = stock

@@ -5,8 +5,7 @@ Few callers ask for these, so a call keeps only its arguments, and each answer i
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from streamtok import BatchEncoding, Tokenizer
 from streamtok.integrations.transformers.samples import is_pair
@@ -48,10 +47,15 @@ class Call:
                 fields[name] = [[value] * len(ids)]
         return fields
 
-    @cached_property
+    # Under Python 3.11, `cached_property` holds one lock for all objects, which a forked child could find taken.
+
+    @property
     def fields(self) -> dict[str, Any]:
         """Every field as lists, whatever the caller asked for or has since done to its own."""
-        return self._again(_EVERY_FIELD).result.data
+        known = vars(self)
+        if "fields" not in known:
+            known["fields"] = self._again(_EVERY_FIELD).result.data
+        return cast(dict[str, Any], known["fields"])
 
     def count_sequences(self, row: int) -> int:
         """The number of texts in a row."""
@@ -70,11 +74,14 @@ class Call:
             return []
         return [RowEncoding(windows, index) for index in range(first + 1, stop)]
 
-    @cached_property
+    @property
     def _with_windows(self) -> "Call":
-        if self._tok is None:
-            raise ValueError("a pickle lacks what truncation cut off; encode with return_overflowing_tokens=True")
-        return self._again({"return_overflowing_tokens": True, "return_tensors": None})
+        known = vars(self)
+        if "_with_windows" not in known:
+            if self._tok is None:
+                raise ValueError("a pickle lacks what truncation cut off; encode with return_overflowing_tokens=True")
+            known["_with_windows"] = self._again({"return_overflowing_tokens": True, "return_tensors": None})
+        return cast(Call, known["_with_windows"])
 
     def _again(self, changes: dict[str, Any]) -> "Call":
         return Call(self._tok, self._samples, self._options | changes, self._stride)

@@ -33,6 +33,7 @@ class TransformersTokenizer(TokenizersBackend):  # type: ignore[misc]
     @_tokenizer.setter
     def _tokenizer(self, description: Any) -> None:
         self._streamtok_backend = Backend(description)
+        self._streamtok_backend.lend()  # The caller may have kept parts of it.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _blank, (vars(type(self)).get("_stock_class", type(self)),), dict(vars(self))

@@ -1,10 +1,15 @@
 """`patch_transformers()`: the same ids as `AutoTokenizer` gave before, or the stock tokenizer and a warning."""
 
 import json
+import multiprocessing
 import pickle
 import shutil
+import sys
+import threading
+import time
 
 import pytest
+import tokenizers
 import transformers
 from transformers import AutoTokenizer
 
@@ -115,3 +120,60 @@ def test_the_trial_of_an_untested_host_sees_other_results(monkeypatch):
     monkeypatch.setattr(transformers.TokenizersBackend, "_decode", lambda *args, **options: "changed")
     with pytest.raises(RuntimeError, match="other results"):
         compare_with_stock()
+
+
+def swapped(vocab, first, second):
+    return vocab | {first: vocab[second], second: vocab[first]}
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("name", ["bert-uncased", "gpt2", "flan-t5"])
+def test_a_model_that_is_replaced_by_one_of_the_same_size(name, is_held):
+    ours, stock = loaded(support.model_path(name))
+    held = ours.backend_tokenizer if is_held else None
+    before, tokens = ours.encode("hello world"), ours.tokenize("hello world")
+    document = json.loads(stock.backend_tokenizer.to_str())
+    vocab = document["model"]["vocab"]
+    if isinstance(vocab, list):
+        first, second = stock.convert_tokens_to_ids(tokens)
+        vocab[first], vocab[second] = vocab[second], vocab[first]
+    else:
+        document["model"]["vocab"] = swapped(vocab, *tokens)
+    for backend in (held or ours.backend_tokenizer, stock.backend_tokenizer):
+        backend.model = tokenizers.Tokenizer.from_str(json.dumps(document)).model
+    assert ours.encode("hello world") == stock.encode("hello world") != before
+    assert json.loads(ours.backend_tokenizer.to_str()) == json.loads(stock.backend_tokenizer.to_str())
+
+
+def test_a_part_that_is_kept_without_its_tokenizer_is_watched():
+    ours, stock = loaded(support.model_path("bert-uncased"))
+    parts = [(tok.backend_tokenizer.normalizer, tok.backend_tokenizer.model) for tok in (ours, stock)]
+    for index, name, value in (0, "lowercase", False), (1, "max_input_chars_per_word", 3):
+        before = ours.encode("Hello world")
+        for kept in parts:
+            setattr(kept[index], name, value)
+        assert ours.encode("Hello world") == stock.encode("Hello world") != before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_while_another_thread_compiles(small, monkeypatch):
+    ours, _ = loaded(small)
+    ours.add_tokens("<new>")
+    has_started, load = threading.Event(), Tokenizer.from_file
+
+    def load_slowly(file):
+        has_started.set()
+        time.sleep(0.2)
+        return load(file)
+
+    monkeypatch.setattr(Tokenizer, "from_file", load_slowly)
+    thread = threading.Thread(target=ours.encode, args=("Hi",))
+    thread.start()
+    has_started.wait()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(ours.encode("<new>") != [len(ours) - 1]), daemon=True
+    )
+    child.start()
+    child.join(20)
+    thread.join()
+    assert child.exitcode == 0
