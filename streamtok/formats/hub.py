@@ -19,7 +19,7 @@ from urllib.parse import quote
 import huggingface_hub
 from huggingface_hub import constants
 from huggingface_hub.errors import CachedRepoTreeNotFoundError, RevisionNotFoundError
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import tqdm
 
 from streamtok.atomic import replacing

@@ -69,7 +69,7 @@ class Backend:
     def __init__(self, source: Any, added_tokens: dict[int, Any] | None = None) -> None:
         is_ours = isinstance(source, Tokenizer)
         self._compiled = self._original = Compiled(source) if is_ours else None
-        self._description = None if is_ours else source
+        self._description: Any = None if is_ours else source
         self._added_tokens = added_tokens or {}
         self._compilations: dict[tuple[object, ...], Compiled] = {}
         self._may_differ = not is_ours
