@@ -14,6 +14,7 @@ from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from streamtok.arguments import check_count
+from streamtok.chat.options import ChatSettings, PromptOptions, check_options
 from streamtok.encode import budgets
 from streamtok.encode.encoder import Encoder, Mode
 from streamtok.inputs import BatchEncoding, Shortcuts, framing, samples
@@ -38,13 +39,13 @@ from streamtok.tables import Tables
 from streamtok.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from streamtok.chat.extending import Extender
-    from streamtok.chat.prompts import Prompter
+    from streamtok.chat.model import ChatModel
     from streamtok.chat.replier import Replier
     from streamtok.decode.decoder import Decoder
 
 _Result = TypeVar("_Result")
 _KEPT_PLANS = 64
+_KEPT_MODELS = 32
 _IMMUTABLE = frozenset({bool, int, str, type(None)})
 _OPTIONS = {"encode": ENCODE_OPTIONS, "tokenizer": INPUT_OPTIONS, "apply_chat_template": CHAT_OPTIONS}
 
@@ -55,6 +56,8 @@ class Runner:
     def __init__(self, tables: Tables) -> None:
         self.tables, self.encoder = tables, Encoder(tables)
         self.vocabulary = Vocabulary(tables, self.encoder.max_model_id)
+        self._model = lru_cache(_KEPT_MODELS)(self._make_model)
+        self._chosen_model = lru_cache(_KEPT_MODELS)(self._choose_model)
 
     @cached_property
     def decoder(self) -> "Decoder":
@@ -63,19 +66,17 @@ class Runner:
 
         return Decoder(self.tables)
 
-    @cached_property
-    def prompter(self) -> "Prompter":
-        """What renders chats. The first use imports Jinja."""
-        from streamtok.chat.prompts import Prompter
+    def chat_model(self, options: PromptOptions, has_tools: bool) -> "ChatModel":
+        """The template that a call uses, on this vocabulary. The first use imports Jinja."""
+        return self._chosen_model(options.settings, options.chat_template, has_tools)
 
-        return Prompter(self.tables, self.encoder, self.replier)
+    def _choose_model(self, settings: ChatSettings, chosen: str | None, has_tools: bool) -> "ChatModel":
+        return self._model(settings.choose_template(chosen, has_tools, self.vocabulary.added_ids), settings)
 
-    @cached_property
-    def extender(self) -> "Extender":
-        """What joins a reply to the next messages."""
-        from streamtok.chat.extending import Extender
+    def _make_model(self, source: str, settings: ChatSettings) -> "ChatModel":
+        from streamtok.chat.model import ChatModel
 
-        return Extender(self.prompter, self.replier, self.decoder)
+        return ChatModel(self, source, settings)
 
     @cached_property
     def replier(self) -> "Replier":
@@ -150,7 +151,7 @@ class Pipeline:
     def __init__(self, runner: Runner, config: Config) -> None:
         self.runner, self.config = runner, config
         self._kept_plan = lru_cache(_KEPT_PLANS, typed=True)(partial(_plan_to_keep, runner, config))
-        self._default_mode = resolve_mode(config, {})
+        self.default_mode = resolve_mode(config, {})
         self._special_count = count_special(runner.tables.outline.framing.single)
         self.shortcuts = Shortcuts(runner.encoder, partial(_plan, runner, config, "encode"))
 
@@ -166,10 +167,18 @@ class Pipeline:
             pass
         return _plan(self.runner, self.config, method, add_special_tokens, options)
 
+    def chat_options(self, arguments: Mapping[str, Any]) -> PromptOptions:
+        """Resolve the `ChatOptions` among the arguments of a call."""
+        return check_options(self._default_chat_options, self.runner.vocabulary.added_ids, arguments)
+
+    @cached_property
+    def _default_chat_options(self) -> PromptOptions:
+        return PromptOptions(ChatSettings.of(self.config))
+
     def mode(self, method: str, options: Any) -> Mode:
         """Resolve the options of a call that neither truncates nor pads."""
         if not options:
-            return self._default_mode
+            return self.default_mode
         check_names(options, TEXT_OPTIONS, method)
         return resolve_mode(self.config, options)
 

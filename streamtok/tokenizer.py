@@ -1,6 +1,6 @@
 """`Tokenizer`, the public class. It holds signatures, docstrings and defaults, and hands each call's work on.
 
-A call that the pool also offers is written in `pipeline` or `chat_calls`. The others go straight to the encoder or the
+A call that the pool also offers is written in `pipeline` or `chat.calls`. The others go straight to the encoder or the
 decoder.
 """
 
@@ -13,11 +13,12 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, Unpack, overload
 
-from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
+from streamtok.chat import calls as chat_calls
+from streamtok.chat.calls import Conversations
+from streamtok.chat.options import ChatOptions
 from streamtok.chat.parse.deltas import ReplyDelta, to_message
 from streamtok.chat.parse.options import ReplyArguments
-from streamtok.chat_calls import BodyOptions, Conversations
 from streamtok.decode import StreamDecoder, iterators, open_stream
 from streamtok.decode.chains import clean_up_spaces
 from streamtok.decode.deltas import Delta, DeltaDecoder
@@ -472,11 +473,14 @@ class Tokenizer:
         allow_control_tokens: bool = False,
         sanitize_control_tokens: bool | None = None,
         trusted_tokens: Iterable[str] = (),
+        on_dropped: Literal["raise", "warn"] = "raise",
+        cache_salt: str | None = None,
         padding: bool | str | None = None,
         truncation: bool | str | None = None,
         max_length: int | None = None,
         return_tensors: TensorType | None = None,
         return_dict: bool = False,
+        return_assistant_tokens_mask: bool = False,
         tokenizer_kwargs: Mapping[str, Any] | None = None,
         **variables: Any,
     ) -> Any:
@@ -487,45 +491,29 @@ class Tokenizer:
         drops the oldest turns until the prompt fits, or raises `InputTooLongError`. Other keywords are the template's
         variables.
         """
-        options = {"padding": padding, "truncation": truncation, "max_length": max_length}
-        steps = chat_calls.apply_chat_template(
-            self._pipeline,
-            messages,
-            tokenize,
-            return_dict,
-            {**options, "return_tensors": return_tensors, **(tokenizer_kwargs or {})},
-            tools=tools,
-            documents=documents,
-            add_generation_prompt=add_generation_prompt,
-            continue_final_message=continue_final_message,
-            chat_template=chat_template,
-            token_budget=token_budget,
-            allow_control_tokens=allow_control_tokens,
-            sanitize_control_tokens=sanitize_control_tokens,
-            trusted_tokens=trusted_tokens,
-            variables=variables,
-        )
-        return self._pipeline.call(steps)
+        return self._pipeline.call(chat_calls.apply_chat_template(self._pipeline, locals()))
 
     @overload
     def encode_chat_request(
-        self, body: object, *, tokenize: Literal[True] = ..., **options: Unpack[BodyOptions]
+        self, body: object, *, tokenize: Literal[True] = ..., **options: Unpack[ChatOptions]
     ) -> list[int]: ...
     @overload
-    def encode_chat_request(self, body: object, *, tokenize: Literal[False], **options: Unpack[BodyOptions]) -> str: ...
+    def encode_chat_request(self, body: object, *, tokenize: Literal[False], **options: Unpack[ChatOptions]) -> str: ...
     @overload
     def encode_chat_request(
-        self, body: object, *, tokenize: bool, **options: Unpack[BodyOptions]
+        self, body: object, *, tokenize: bool, **options: Unpack[ChatOptions]
     ) -> list[int] | str: ...
     def encode_chat_request(
         self,
         body: object,
         *,
-        token_budget: int | None = None,
         tokenize: bool = True,
         chat_template: str | None = None,
+        token_budget: int | None = None,
         trusted_tokens: Iterable[str] = (),
         allow_control_tokens: bool = False,
+        on_dropped: Literal["raise", "warn"] = "raise",
+        cache_salt: str | None = None,
     ) -> Any:
         """The prompt for an OpenAI chat completion request, given as a mapping or a Pydantic model, as vLLM makes it.
 
@@ -533,16 +521,7 @@ class Tokenizer:
         its path. It warns of each message whose text the template drops. The options are as in
         `apply_chat_template`.
         """
-        steps = chat_calls.encode_chat_request(
-            self._pipeline,
-            body,
-            tokenize,
-            token_budget=token_budget,
-            chat_template=chat_template,
-            trusted_tokens=trusted_tokens,
-            allow_control_tokens=allow_control_tokens,
-        )
-        return self._pipeline.call(steps)
+        return self._pipeline.call(chat_calls.encode_chat_request(self._pipeline, locals()))
 
     def extend_chat(
         self, prompt_ids: TokenIds, reply_ids: TokenIds, messages: Iterable[Any], **options: Any

@@ -1,6 +1,6 @@
-"""Turns chat messages into a prompt, in two steps that may run in different processes.
+"""Stands between a client's JSON and an engine's ids, in both directions.
 
-`request.prepare` checks a call and copies it into a `ChatRequest`, which is plain data; `body` does so for a client's
-JSON. `prompts.Prompter` then renders the chat template and encodes the text, or `extending.Extender` does so for the
-next turn alone. Only the second step imports Jinja. `replies` goes the other way, from sampled ids to a message.
+A request is read into a `Conversation`, which `prompt` fits to the chat template, renders and encodes. A reply's ids
+go through `parse` to neutral events, which `apis` writes as a response. `learn` finds out what a template takes and
+how its model replies, and a `ChatModel` keeps that. Jinja is imported only when a template is first used.
 """

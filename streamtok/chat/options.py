@@ -1,6 +1,7 @@
 """States the options of the calls that take messages, and chooses the template that a call uses."""
 
 from collections.abc import Collection, Iterable, Mapping
+from operator import is_
 from typing import Any, Literal, Self, TypedDict
 
 from msgspec import Struct
@@ -32,14 +33,20 @@ class ChatOptions(TypedDict, total=False):
     cache_salt: str | None
 
 
+_DEFAULTS = ChatOptions(
+    chat_template=None,
+    token_budget=None,
+    trusted_tokens=(),
+    allow_control_tokens=False,
+    on_dropped="raise",
+    cache_salt=None,
+)
 CONVERSATION_OPTIONS = ("tools", "documents", "add_generation_prompt", "continue_final_message")
 RESULT_OPTIONS = (
     *("tokenize", "padding", "truncation", "max_length", "return_tensors", "return_dict", "tokenizer_kwargs"),
     "return_assistant_tokens_mask",
 )
-OPTIONS = frozenset(
-    {"messages", "sanitize_control_tokens", *ChatOptions.__annotations__, *CONVERSATION_OPTIONS, *RESULT_OPTIONS}
-)
+OPTIONS = frozenset({"messages", "sanitize_control_tokens", *_DEFAULTS, *CONVERSATION_OPTIONS, *RESULT_OPTIONS})
 """The keywords of `apply_chat_template`. Any other is a variable of the template."""
 
 
@@ -64,6 +71,10 @@ class ChatSettings(Struct, frozen=True, cache_hash=True):
             config.chat_control_tokens,
             tuple(config.stop_token_ids),
         )
+
+    def has(self, template: str) -> bool:
+        """Whether this is the name or the source of one of the tokenizer's own templates."""
+        return any(template in named for named in self.templates)
 
     def choose_template(self, chosen: str | None, has_tools: bool, added_tokens: Collection[str]) -> str:
         """The source of the template that a call uses."""
@@ -106,12 +117,10 @@ class PromptOptions(Struct, frozen=True):
     """The work after which a rendering gives up, so that the pool can move it off the event loop."""
 
 
-def check_options(
-    settings: ChatSettings, added_tokens: Collection[str], method: str, given: Mapping[str, Any]
-) -> PromptOptions:
-    """Check the `ChatOptions` that were given to the public `method`."""
-    for name in given.keys() - ChatOptions.__annotations__:
-        raise TypeError(f"{method}() has no option {name!r}")
+def check_options(defaults: PromptOptions, added_tokens: Collection[str], given: Mapping[str, Any]) -> PromptOptions:
+    """Check the `ChatOptions` among the arguments of a call. It ignores the other arguments."""
+    if all(map(is_, map(given.get, _DEFAULTS, _DEFAULTS.values()), _DEFAULTS.values())):
+        return defaults
     for name, expected in (("chat_template", "a template or its name"), ("cache_salt", "a string")):
         if not isinstance(given.get(name), str | None):
             raise TypeError(f"{name} must be {expected}, not {type(given[name]).__name__}")
@@ -119,7 +128,7 @@ def check_options(
         raise ValueError(f'on_dropped must be "raise" or "warn", not {on_dropped!r}')
     budget, trusted = given.get("token_budget"), given.get("trusted_tokens")
     return PromptOptions(
-        settings,
+        defaults.settings,
         given.get("chat_template"),
         None if budget is None else check_count("token_budget", budget),
         _known_tokens(trusted, added_tokens) if trusted else frozenset(),

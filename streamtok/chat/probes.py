@@ -8,7 +8,6 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from streamtok.chat.request import Message
 from streamtok.chat.template.sandbox import Template
 from streamtok.errors import ChatTemplateError
 
@@ -30,7 +29,7 @@ def calls(names_and_ids: Iterable[tuple[str, Any]], argument: str) -> list[dict[
     ]
 
 
-def attempt(template: Template, variables: Mapping[str, Any], messages: list[Message]) -> str:
+def attempt(template: Template, variables: Mapping[str, Any], messages: list[dict[str, Any]]) -> str:
     """What the template writes, which is nothing if it refuses these messages."""
     try:
         return template.render({**variables, "messages": messages}).text

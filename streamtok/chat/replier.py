@@ -7,12 +7,12 @@ from typing import Any, SupportsIndex
 
 from streamtok.chat.learn.declared import read_declared
 from streamtok.chat.learn.replies import learn_reply_format
+from streamtok.chat.options import CHATML, ChatSettings
 from streamtok.chat.parse.markup import MarkupReader
 from streamtok.chat.parse.schemas import Toolbox
 from streamtok.chat.parse.stream import Dialect, ReplyDecoder
 from streamtok.chat.parse.syntax import Syntax, padded
 from streamtok.chat.reply_format import Padding, ReplyFormat
-from streamtok.chat.request import CHATML, choose_template
 from streamtok.chat.symbols import Symbols
 from streamtok.chat.template.sandbox import compile_template
 from streamtok.decode import Ids
@@ -64,7 +64,7 @@ class Replier:
     def _dialect_of(self, config: Config, chat_template: str | None, has_tools: bool) -> Dialect:
         template = None
         if config.response_template is None or config.chat_templates or chat_template is not None:
-            template = choose_template(config.chat_templates, chat_template, has_tools, self._decoder.added_ids)
+            template = ChatSettings.of(config).choose_template(chat_template, has_tools, self._decoder.added_ids)
         return self._dialect(template, config.response_template, tuple(config.special_tokens.items()))
 
     def _learn(

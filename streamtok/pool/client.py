@@ -13,9 +13,10 @@ from typing import Any, Literal, Self, SupportsIndex, TypeVar, Unpack, overload
 
 import anyio
 
-from streamtok import chat_calls
 from streamtok.arguments import check_choice, check_count
-from streamtok.chat_calls import BodyOptions, Conversations
+from streamtok.chat import calls as chat_calls
+from streamtok.chat.calls import Conversations
+from streamtok.chat.options import ChatOptions
 from streamtok.cpus import usable_cpus
 from streamtok.decode.options import Errors, TokenIds, UnknownIds
 from streamtok.inputs import BatchEncoding
@@ -264,68 +265,46 @@ class AsyncTokenizer:
         allow_control_tokens: bool = False,
         sanitize_control_tokens: bool | None = None,
         trusted_tokens: Iterable[str] = (),
+        on_dropped: Literal["raise", "warn"] = "raise",
+        cache_salt: str | None = None,
         padding: bool | str | None = None,
         truncation: bool | str | None = None,
         max_length: int | None = None,
         return_tensors: TensorType | None = None,
         return_dict: bool = False,
+        return_assistant_tokens_mask: bool = False,
         tokenizer_kwargs: Mapping[str, Any] | None = None,
         **variables: Any,
     ) -> Any:
         """As `Tokenizer.apply_chat_template`. A long chat is rendered in a worker; cancelling stops it."""
-        options = {"padding": padding, "truncation": truncation, "max_length": max_length}
-        steps = chat_calls.apply_chat_template(
-            self._pipeline(),
-            messages,
-            tokenize,
-            return_dict,
-            {**options, "return_tensors": return_tensors, **(tokenizer_kwargs or {})},
-            tools=tools,
-            documents=documents,
-            add_generation_prompt=add_generation_prompt,
-            continue_final_message=continue_final_message,
-            chat_template=chat_template,
-            token_budget=token_budget,
-            allow_control_tokens=allow_control_tokens,
-            sanitize_control_tokens=sanitize_control_tokens,
-            trusted_tokens=trusted_tokens,
-            variables=variables,
-        )
-        return await self._scheduler.call(steps)
+        return await self._scheduler.call(chat_calls.apply_chat_template(self._pipeline(), locals()))
 
     @overload
     async def encode_chat_request(
-        self, body: object, *, tokenize: Literal[True] = ..., **options: Unpack[BodyOptions]
+        self, body: object, *, tokenize: Literal[True] = ..., **options: Unpack[ChatOptions]
     ) -> list[int]: ...
     @overload
     async def encode_chat_request(
-        self, body: object, *, tokenize: Literal[False], **options: Unpack[BodyOptions]
+        self, body: object, *, tokenize: Literal[False], **options: Unpack[ChatOptions]
     ) -> str: ...
     @overload
     async def encode_chat_request(
-        self, body: object, *, tokenize: bool, **options: Unpack[BodyOptions]
+        self, body: object, *, tokenize: bool, **options: Unpack[ChatOptions]
     ) -> list[int] | str: ...
     async def encode_chat_request(
         self,
         body: object,
         *,
-        token_budget: int | None = None,
         tokenize: bool = True,
         chat_template: str | None = None,
+        token_budget: int | None = None,
         trusted_tokens: Iterable[str] = (),
         allow_control_tokens: bool = False,
+        on_dropped: Literal["raise", "warn"] = "raise",
+        cache_salt: str | None = None,
     ) -> Any:
         """As `Tokenizer.encode_chat_request`. A long chat is rendered in a worker, and its warnings are given here."""
-        steps = chat_calls.encode_chat_request(
-            self._pipeline(),
-            body,
-            tokenize,
-            token_budget=token_budget,
-            chat_template=chat_template,
-            trusted_tokens=trusted_tokens,
-            allow_control_tokens=allow_control_tokens,
-        )
-        return await self._scheduler.call(steps)
+        return await self._scheduler.call(chat_calls.encode_chat_request(self._pipeline(), locals()))
 
     async def extend_chat(
         self, prompt_ids: TokenIds, reply_ids: TokenIds, messages: Iterable[Any], **options: Any

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
 
-from streamtok.chat_calls import ExtensionRequest, PromptRequest
+from streamtok.chat.requests import ExtensionRequest, MessagesRequest
 from streamtok.encode.encoder import Encoder
 from streamtok.errors import InputTooLongError
 from streamtok.inputs.options import Plan
@@ -89,7 +89,7 @@ def measure(value: object) -> tuple[int, int]:
     while pending:
         item = pending.pop()
         count += 1
-        if isinstance(item, str):
+        if isinstance(item, str | bytes):
             chars += len(item)
         elif isinstance(item, dict):
             pending += item.values()
@@ -101,19 +101,18 @@ def measure(value: object) -> tuple[int, int]:
 
 def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int]]]:
     if type(request) is ExtensionRequest:
-        chars, cost = measure([request.chat.conversations, request.chat.variables])
+        chars, cost = measure([request.messages, request.surroundings])
         return check_length(chars, limit), [(request, cost + len(request.reply))]
-    if type(request) is not PromptRequest:
+    if type(request) is not MessagesRequest:
         chars, cost = measure(request)
         return check_length(chars, limit), [(request, cost)]
-    chat = request.chat
     groups: list[tuple[slice, int]] = []
-    shared_chars, shared_cost = measure(chat.variables)
+    shared_chars, shared_cost = measure(request.surroundings)
     total = shared_chars
-    for chars, cost in map(measure, chat.conversations):
+    for chars, cost in map(measure, request.conversations):
         total += check_length(shared_chars + chars, limit) - shared_chars
         _add_to_groups(groups, [shared_cost + cost])
-    return total, [(request._replace(chat=chat._replace(conversations=chat.conversations[at])), n) for at, n in groups]
+    return total, [(request._replace(conversations=request.conversations[at]), n) for at, n in groups]
 
 
 def _add_to_groups(groups: list[tuple[slice, int]], costs: list[int]) -> None:

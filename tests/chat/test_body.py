@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from streamtok import InputTooLongError
-from streamtok.chat.request import OPTIONS
+from streamtok.chat.options import OPTIONS
 from tests.chat.bodies import BODIES, OSLO, QUESTION, TOOLS, body, calling, developer, parts, result
 from tests.chat.chats import assistant, pair_with, system, tok_for, user
 from tests.support import load

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from streamtok import InputTooLongError
-from streamtok.chat.budget import fit
+from streamtok.chat.prompt.budget import fit
 from tests.chat.chats import assistant, pair_with, system, tool_round, user
 
 SOURCE = (

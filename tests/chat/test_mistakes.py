@@ -4,7 +4,7 @@ import warnings
 import pytest
 
 from streamtok import AsyncTokenizer, Tokenizer
-from streamtok.chat.request import OPTIONS
+from streamtok.chat.options import OPTIONS
 from tests.chat.bodies import OSLO, body, calling, developer, parts, result
 from tests.chat.chats import assistant, pair_with, system, tok_for, user
 from tests.support import load

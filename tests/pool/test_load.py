@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from streamtok import AsyncTokenizer, InputTooLongError, OverloadedError, Tokenizer
-from streamtok.chat import request
+from streamtok.chat import calls
 from streamtok.cpus import usable_cpus
 from streamtok.pool import protocol, split
 from streamtok.pool.connection import WorkerProcess
@@ -184,7 +184,7 @@ def test_a_chat_of_very_many_values_is_not_copied_on_the_loop(place, monkeypatch
         async with AsyncTokenizer(TOK, workers=1) as pool:
             return await pool.apply_chat_template(**options)
 
-    watch(request, "plain")
+    watch(calls, "copied")
     watch(split, "measure")
     watch(protocol._Writer, "persistent_id")
     assert anyio.run(main) == expected

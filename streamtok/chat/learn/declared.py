@@ -13,8 +13,8 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from streamtok.chat.learn.headers import with_free_headers
+from streamtok.chat.reading import REASONING_FIELDS
 from streamtok.chat.reply_format import CallFormat, Envelope, Padding, ReplyFormat, Tags
-from streamtok.chat.request import REASONING_FIELDS
 from streamtok.chat.symbols import (
     ANYTHING,
     ID,

@@ -13,6 +13,10 @@ MAX_CPU_SECONDS = 20
 _STEPS_AT_A_TIME = 128
 
 
+class TemplateLimitError(ChatTemplateError):
+    """The template ran too long."""
+
+
 class Allowance:
     """The work that one rendering may still do."""
 
@@ -28,7 +32,7 @@ class Allowance:
             return
         self._checked_at = self._steps
         if self._steps > self._max_steps or time.thread_time() > self._deadline:
-            raise ChatTemplateError(
+            raise TemplateLimitError(
                 f"the chat template takes more than {self._max_steps:,} steps or {MAX_CPU_SECONDS} s; "
                 "look for a runaway loop or macro in it"
             )

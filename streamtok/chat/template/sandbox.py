@@ -180,6 +180,7 @@ class Template:
         except (RecursionError, SyntaxError, ValueError, MemoryError) as error:
             raise ChatTemplateError(f"the chat template cannot be compiled: {error}") from None
         self._source = source
+        self.literals = frozenset(literals)
         self.text = "\0".join([source, *literals])
         """The source, and its literals with their escapes undone."""
 
@@ -197,7 +198,9 @@ class Template:
         """Whether the source holds this word in quotes."""
         return f"'{word}'" in self._source or f'"{word}"' in self._source
 
-    def render(self, variables: Mapping[str, Any], *, max_chars: int | None = None) -> Rendered:
+    def render(
+        self, variables: Mapping[str, Any], *, max_chars: int | None = None, max_steps: int | None = None
+    ) -> Rendered:
         """The text, with its runs. If it has more than `max_chars` characters, that is an `InputTooLongError`."""
         text = self._run(variables)
         if max_chars is not None and len(text) > max_chars:

@@ -4,29 +4,26 @@ A turn is a user message, any system messages just before it, and the replies to
 and the last turn always stay.
 """
 
-from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from itertools import accumulate, pairwise, takewhile
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
-from streamtok.chat.request import RESULT_ROLES, Message
+from streamtok.chat.conversation import Message
+from streamtok.chat.prompt.forms import RESULT_ROLES
 from streamtok.errors import InputTooLongError
-
-if TYPE_CHECKING:
-    from streamtok.chat.template import Rendered
 
 _GUESSES = 8
 
 _Item = TypeVar("_Item")
-Built = tuple["Rendered", "array[int]"]
-"""The text and the ids of a prompt."""
+_Built = TypeVar("_Built", bound=tuple[object, Sized])
 
 
-def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], Built]) -> tuple[Built, range]:
+def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], _Built]) -> tuple[_Built, range]:
     """The prompt of as many of the latest turns as fit, and the indexes of the messages that it leaves out.
 
-    It builds a few prompts, and at worst a number that is logarithmic in the turns.
+    `build` gives a prompt with its ids second. It is called a few times, and at worst a number of times that is
+    logarithmic in the turns.
     """
     best = build(messages)
     if len(best[1]) <= budget:
@@ -42,7 +39,7 @@ def fit(messages: list[Message], budget: int, build: Callable[[list[Message]], B
             f"the chat takes {len(best[1])} tokens with only its system message and last turn, but token_budget is "
             f"{budget}; shorten them or raise the budget"
         )
-    sizes = [0, *accumulate(len(str(messages[start:stop])) for start, stop in pairwise(starts))]
+    sizes = [0, *accumulate(sum(map(_size, messages[start:stop])) for start, stop in pairwise(starts))]
     tries = 0
     while under - over > 1:
         turn = (over + under) // 2
@@ -65,38 +62,35 @@ def without(items: Sequence[_Item], left_out: range) -> list[_Item]:
 def _turn_starts(messages: list[Message], first: int) -> list[int]:
     """Where the chat may begin: at `first`, and at each later turn that is not between a call and its result."""
     starts, last_caller = [first], None
-    callers: dict[str, int] = {}
+    callers: dict[int, int] = {}
     for index, message in enumerate(messages[first:], first):
         if _is_result(message):
-            caller = callers.get(str(message.get("tool_call_id")), last_caller)
+            caller = callers.get(id(message.answers), last_caller)
             while caller is not None and starts[-1] > caller:
                 starts.pop()
-        elif message.get("role") == "user":
+        elif message.role == "user":
             start = index
             while start > first and _is_system(messages[start - 1]):
                 start -= 1
             if start > first:
                 starts.append(start)
-        elif calls := _dicts(message.get("tool_calls")):
-            callers.update({str(call["id"]): index for call in calls if call.get("id") is not None})
-            last_caller = index
-        elif message.get("role") == "assistant":  # Its call may be written out in its text.
+        elif message.role == "assistant":  # Its call may also be written out in its text.
+            callers |= dict.fromkeys(map(id, message.calls), index)
             last_caller = index
     return starts
 
 
+def _size(message: Message) -> int:
+    return len(str((message.role, message.content, message.calls)))
+
+
 def _is_system(message: Message) -> bool:
-    return message.get("role") in ("system", "developer")
+    return message.role in ("system", "developer")
 
 
 def _is_result(message: Message) -> bool:
-    content = message.get("content")
-    if message.get("role") in RESULT_ROLES:
+    if message.role in RESULT_ROLES:
         return True
-    if isinstance(content, str):
-        return content.startswith("<tool_response>")
-    return any(part.get("type") == "tool_result" for part in _dicts(content))
-
-
-def _dicts(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list | tuple) else []
+    if isinstance(message.content, str):
+        return message.content.startswith("<tool_response>")
+    return any(type(part) is dict and part.get("type") == "tool_result" for part in message.content)

@@ -1,0 +1,207 @@
+"""Rewrites the sequence of messages into one that a template takes. Every text stays in it, once, and in its place."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from streamtok.chat.conversation import OUTSIDE, Media, Message, ToolCall
+from streamtok.chat.prompt.forms import Forms
+from streamtok.chat.prompt.ledger import Ledger
+
+INSTRUCTIONS = ("system", "developer")
+ROLES = (*INSTRUCTIONS, "user", "assistant", "tool")
+
+# The roles that may follow each role under every template that takes them at all.
+_USUAL = {"": "user", "system": "user", "user": "assistant", "assistant": "user"}
+
+
+class Combined(Message):
+    """One message that stands for some of the caller's, perhaps under another role. Its content is theirs."""
+
+    pieces: Sequence[Message] = ()
+
+
+def arrange(messages: list[Message], forms: Forms, ledger: Ledger, has_tools: bool) -> list[Message]:
+    """The messages to render. What the template has no place for is noted in the ledger."""
+    if _is_usual(messages, forms, has_tools):
+        return messages
+    messages = [message for message in messages if message.role in ROLES or _keeps_role(message, forms, ledger)]
+    if forms.thorough:
+        messages = list(_without_unplaced(messages, forms, ledger))
+    messages = _with_results_gathered(messages, forms)
+    messages = _with_instructions_placed(list(_with_calls_arranged(messages, forms)), forms, has_tools)
+    return _alternating(messages, forms)
+
+
+def _is_usual(messages: list[Message], forms: Forms, has_tools: bool) -> bool:
+    """Whether turns alternate, perhaps after a system message that the template takes, with nothing else."""
+    previous, rest = "", messages
+    if len(messages) > 1 and messages[0].role == "system" and messages[1].role == "user":
+        if forms["instruction", "", "system", "user", has_tools] != "keep":
+            return False
+        rest = messages[1:]
+    for message in rest:
+        if message.role != _USUAL[previous] or message.calls or type(message.content) is list:
+            return False
+        previous = message.role
+    return True
+
+
+def _keeps_role(message: Message, forms: Forms, ledger: Ledger) -> bool:
+    if not (is_written := forms[("roles",)](message.role)):
+        ledger.unplaced.append((message.source, "role", None))
+    return bool(is_written)
+
+
+def _without_unplaced(messages: list[Message], forms: Forms, ledger: Ledger) -> Iterator[Message]:
+    """A template may refuse all of a chat for one call or result, so those go first if it has no place for them."""
+    for message in messages:
+        if message.calls and forms[("calls",)] is None:
+            ledger.unplaced.append((message.source, "tool_calls", None))
+            if message.content:
+                yield replace(message, calls=())
+        elif message.role == "tool" and forms[("result",)] is None:
+            ledger.unplaced.append((message.source, "content", None))
+        else:
+            yield message
+
+
+def _with_results_gathered(messages: list[Message], forms: Forms) -> list[Message]:
+    """Bring up each result that another message parts from its call, if the template looks for it only there."""
+    expected: dict[int, int] = {}
+    caller, places = 0, []
+    for index, message in enumerate(messages):
+        if message.calls:
+            expected |= dict.fromkeys(map(id, message.calls), index)
+        if message.answers is None:
+            caller = index
+        places.append(expected.get(id(message.answers), caller))
+    if places == sorted(places) or forms[("late result",)] == "keep":
+        return messages
+    return [messages[index] for index in sorted(range(len(messages)), key=places.__getitem__)]
+
+
+def _with_calls_arranged(messages: list[Message], forms: Forms) -> Iterator[Message]:
+    at = 0
+    while at < len(messages):
+        message, start = messages[at], at + 1
+        at = start
+        while at < len(messages) and messages[at].role == "tool":
+            at += 1
+        results = messages[start:at]
+        if message.calls and message.content:
+            *earlier, message = _with_remark_placed(message, forms)
+            yield from earlier
+        if len(message.calls) > 1:
+            yield from _several_calls(message, results, forms)
+        else:
+            yield message
+            yield from results
+        for result in results:
+            if type(result.content) is list:
+                yield from _media_apart(result, forms)
+
+
+def _with_remark_placed(caller: Message, forms: Forms) -> list[Message]:
+    match forms["remark", bool(caller.reasoning)]:
+        case "in reasoning" if all(type(part) is str for part in _parts(caller)):
+            texts = [caller.reasoning or "", *map(str, _parts(caller))]
+            return [replace(caller, content="", reasoning="\n\n".join(filter(None, texts)))]
+        case "apart":
+            return [replace(caller, calls=()), replace(caller, content="", reasoning=None)]
+        case "left out":
+            return [replace(caller, content="")]
+    return [caller]
+
+
+def _several_calls(caller: Message, results: list[Message], forms: Forms) -> Iterator[Message]:
+    order = {id(call): index for index, call in enumerate(caller.calls)}
+    if forms[("several calls",)] == "keep":
+        # Where a result is written without its call's id, only its place says which call it answers.
+        in_order = sorted(results, key=lambda result: order.get(id(result.answers), len(order)))
+        yield caller
+        yield from results if in_order == results or forms[("result ids",)] else in_order
+        return
+    groups: list[list[Message]] = [[] for _ in caller.calls]
+    for result in results:
+        groups[order.get(id(result.answers), -1)].append(result)
+    for index, (call, group) in enumerate(zip(caller.calls, groups, strict=True)):
+        yield replace(caller, calls=[call]) if index == 0 else _caller(call, caller.source)
+        yield from group
+
+
+def _media_apart(result: Message, forms: Forms) -> Iterator[Message]:
+    """A user's message shows the images of a result, where a result cannot. Fitting then leaves them out there."""
+    if moved := [part for part in result.content if type(part) is Media and not forms["media", "tool", part.kind]]:
+        yield Message("user", list(moved), result.source)
+
+
+def _with_instructions_placed(messages: list[Message], forms: Forms, has_tools: bool) -> list[Message]:
+    leading = list(takewhile(lambda message: message.role in INSTRUCTIONS, messages))
+    if len(leading) > 1 and any(message.role == "developer" for message in leading) and forms[("joins developer",)]:
+        messages = [_combined("system", *leading), *messages[len(leading) :]]
+    placed: list[Message] = []
+    previous, following = "", 0
+    for index, message in enumerate(messages):
+        if message.role not in INSTRUCTIONS:
+            placed.append(message)
+            previous = message.role if message.role in ROLES else "user"
+            continue
+        while following <= index or (following < len(messages) and messages[following].role in INSTRUCTIONS):
+            following += 1
+        after = "" if following == len(messages) else "assistant" if messages[following].role == "assistant" else "user"
+        match forms["instruction", previous, message.role, after, has_tools]:
+            case "keep":
+                placed.append(message)
+            case "join":
+                placed[-1] = _combined(placed[-1].role, placed[-1], message)
+            case role:
+                placed.append(_combined(role, message))
+        if placed[-1].role == "user" or previous in ("", *INSTRUCTIONS):
+            previous = placed[-1].role
+    return placed
+
+
+def _alternating(messages: list[Message], forms: Forms) -> list[Message]:
+    turns: list[Message] = []
+    previous = ""
+    for message in messages:
+        role = message.role
+        is_greeting = role == "assistant" and not previous
+        if is_greeting or (role == previous and role in ("user", "assistant")) or (previous, role) == ("tool", "user"):
+            # An instruction that had to become a user's text belongs to the user's turn beside it.
+            is_moved = role == previous and Combined in (type(message), type(turns[-1]))
+            match "join" if is_moved and role == "user" else forms["pair", previous, role]:
+                case "join":
+                    message = _combined(previous, turns.pop(), message)
+                case "keep":
+                    pass
+                case filler:
+                    turns.append(Message("assistant" if role == "user" else "user", filler, OUTSIDE))
+        turns.append(message)
+        if previous or role not in INSTRUCTIONS:
+            previous = message.role
+    return turns
+
+
+def _combined(role: str, first: Message, *others: Message) -> Combined:
+    """The first message is used up: a run of many is combined in linear time."""
+    if not isinstance(first, Combined):
+        fields = first.call_id, first.name, first.reasoning_source, first.others, first.answers
+        first = Combined(role, "", first.source, None, list(first.calls), *fields, [first])
+    assert isinstance(first.pieces, list)
+    assert isinstance(first.calls, list)
+    for other in others:
+        first.pieces += other.pieces if isinstance(other, Combined) else [other]
+        first.calls += other.calls
+    first.role = role
+    return first
+
+
+def _caller(call: ToolCall, source: int) -> Message:
+    return Message("assistant", "", source, calls=[call])
+
+
+def _parts(message: Message) -> Sequence[object]:
+    return [message.content] if isinstance(message.content, str) else message.content

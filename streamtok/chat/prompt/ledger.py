@@ -1,0 +1,78 @@
+"""Numbers the data of a conversation as it goes to the template, and tells afterwards what the prompt lacks.
+
+Each number is the origin of the runs that the template writes for that datum, so nothing is searched for.
+"""
+
+from collections.abc import Callable, Collection
+from operator import lt
+from typing import Any
+
+from streamtok.chat.conversation import Conversation
+from streamtok.chat.template import Rendered
+
+LISTS = ("tools", "documents")
+"""The fields whose `source` is an index in that list, and not in the messages."""
+
+TEXTS = ("content", "content.answer")
+"""The fields that hold a message's text. The second is the assistant's, which may have its reasoning written in."""
+
+Datum = tuple[int, str, Any]
+"""A source, the name of a field, and its value. What follows a dot in the name is left out of errors."""
+
+
+class Ledger:
+    """The data of one rendering by origin, and how many characters of each the prompt must hold."""
+
+    __slots__ = ("data", "least", "tag", "unplaced")
+
+    def __init__(self) -> None:
+        self.data: list[Datum] = [(0, "", None)]  # The origin 0 is the template's own.
+        self.least = [0]
+        self.unplaced: list[Datum] = []
+        """What never went to the template, which has no place for it."""
+        self.tag = 0
+        """The origin of the tag that follows a prefill."""
+
+    def enter(self, source: int, field: str, value: Any, least: int) -> int:
+        """Add a datum, and give its origin."""
+        self.data.append((source, field, value))
+        self.least.append(least)
+        return len(self.least) - 1
+
+    def losses(self, rendered: Rendered, may_shorten: Callable[[Datum, int], bool]) -> list[Datum]:
+        """What the prompt lacks. `may_shorten` says whether the characters that remain of a text are enough."""
+        sizes = rendered.sizes(len(self.least))
+        if not any(map(lt, sizes, self.least)):
+            return self.unplaced
+        short = [(datum, size) for datum, size, least in zip(self.data, sizes, self.least, strict=True) if size < least]
+        return self.unplaced + [
+            datum
+            for datum, size in short
+            if datum[1] not in TEXTS or (size < len(datum[2].strip()) and not may_shorten(datum, size))
+        ]
+
+    def extents(self, rendered: Rendered) -> dict[int, tuple[int, int]]:
+        """For each source that the prompt holds some data of, the first character of those and their end."""
+        extents = rendered.extents(len(self.data))
+        found: dict[int, tuple[int, int]] = {}
+        for (source, field, value), start, stop in zip(self.data, extents[::2], extents[1::2], strict=True):
+            if stop and field and field not in LISTS:
+                if field == "tool_calls.name":  # A template may write it again beside the call's result.
+                    stop = min(stop, start + len(value))
+                known = found.get(source)
+                found[source] = (start, stop) if known is None else (min(start, known[0]), max(stop, known[1]))
+        return found
+
+    def tool_extents(self, rendered: Rendered) -> list[tuple[int, int]]:
+        """The first character and the end of each tool. One that the prompt does not hold has (0, 0)."""
+        extents = rendered.extents(len(self.data))
+        return [(extents[2 * at], extents[2 * at + 1]) for at, datum in enumerate(self.data) if datum[1] == "tools"]
+
+
+def paths(conversation: Conversation, data: Collection[Datum]) -> list[str]:
+    """The fields that these data are, each once, as an error names them."""
+    return list(
+        dict.fromkeys(
+            field if field in LISTS else conversation.path(source, field.partition(".")[0]) for source, field, _ in data
+        )
+    )

@@ -1,0 +1,37 @@
+"""Makes the checks that hold for a conversation under any template, and links each result to its call."""
+
+from collections import deque
+
+from streamtok.chat.conversation import Conversation, Message, ToolCall
+from streamtok.chat.json_values import wrong
+
+
+def link(conversation: Conversation) -> None:
+    """Set `answers` in each result. A result without a call, and two tools of one name, are a `RequestError`."""
+    if (tools := conversation.tools) and len({tool.name for tool in tools}) < len(tools):
+        names: set[str] = set()
+        for index, tool in enumerate(tools):
+            if tool.name and tool.name in names:
+                raise wrong(f"tools.{index}.function.name", "is also the name of an earlier tool")
+            names.add(tool.name)
+    by_id: dict[str | None, deque[ToolCall]] = {}
+    speaker = None
+    for message in conversation.messages:
+        if message.role == "assistant":
+            speaker = message
+            if message.calls:
+                _expect(message, by_id)
+        elif message.role == "tool":
+            if calls := by_id.get(message.call_id or None) or by_id.get(""):
+                message.answers = calls.popleft() if len(calls) > 1 else calls[0]
+            elif message.call_id or speaker is None:  # Without ids, the assistant may have written its call as text.
+                path = conversation.path(message.source, "tool_call_id")
+                raise wrong(path, "this result answers no call of an earlier message")
+
+
+def _expect(caller: Message, by_id: dict[str | None, deque[ToolCall]]) -> None:
+    """List the calls by id. All are also under None, for a result without an id; a call without one is under ""."""
+    own: dict[str | None, deque[ToolCall]] = {None: deque(caller.calls), "": deque()}
+    for call in caller.calls:
+        own.setdefault(call.id or "", deque()).append(call)
+    by_id.update(own)
