@@ -33,7 +33,7 @@ from streamtok.inputs.options import (
     resolve_mode,
 )
 from streamtok.inputs.samples import Encoded, Sample
-from streamtok.slicing import Aside, Sliced, at_once
+from streamtok.slicing import Aside, Sliced, at_once, leave_the_loop
 from streamtok.spec import Config, WordPiece
 from streamtok.tables import Tables
 from streamtok.vocabulary import Vocabulary
@@ -74,6 +74,7 @@ class Runner:
         return self._model(settings.choose_template(chosen, has_tools, self.vocabulary.added_ids), settings)
 
     def _make_model(self, source: str, settings: ChatSettings) -> "ChatModel":
+        leave_the_loop()
         from streamtok.chat.model import ChatModel
 
         return ChatModel(self, source, settings)
@@ -133,7 +134,7 @@ class Submission(NamedTuple):
     """The step of a call that has a request run. `take` gets each part of the result, in order.
 
     The pool runs a small request on the event loop, unless it `may_be_slow` whatever its size. One that names a
-    `first_use`, such as a template to compile, runs in a thread the first time that this name is seen.
+    `first_use`, such as a table to build, runs in a thread the first time that this name is seen.
     """
 
     request: Request

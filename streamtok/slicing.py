@@ -5,10 +5,12 @@ Such work is a generator. It yields `None` wherever it can pause, and an `Aside`
 """
 
 from collections.abc import Callable, Generator
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 _Result = TypeVar("_Result")
 _FEW_VALUES = 2**10
+_is_on_the_loop = ContextVar("is_on_the_loop", default=False)
 
 
 class Aside(NamedTuple):
@@ -37,6 +39,25 @@ def at_once(work: Sliced[_Result], do: Callable[[Any], object] | None = None) ->
             result: _Result = end.value
             return result
         answer = None if step is None else step.work() if do is None or type(step) is Aside else do(step)
+
+
+class NeedsThread(BaseException):
+    """Work that was tried on an event loop must start again in a thread. No `except Exception` takes it for a fault."""
+
+
+def on_the_loop(work: Callable[[], _Result]) -> _Result:
+    """Do work that is quick unless it calls `leave_the_loop`."""
+    token = _is_on_the_loop.set(True)
+    try:
+        return work()
+    finally:
+        _is_on_the_loop.reset(token)
+
+
+def leave_the_loop() -> None:
+    """Call this before slow work whose result is kept, such as compiling a template or learning from it."""
+    if _is_on_the_loop.get():
+        raise NeedsThread
 
 
 def is_intricate(value: object) -> bool:

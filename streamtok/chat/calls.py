@@ -133,7 +133,6 @@ def submit(request: Any, take: Callable[[Any], Sliced[None] | None]) -> Iterator
         request,
         lambda part: warned.append(part) if isinstance(part, Warning) else take(part),
         may_be_slow=options.chat_template is not None and not options.settings.has(options.chat_template),
-        first_use=(options.settings, options.chat_template, type(request).__name__),
     )
     for text in dict.fromkeys(map(str, warned)) if warned else ():
         warnings.warn(text, stacklevel=_levels_to_the_caller())

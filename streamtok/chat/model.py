@@ -17,6 +17,7 @@ from streamtok.chat.prompt.trust import Trust, mark_variables
 from streamtok.chat.reply_format import ReplyFormat
 from streamtok.chat.template import compile_template
 from streamtok.encode.encoder import Mode
+from streamtok.slicing import leave_the_loop
 from streamtok.spec import Config
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class ChatModel:
     @cached_property
     def guard(self) -> Guard:
         """Encodes a rendering so that no data in it becomes a control token."""
+        leave_the_loop()
         settings, listed = self.settings, self.settings.control_tokens
         named = {*dict(settings.special_tokens).values(), *settings.additional_special_tokens, *(listed or ())}
         markup = f"{self.template.text}\0{settings.response_template or ''}" if listed is None else ""
@@ -71,6 +73,7 @@ class ChatModel:
     @cached_property
     def reply_format(self) -> ReplyFormat:
         """How the model writes a reply."""
+        leave_the_loop()
         return self.runner.replier.format(self.config, None)
 
     @cached_property

@@ -1,7 +1,9 @@
 """Drives the pipeline's calls on the event loop, and decides where each request runs.
 
 A small request runs in place, once other tasks have had a turn. Any other takes a place in the queue, and is divided
-into jobs for the workers. A pool belongs to the process and the event loop that opened it, and any task may close it.
+into jobs for the workers. So does a small chat whose template uses up a small allowance of steps or characters.
+
+A pool belongs to the process and the event loop that opened it, and any task may close it.
 """
 
 import os
@@ -14,7 +16,7 @@ from typing import Any, TypeVar
 import anyio
 from anyio.lowlevel import checkpoint, current_token
 
-from streamtok.errors import OverloadedError
+from streamtok.errors import InputTooLongError, OverloadedError, TooDear
 from streamtok.pipeline import Call, Request, Runner, Submission
 from streamtok.pool import protocol, split
 from streamtok.pool.connection import share
@@ -22,7 +24,7 @@ from streamtok.pool.pacing import paced
 from streamtok.pool.queues import Admission, Job
 from streamtok.pool.stats import Counters, PoolStats
 from streamtok.pool.supervisor import NotOpenError, Supervisor
-from streamtok.slicing import Sliced
+from streamtok.slicing import NeedsThread, Sliced, on_the_loop
 
 _Result = TypeVar("_Result")
 
@@ -31,6 +33,8 @@ _Result = TypeVar("_Result")
 _TINY = 2**9
 _SHORT = 2**12
 _TURN = 2**15
+_SHORT_CHAT = 2**14  # Handing over a chat costs more, since its options travel too.
+_STEPS_IN_PLACE = 2**16
 _JOBS_PER_WORKER = 3  # One at work, one in the pipe, and one that is done and waits for an earlier one.
 
 
@@ -127,26 +131,49 @@ class Scheduler:
         self._counters.in_place += 1
         return result
 
-    async def run_whole(self, request: Request, size: int, reserve: Callable[[int], None]) -> list[Any]:
-        """Have one worker run a request, and return its parts. `reserve` is as for a `Job`."""
+    async def run_whole(
+        self, request: Callable[[int | None], Request], size: int, reserve: Callable[[int], None]
+    ) -> list[Any]:
+        """Have one worker run the request that is made of an allowance of steps, and return its parts.
+
+        `reserve` is as for a `Job`.
+        """
         parts: list[Any] = []
-        division = split.Division(size, size, lambda jobs, _, take: jobs.add(request, size, take))
+        first, slow = request(split.first_allowance(size)), request(None)
+        division = split.Division(size, size, lambda jobs, _, take: jobs.add(first, size, take, slow=slow))
         await self._run_in_workers(division, parts.append, reserve)
         return parts
 
     async def _submit(self, submission: Submission) -> None:
         request, take, may_be_slow, first_use = submission
         division = await paced(split.divide(request, self.max_input_chars))
-        if may_be_slow or not self._fits_in_place(division.cost):
-            return await self._run_in_workers(division, take)
-        await self._take_turn(division.cost)
-        if first_use in self._used:
-            parts = request.run(self._runner)
-        else:
-            parts = await anyio.to_thread.run_sync(lambda: list(request.run(self._runner)))
-            self._used.add(first_use)
-        await paced(_take_each(parts, take))
-        self._counters.in_place += 1
+        short = _SHORT_CHAT if hasattr(request, "options") else _SHORT
+        if not may_be_slow and self._fits_in_place(division.cost, short):
+            await self._take_turn(division.cost)
+            if (parts := await self._try_request(request, first_use)) is not None:
+                await paced(_take_each(parts, take))
+                self._counters.in_place += 1
+                return
+        await self._run_in_workers(division, take)
+
+    async def _try_request(self, request: Request, first_use: Hashable) -> list[Any] | None:
+        """Run a small request in this process and return its parts, or None if it proves too dear for that."""
+        trial = split.limited(request, min(self.max_input_chars, _TURN), _STEPS_IN_PLACE)
+        try:
+            if first_use in self._used:
+                try:
+                    return on_the_loop(lambda: list(trial.run(self._runner)))
+                except NeedsThread:
+                    pass
+            parts = await anyio.to_thread.run_sync(lambda: list(trial.run(self._runner)))
+        except TooDear:
+            return None
+        except InputTooLongError:
+            if self.max_input_chars <= _TURN:
+                raise
+            return None
+        self._used.add(first_use)
+        return parts
 
     async def _run_in_workers(
         self, division: split.Division, take: split.Take, reserve: Callable[[int], None] | None = None
@@ -168,8 +195,8 @@ class Scheduler:
             self._admission.leave(division.chars)
         self._counters.in_workers += 1
 
-    def _fits_in_place(self, cost: int) -> bool:
-        return cost <= _TINY or (cost <= _SHORT and self._turn_cost + cost <= _TURN)
+    def _fits_in_place(self, cost: int, short: int = _SHORT) -> bool:
+        return cost <= _TINY or (cost <= short and self._turn_cost + cost <= _TURN)
 
     async def _take_turn(self, cost: int) -> None:
         """Let other tasks run before work in place. All who wait here run in the loop's next turn."""
@@ -186,29 +213,39 @@ class _Jobs:
     def __init__(self, supervisor: Supervisor, reserve: Callable[[int], None] | None) -> None:
         self._supervisor, self._reserve = supervisor, reserve
         self._requested_at: float | None = time.perf_counter()
-        self._jobs: deque[tuple[Job | None, split.Take]] = deque()
+        self._jobs: deque[tuple[Job | None, split.Take, Request | None]] = deque()
 
-    async def add(self, request: Request, cost: int, take: split.Take, *, intricate: bool = False) -> None:
+    async def add(
+        self, request: Request, cost: int, take: split.Take, *, intricate: bool = False, slow: Request | None = None
+    ) -> None:
         job = Job(await paced(protocol.dump(request, intricate)), cost)
         job.requested_at, self._requested_at = self._requested_at, None
         job.reserve = self._reserve
-        self._jobs.append((job, take))
+        self._jobs.append((job, take, slow))
         self._supervisor.submit(job)
         await self.drain(_JOBS_PER_WORKER * self._supervisor.workers - 1)
 
     def then(self, work: Callable[[], Sliced[None]]) -> None:
-        self._jobs.append((None, lambda _: work()))
+        self._jobs.append((None, lambda _: work(), None))
 
     async def drain(self, keep: int = 0) -> None:
         while len(self._jobs) > keep:
-            job, take = self._jobs[0]
+            job, take, slow = self._jobs[0]
             if job:
                 await job.finished.wait()
             self._jobs.popleft()
-            await paced(_take_reply(job.outcome, take) if job else _take_each([None], take))
+            try:
+                await paced(_take_reply(job.outcome, take) if job else _take_each([None], take))
+            except TooDear:
+                assert job
+                assert slow
+                again = Job(await paced(protocol.dump(slow, intricate=True)), job.size)
+                again.slow, again.reserve = True, self._reserve
+                self._jobs.appendleft((again, take, None))
+                self._supervisor.submit(again)
 
     def abandon(self) -> None:
-        for job, _ in self._jobs:
+        for job, *_ in self._jobs:
             if job:
                 self._supervisor.abandon(job)
         self._jobs.clear()

@@ -3,16 +3,22 @@
 Short samples and conversations travel in groups. A long text travels in spans between safe cuts, and if only its first
 or last tokens matter, only spans from that end are sent. A request of any other kind goes to one worker whole.
 Every cost is in characters.
+
+A request with `options` renders a template, whose work its size does not tell. It gets a first allowance of steps, and
+if that is not enough, runs again as a slow job.
 """
 
 import sys
+from array import array
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
 
-from streamtok.chat.requests import ExtensionRequest, MessagesRequest
+from msgspec.structs import replace
+
+from streamtok.chat.requests import MessagesRequest
 from streamtok.encode.encoder import Encoder
 from streamtok.errors import InputTooLongError
 from streamtok.inputs.options import Plan
@@ -26,6 +32,7 @@ from streamtok.slicing import Sliced, aside, is_intricate
 TEXT_COST = 128  # What a text or a word costs beside its characters.
 _VALUE_COST = 32  # The same for each value in a chat.
 _TRACE_COST = 8  # How many times as much a character costs with offsets.
+_FIRST_STEPS, _STEPS_PER_CHAR = 2**21, 4  # A step takes about 10 ns.
 _SLICE = 256
 _CUT_WINDOW = 96  # Characters searched for a cut between two pauses.
 _SHORTEST_SPAN = 2**10
@@ -37,8 +44,10 @@ Take = Callable[[Any], Sliced[None] | None]
 class Jobs(Protocol):
     """Where the jobs of one request go."""
 
-    async def add(self, request: Request, cost: int, take: Take, *, intricate: bool = False) -> None:
-        """Submit a job, and take earlier replies until there is room for another."""
+    async def add(
+        self, request: Request, cost: int, take: Take, *, intricate: bool = False, slow: Request | None = None
+    ) -> None:
+        """Submit a job, and take earlier replies until there is room for another. `slow` follows on `TooDear`."""
 
     def then(self, work: Callable[[], Sliced[None]]) -> None:
         """Have some work done once the replies to all the jobs so far have been taken."""
@@ -68,9 +77,22 @@ def divide(request: Any, limit: int) -> Sliced[Division]:
 
     async def send(jobs: Jobs, _: Encoder, take: Take) -> None:
         for part, cost in parts:
-            await jobs.add(part, cost, take, intricate=intricate)
+            trial = limited(part, limit, first_allowance(cost))
+            await jobs.add(trial, cost, take, intricate=intricate, slow=limited(part, limit, None))
 
     return Division(chars, sum([cost for _, cost in parts]), send)
+
+
+def limited(request: Any, max_chars: int, max_steps: int | None) -> Any:
+    """Return the request with these limits on each of its renderings, if it has any."""
+    if not hasattr(request, "options"):
+        return request
+    return request._replace(options=replace(request.options, max_chars=max_chars, max_steps=max_steps))
+
+
+def first_allowance(cost: int) -> int:
+    """Return the steps that a template gets in a worker before its job counts as slow."""
+    return _FIRST_STEPS + _STEPS_PER_CHAR * cost
 
 
 def check_length(chars: int, limit: int) -> int:
@@ -89,20 +111,21 @@ def measure(value: object) -> tuple[int, int]:
     while pending:
         item = pending.pop()
         count += 1
-        if isinstance(item, str | bytes):
+        if isinstance(item, str):
             chars += len(item)
         elif isinstance(item, dict):
             pending += item.values()
             chars += sum([len(key) for key in item if isinstance(key, str) and len(key) > _VALUE_COST])
         elif isinstance(item, list | tuple):
             pending += item
+        elif isinstance(item, int):
+            count += item.bit_length() // _VALUE_COST  # Writing a number takes the square of its length.
+        elif isinstance(item, bytes | array):
+            count += len(item) // _VALUE_COST  # Only a rendering tells how many characters a body's bytes hold.
     return chars, chars + _VALUE_COST * count
 
 
 def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int]]]:
-    if type(request) is ExtensionRequest:
-        chars, cost = measure([request.messages, request.surroundings])
-        return check_length(chars, limit), [(request, cost + len(request.reply))]
     if type(request) is not MessagesRequest:
         chars, cost = measure(request)
         return check_length(chars, limit), [(request, cost)]

@@ -14,6 +14,7 @@ from streamtok.chat.prompt.linking import link
 from streamtok.chat.prompt.trust import NO_TRUST, mark_variables
 from streamtok.chat.template import Rendered, Template
 from streamtok.errors import ChatTemplateError, TooDear
+from streamtok.slicing import leave_the_loop
 
 _MOST_STEPS = 2**22  # Far more than a real template needs for a few short messages.
 
@@ -29,6 +30,7 @@ class Prober:
 
     def render(self, conversation: Conversation, forms: Forms | None = None) -> tuple[Rendered, Ledger]:
         """What the template writes, or the `ChatTemplateError` with which it refuses. Lost data is no error here."""
+        leave_the_loop()
         link(conversation)
         fitter = Fitter(self.forms if forms is None else forms, NO_TRUST)
         variables = fitter.variables(conversation, self._special_tokens)
