@@ -17,7 +17,7 @@ from streamtok import AsyncTokenizer, Tokenizer, __version__
 from streamtok.server import monitoring, schema, streaming
 from streamtok.server.errors import RefusalError
 from streamtok.server.exchange import PostEndpoint, error_reply
-from streamtok.server.limits import MAX_BODY_BYTES
+from streamtok.server.limits import MAX_BODY_BYTES, SHORT, prompt_chars
 from streamtok.server.routes import ROUTES
 from streamtok.server.service import Service
 
@@ -53,7 +53,14 @@ def create_app(
     if isinstance(tokenizer, str | os.PathLike):
         model_name = model_name or public_name(tokenizer)
         tokenizer = Tokenizer.from_pretrained(tokenizer)
-    make_pool = partial(AsyncTokenizer, tokenizer, workers=workers, max_pending=max_pending, on_overload="raise")
+    make_pool = partial(
+        AsyncTokenizer,
+        tokenizer,
+        workers=workers,
+        max_pending=max_pending,
+        max_input_chars=prompt_chars(SHORT.body_bytes),
+        on_overload="raise",
+    )
     tokenizer.convert_ids_to_tokens(-1)  # unpacks the vocabulary, which would stall the first request for `token_strs`
 
     app = _App(title="streamtok", description=_DESCRIPTION, version=__version__, redoc_url=None, lifespan=_lifespan)

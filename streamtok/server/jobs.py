@@ -8,10 +8,12 @@ from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
+from streamtok.pipeline import Pipeline, Submission
+from streamtok.pool.split import limited
 from streamtok.server import wire
 from streamtok.server.limits import Limits
 from streamtok.server.sizes import ReplySizes
-from streamtok.tokenizer import Tokenizer
+from streamtok.tokenizer import Tokenizer, pipeline_of
 
 if TYPE_CHECKING:
     from streamtok import AsyncTokenizer
@@ -19,11 +21,23 @@ if TYPE_CHECKING:
 _HUGE_CHARS = 2**22
 
 
+class _LimitedPipeline(Pipeline):
+    rendering: tuple[int, int | None]
+
+    def _run(self, submission: Submission) -> None:
+        super()._run(submission._replace(request=limited(submission.request, *self.rendering)))
+
+
 class Blocking:
     """Gives a `Tokenizer` the awaitable calls of a pool, for a process in which nothing else waits."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+        self.tokenizer, pipeline = tokenizer, pipeline_of(tokenizer)
+        self._pipeline = tokenizer._pipeline = _LimitedPipeline(pipeline.runner, pipeline.config)
+
+    def limit(self, max_chars: int, max_steps: int | None) -> None:
+        """Set the limits of each rendering from now on, as a pool does."""
+        self._pipeline.rendering = max_chars, max_steps
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
         async def call(*arguments: Any, **options: Any) -> Any:

@@ -40,6 +40,11 @@ def service_limits(max_body_bytes: int) -> Limits:
     return Limits(max_body_bytes, values=500_000, reply_bytes=2 * max(max_body_bytes, MAX_BODY_BYTES))
 
 
+def prompt_chars(body_bytes: int) -> int:
+    """The most characters that a template may make of a body. Real ones add little to what they are given."""
+    return max(2**21, 8 * body_bytes)
+
+
 def worker_bytes(limits: Limits) -> int:
     """The most memory that a body worker may write to. Real bodies need most for ids, as Python's integers."""
     return int(10.7 * max(limits.body_bytes, MAX_BODY_BYTES))

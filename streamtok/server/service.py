@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import anyio
@@ -66,12 +66,14 @@ class Service:
         return Metrics()
 
     def check_key(self, connection: HTTPConnection, sent: object = None) -> None:
-        """Refuse a request that has the API key neither as its bearer token nor as `sent`."""
+        """Refuse a request whose API key is neither its bearer token, nor in Anthropic's header, nor `sent`."""
         if self.api_key is None:
             return
         scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-        key = token if scheme.lower() == "bearer" else sent
-        if not (isinstance(key, str) and hmac.compare_digest(key.strip().encode(), self.api_key.encode())):
+        keys = token if scheme.lower() == "bearer" else sent, connection.headers.get("x-api-key")
+        if not any(
+            isinstance(key, str) and hmac.compare_digest(key.strip().encode(), self.api_key.encode()) for key in keys
+        ):
             raise RefusalError(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")
 
     def check_size(self, size: int) -> None:
@@ -93,7 +95,7 @@ class Service:
     async def offload(self, job: Job, data: Data, hold: Hold) -> Any:
         """Do a job in a body worker. `hold` grows by the size of the result before that is fetched."""
         workers = (await self.start()).body_workers
-        request = worker.BodyRequest(job, data, pack(pipeline_of(self.tok).config), self.limits)
+        request = partial(worker.BodyRequest, job, data, pack(pipeline_of(self.tok).config), self.limits)
         (result,) = await workers.run_whole(request, len(data), lambda size: hold.resize(hold.size + size))
         return result
 

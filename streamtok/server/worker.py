@@ -16,7 +16,7 @@ from streamtok.pipeline import Runner
 from streamtok.server import frames, routes  # noqa: F401 (the jobs, which are imported before the memory is capped)
 from streamtok.server.errors import RefusalError, as_refusals
 from streamtok.server.jobs import Blocking, Job, Tools
-from streamtok.server.limits import Limits, worker_bytes
+from streamtok.server.limits import Limits, prompt_chars, worker_bytes
 from streamtok.server.wire import Data
 from streamtok.tables.packing import unpack
 from streamtok.tokenizer import Tokenizer
@@ -30,13 +30,17 @@ class BodyRequest:
     data: Data
     config: bytes
     limits: Limits
+    max_steps: int | None
 
     def run(self, runner: Runner) -> Iterator[Any]:
         """Give the job's result."""
+        tools = _tools(runner, self.config, self.limits)
+        assert isinstance(tools.pool, Blocking)
+        tools.pool.limit(prompt_chars(len(self.data)), self.max_steps)
         try:
             with as_refusals():
                 parsed, self.data = self.job.read(self.data, self.limits), b""
-                yield _finish(self.job.run(parsed, _tools(runner, self.config, self.limits)))
+                yield _finish(self.job.run(parsed, tools))
         except MemoryError:
             allowed = f"{worker_bytes(self.limits) // 10**6:,} MB"
             raise RefusalError(413, f"the request needs over {allowed} of memory; ask for less") from None

@@ -163,7 +163,7 @@ async def test_chats_equal_the_synchronous_ones():
         (long, {"token_budget": 100}),
         ([long, short, long, short], {"padding": True, "return_dict": True}),
         ([short] * 3 + [long], {"tokenize": False}),
-        (short, {"chat_template": "{{ pair }} {{ huge }} {{ keys }} {{ thing }}", "tokenize": False, **odd}),
+        (short, {"chat_template": "{{ [pair, huge, keys, thing, messages] }}", "tokenize": False, **odd}),
     ]
     async with AsyncTokenizer(tok, workers=2) as pool:
         for messages, options in calls:
