@@ -17,7 +17,16 @@ from streamtok.cli.documents import Documents, Stretch, ending_with
 from streamtok.cli.errors import CommandError
 from streamtok.cli.escaping import printable
 from streamtok.cli.reading import Input, sources
-from streamtok.cli.writing import Format, output_file, with_bounds_written, write_ids
+from streamtok.cli.writing import (
+    Format,
+    mask_path,
+    output_file,
+    with_bounds_written,
+    with_mask_written,
+    write_ids,
+    write_masked_records,
+)
+from streamtok.formats.file_names import is_read_by_loaders, names_in
 
 
 def encode(
@@ -39,9 +48,19 @@ def encode(
         Path | None,
         typer.Option(metavar="FILE.npy", help="Also write where each document starts and ends among the ids."),
     ] = None,
+    mask: Annotated[
+        bool,
+        typer.Option(
+            "--mask",
+            help="For chats, also write 1 for each id of the assistant's and 0 for the others: in each record of JSON "
+            "Lines, or beside ids.npy as ids.mask.npy.",
+        ),
+    ] = False,
     add_special_tokens: options.AddSpecial = False,
     split_special_tokens: options.SplitSpecial = False,
     eos: Annotated[bool, typer.Option("--eos", help="End each document with the EOS token.")] = False,
+    add_generation_prompt: options.GenerationPrompt = False,
+    skip_bad_lines: options.SkipBadLines = False,
     workers: options.Workers = None,
 ) -> None:
     """Turn text into ids. Each document gives one line, and no special tokens unless asked."""
@@ -49,10 +68,18 @@ def encode(
     output = None if str(output) in ("-", "/dev/stdout") else output
     if as_json and form not in (None, Format.JSONL):
         raise typer.BadParameter(f"--json contradicts --format {form}")
-    for flag, target in (("--output", output), ("--bounds", bounds)):
-        if target and text is None and any(_is_same_file(path, target) for path in files or [Path("-")]):
+    is_jsonl = as_json or (mask and form is None and output is None)
+    form = Format.JSONL if is_jsonl else form or Format.of(output)
+    masks = mask_path(output) if mask and output and form in (Format.NPY, Format.BIN) else None
+    if mask and (field is None or not (masks or form is Format.JSONL)):
+        raise typer.BadParameter("--mask needs chats from --field, and JSON Lines or an --output in npy or bin")
+    for flag, target in (("--output", output), ("--output", masks), ("--bounds", bounds)):
+        is_read = target and text is None and any(_is_same_file(path, target) for path in files or [Path("-")])
+        if target and (is_read or _is_of_model(target, model)):
             raise CommandError(f"{target} is also an input, and would be lost; choose another {flag}")
-    if bounds and (bounds.suffix != ".npy" or (output and bounds.resolve() == output.resolve())):
+    if bounds and (
+        bounds.suffix != ".npy" or any(bounds.resolve() == each.resolve() for each in (output, masks) if each)
+    ):
         raise typer.BadParameter("--bounds takes a .npy file of its own")
     tokenizer = options.load(model)
     if eos and tokenizer.eos_token_id is None:
@@ -64,17 +91,27 @@ def encode(
         threads=workers,
         add_special_tokens=add_special_tokens,
         split_special_tokens=split_special_tokens,
+        add_generation_prompt=add_generation_prompt,
+        skips_bad_lines=skip_bad_lines,
+        with_mask=mask,
     )
-    form = Format.JSONL if as_json else form or Format.of(output)
     with (
         output_file(output) as file,
+        output_file(masks) if masks else nullcontext() as masks_file,
         output_file(bounds) if bounds else nullcontext() as bounds_file,
         _progress(inputs, prints=output is None),
     ):
         stretches: Iterable[Stretch] = chain.from_iterable(map(documents.of, inputs))
         if eos and (eos_id := tokenizer.eos_token_id) is not None:
             stretches = map(partial(ending_with, eos_id), stretches)
-        write_ids(with_bounds_written(stretches, bounds_file) if bounds_file else stretches, file, form)
+        if bounds_file:
+            stretches = with_bounds_written(stretches, bounds_file)
+        if masks_file:
+            stretches = with_mask_written(stretches, masks_file, form)
+        if mask and form is Format.JSONL:
+            write_masked_records(stretches, file)
+        else:
+            write_ids(stretches, file, form)
 
 
 def count(
@@ -86,6 +123,8 @@ def count(
     as_json: options.Json = False,
     add_special_tokens: options.AddSpecial = False,
     split_special_tokens: options.SplitSpecial = False,
+    add_generation_prompt: options.GenerationPrompt = False,
+    skip_bad_lines: options.SkipBadLines = False,
     workers: options.Workers = None,
 ) -> None:
     """Count tokens. Several files get a line each, and a total."""
@@ -97,12 +136,18 @@ def count(
         threads=workers,
         add_special_tokens=add_special_tokens,
         split_special_tokens=split_special_tokens,
+        add_generation_prompt=add_generation_prompt,
+        skips_bad_lines=skip_bad_lines,
     )
     with _progress(inputs, prints=False):
-        counts = [(source.name, sum(len(ids) for ids, _ in documents.of(source))) for source in inputs]
+        counts = [(source.name, sum(len(stretch.ids) for stretch in documents.of(source))) for source in inputs]
     total = sum(tokens for _, tokens in counts)
     if as_json:
-        print(json.dumps({"count": total, "inputs": [{"name": name, "count": tokens} for name, tokens in counts]}))
+        listed = [
+            {"name": name, "count": tokens} | ({"skipped_lines": source.skipped} if skip_bad_lines else {})
+            for (name, tokens), source in zip(counts, inputs, strict=True)
+        ]
+        print(json.dumps({"count": total, "inputs": listed}))
     elif len(counts) == 1:
         print(total)
     else:
@@ -112,6 +157,16 @@ def count(
 
 def _is_same_file(source: Path, output: Path) -> bool:
     return output.is_file() and os.path.samestat(output.stat(), os.fstat(0) if str(source) == "-" else source.stat())
+
+
+def _is_of_model(output: Path, model: str) -> bool:
+    """Whether the file is, or would become, one of those from which the model's tokenizer is loaded."""
+    place, target = Path(model).expanduser(), output.resolve()
+    if not place.exists():
+        return f"models--{model.replace('/', '--')}" in target.parts  # Its folder in the hub's cache.
+    folder = place if place.is_dir() else place.parent
+    names = {*names_in(folder), output.name, target.name}
+    return target in {place.resolve(), *((folder / name).resolve() for name in names if is_read_by_loaders(name))}
 
 
 def _progress(inputs: list[Input], *, prints: bool) -> AbstractContextManager[None]:

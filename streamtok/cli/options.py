@@ -36,6 +36,13 @@ AddSpecial = Annotated[bool, typer.Option("--add-special-tokens", help="Add the 
 SplitSpecial = Annotated[
     bool, typer.Option("--split-special-tokens", help="Encode special tokens in the text as plain text.")
 ]
+GenerationPrompt = Annotated[
+    bool,
+    typer.Option("--add-generation-prompt", help="Open the assistant's turn after a chat that does not end with one."),
+]
+SkipBadLines = Annotated[
+    bool, typer.Option("--skip-bad-lines", help="Go on after a bad line, and report which and how many there were.")
+]
 Workers = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads for --field and --lines; by default one a CPU.")
 ]

@@ -1,10 +1,11 @@
 """This module writes ids as text, JSON Lines, `.npy` or raw integers. An output file appears whole or not at all.
 
-A file's name decides its format, and a name that ends in `.gz` is compressed. A name that says something else gets text
-and a warning.
+A file's name decides its format, and a name that ends in `.gz` is compressed. The name of a format that is not ours is
+refused, and any other name gets text.
 """
 
 import gzip
+import json
 import struct
 import sys
 from array import array
@@ -40,9 +41,10 @@ class Format(StrEnum):
         if suffix == ".bin":
             note(f"{path} gets each id as a little-endian uint32; pass --format bin to say that you expect this")
         elif suffix not in _SUFFIXES:
-            note(
-                f"{path} gets plain text, as {suffix} is no format of streamtok; it writes .txt, .jsonl, .npy and .bin"
-            )
+            problem = f"{suffix} is no format of streamtok; it writes .txt, .jsonl, .npy and .bin"
+            if suffix in _FOREIGN_SUFFIXES:
+                raise CommandError(f"{problem}, so choose one of those names, or pass --format")
+            note(f"{path} gets plain text, as {problem}")
         return _SUFFIXES.get(suffix, cls.TEXT)
 
 
@@ -51,6 +53,10 @@ _SUFFIXES = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSONL),
     ".npy": Format.NPY,
     ".bin": Format.BIN,
+}
+_FOREIGN_SUFFIXES = {
+    *(".npz", ".pt", ".pth", ".safetensors", ".pkl", ".pickle", ".h5", ".parquet", ".arrow", ".tfrecord"),
+    *(".csv", ".tsv", ".xlsx", ".zst", ".xz", ".bz2", ".zip"),
 }
 
 
@@ -73,13 +79,34 @@ def write_ids(stretches: Iterable[Stretch], file: BinaryIO, form: Format) -> Non
     """Write documents, each on a line of its own, or in the binary formats all end to end."""
     if form is Format.NPY:
         with _npy(file, "<u4", 4):
-            file.writelines(ids for ids, _ in stretches)
+            file.writelines(stretch.ids for stretch in stretches)
     elif form is Format.BIN:
-        file.writelines(ids for ids, _ in stretches)
+        file.writelines(stretch.ids for stretch in stretches)
     elif form is Format.JSONL:
         _write_lines(stretches, file, '{"ids": [', ", ", "]}\n")
     else:
         _write_lines(stretches, file, "", " ", "\n")
+
+
+def write_masked_records(stretches: Iterable[Stretch], file: BinaryIO) -> None:
+    """Write JSON Lines that have each document's mask beside its ids."""
+    for ids, _, mask in stretches:
+        file.write(json.dumps({"ids": ids.tolist(), "assistant_masks": list(mask or b"")}).encode() + b"\n")
+        file.flush()
+
+
+def mask_path(output: Path) -> Path:
+    """Where the mask of a binary file of ids goes: `ids.mask.npy` for `ids.npy`."""
+    suffixes = "".join(output.suffixes[-2:] if output.suffix.lower() == ".gz" else output.suffixes[-1:])
+    return output.with_name(f"{output.name.removesuffix(suffixes)}.mask{suffixes}")
+
+
+def with_mask_written(stretches: Iterable[Stretch], file: BinaryIO, form: Format) -> Iterator[Stretch]:
+    """Pass stretches on, and write their masks end to end, with one byte for each id."""
+    with _npy(file, "|u1", 1) if form is Format.NPY else nullcontext():
+        for stretch in stretches:
+            file.write(stretch.mask or b"")
+            yield stretch
 
 
 def with_bounds_written(stretches: Iterable[Stretch], file: BinaryIO) -> Iterator[Stretch]:
@@ -94,7 +121,7 @@ def with_bounds_written(stretches: Iterable[Stretch], file: BinaryIO) -> Iterato
 
 def _write_lines(stretches: Iterable[Stretch], file: BinaryIO, opening: str, between: str, closing: str) -> None:
     digits, is_open = cache(str), False
-    for ids, ends in stretches:
+    for ids, ends, _ in stretches:
         parts = []
         for count, (start, stop) in enumerate(pairwise([0, *ends, len(ids)])):
             if start < stop:

@@ -65,6 +65,11 @@ def companions_among(names: Collection[str], vocabulary: str) -> list[str]:
     return [name for pattern in companion_patterns(vocabulary) for name in _matching(names, pattern)]
 
 
+def is_read_by_loaders(name: str) -> bool:
+    """Whether a file of this name in a model's folder can be part of its tokenizer."""
+    return any(fnmatchcase(name, pattern) for pattern in (*VOCABULARIES, *_COMPANIONS, "merges.txt"))
+
+
 def is_setting(name: str) -> bool:
     """Whether a file of this name holds settings of the tokenizer, and not of the model."""
     return any(fnmatchcase(name, pattern) for pattern in SETTINGS)

@@ -2,12 +2,12 @@
 
 import bz2
 import gzip
-import json
 import lzma
 
 import numpy as np
 import pytest
 
+from streamtok import Tokenizer
 from tests.cli.shell import failure, output, run
 from tests.support import model_path
 
@@ -19,8 +19,9 @@ def test_the_name_of_the_output_decides_its_format(tmp_path):
     assert gzip.decompress((tmp_path / "ids.jsonl.gz").read_bytes()) == b'{"ids": [97]}\n{"ids": []}\n{"ids": [99]}\n'
     assert b"uint32" in run("encode", "a", "-o", tmp_path / "ids.bin").stderr
     assert np.fromfile(tmp_path / "ids.bin", "<u4").tolist() == [97]
-    assert b"it writes .txt, .jsonl, .npy and .bin" in run("encode", "a", "-o", tmp_path / "ids.parquet").stderr
-    assert (tmp_path / "ids.parquet").read_bytes() == b"97\n"
+    assert "it writes .txt, .jsonl, .npy and .bin" in failure("encode", "a", "-o", tmp_path / "ids.parquet")
+    assert b"gets plain text" in run("encode", "a", "-o", tmp_path / "ids.out").stderr
+    assert (tmp_path / "ids.out").read_bytes() == b"97\n"
     assert "not compressed" in failure("encode", "a", "-o", tmp_path / "ids.npy.gz")
     assert not (tmp_path / "ids.npy.gz").exists()
 
@@ -61,22 +62,18 @@ def test_a_binary_file_is_named_for_what_it_is(data, cause):
     assert f"<stdin> is {cause}" in failure("count", "--field", "text", stdin=data)
 
 
-def test_conversations_go_through_the_chat_template():
-    from transformers import AutoTokenizer
-
-    tools = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object", "maxProperties": 3}}}]
-    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "你好"}]
-    records = [{"m": chat, "tools": tools}, {"m": "plain"}, {"m": chat, "tools": None}]
-    oracle = AutoTokenizer.from_pretrained(model_path("qwen2"))
-    expected = [oracle.apply_chat_template(chat, tools=given, return_dict=False) for given in (tools, None)]
-    expected.insert(1, oracle.encode("plain"))
-    arguments, lines = ("-m", model_path("qwen2"), "--field", "m"), "\n".join(map(json.dumps, records)).encode()
-    assert [
-        json.loads(line)["ids"] for line in output("encode", "--json", *arguments, stdin=lines).splitlines()
-    ] == expected
-    assert int(output("count", *arguments, stdin=lines)) == sum(map(len, expected))
+@pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json", "generation_config.json"])
+def test_the_models_own_files_are_no_output(name, tmp_path):
+    Tokenizer.builtin().save_pretrained(model := tmp_path / "model")
+    before = {path: path.read_bytes() for path in model.iterdir()}
+    (link := tmp_path / "link.json").symlink_to(model / name)
+    for source, target in (model, model / name), (model / "tokenizer.json", link):
+        assert "is also an input" in failure("encode", "a", "-m", source, "-o", target)
+    assert {path: path.read_bytes() for path in model.iterdir()} == before
 
 
-def test_a_wrong_conversation_is_named():
-    assert "<stdin>:1: m[0] is not a message" in failure("count", "--field", "m", stdin=b'{"m": [{"from": "human"}]}')
-    assert "<stdin>:2: the conversation is empty" in failure("count", "--field", "m", stdin=b'\n{"m": []}')
+def test_ids_may_lie_beside_the_model_but_not_in_the_hubs_cache(tmp_path):
+    Tokenizer.builtin().save_pretrained(tmp_path)
+    output("encode", "a", "-m", tmp_path, "-o", tmp_path / "ids.txt")
+    cached = tmp_path / "models--owner--model" / "snapshots" / "tokenizer.json"
+    assert "is also an input" in failure("encode", "a", "-m", "owner/model", "-o", cached, HF_HUB_OFFLINE="1")

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from streamtok import LoadError, Tokenizer
-from tests.formats.samples import builtin_document, write_files
+from tests.formats.samples import BUILTIN, builtin_document, write_files
 from tests.support import model_path
 
 END_OF_TEXT, END = Tokenizer.builtin().convert_tokens_to_ids(["<|endoftext|>", "<|im_end|>"])
@@ -34,7 +34,7 @@ def test_the_forms_of_eos_token_id(stated, expected, tmp_path):
 def test_it_follows_the_eos_token(tmp_path):
     tok = Tokenizer.from_pretrained(folder_with(tmp_path, {"eos_token_id": END_OF_TEXT}))
     other = copy.copy(tok)
-    other.eos_token = None
+    other.eos_token, other.chat_template = None, "{{ messages }}"
     assert (other.stop_token_ids, tok.stop_token_ids) == ([END_OF_TEXT], [END_OF_TEXT, END])
 
 
@@ -63,6 +63,31 @@ def test_a_damaged_file_is_refused(generation, tmp_path):
 def test_config_json_counts_unless_the_generation_config_replaces_it(model, generation, expected, tmp_path):
     write_files(folder_with(tmp_path, generation), {"config.json": model})
     assert Tokenizer.from_pretrained(tmp_path).stop_token_ids == expected
+
+
+def turns(end):
+    return "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}" + end + "\n{% endfor %}"
+
+
+def test_the_token_with_which_a_template_ends_a_turn():
+    tok = Tokenizer.from_pretrained(BUILTIN, additional_special_tokens=["<|done|>", "<|called|>"])
+    done, called = tok.convert_tokens_to_ids(["<|done|>", "<|called|>"])
+    tok.chat_template = {"default": turns("<|done|>"), "tool_use": turns("<|called|>")}
+    assert tok.stop_token_ids == [END, done, called]
+    stream = tok.reply_stream(prompt_ids=[])
+    stream.push_many([*tok.encode("Hi"), done])
+    assert stream.finish_reason == "stop"
+
+
+def test_chatml_without_a_template():
+    tok = Tokenizer.from_pretrained(BUILTIN, eos_token="<|endoftext|>")
+    tok.chat_template = None
+    assert tok.stop_token_ids == [END_OF_TEXT, END]
+
+
+@pytest.mark.parametrize("template", ["{% if %}", "{{ raise_exception('no') }}"])
+def test_a_template_that_cannot_run_adds_none(template):
+    assert Tokenizer.from_pretrained(BUILTIN, chat_template=template).stop_token_ids == [END]
 
 
 def test_it_survives_saving_pickling_and_editing(tmp_path):
