@@ -8,6 +8,7 @@ import copy
 import operator
 from array import array
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -33,7 +34,7 @@ from streamtok.decode.options import (
 )
 from streamtok.encode import budgets
 from streamtok.encode.models.merges import with_listed_merges
-from streamtok.errors import LoadError
+from streamtok.errors import ChatTemplateError, LoadError
 from streamtok.formats.settings.options import HUB, ROLES, checked
 from streamtok.formats.sources import StrPath, blame, gather, locate
 from streamtok.inputs import BatchEncoding, samples
@@ -503,11 +504,16 @@ class Tokenizer:
     def encode_chat_request(
         self, body: object, *, tokenize: bool, **options: Unpack[ChatOptions]
     ) -> list[int] | str: ...
+    @overload
+    def encode_chat_request(
+        self, body: object, *, return_assistant_tokens_mask: Literal[True], **options: Unpack[ChatOptions]
+    ) -> dict[str, list[int]]: ...
     def encode_chat_request(
         self,
         body: object,
         *,
         tokenize: bool = True,
+        return_assistant_tokens_mask: bool = False,
         chat_template: str | None = None,
         token_budget: int | None = None,
         trusted_tokens: Iterable[str] = (),
@@ -650,7 +656,7 @@ class Tokenizer:
         """
         checked_options = check_options(prompt_ids=prompt_ids, **options)
         replier = self._pipeline.runner.replier
-        return replier.open(self._config, checked_options, self.stop_token_ids, tools, chat_template)
+        return replier.open(self._config, checked_options, self._stated_stop_ids(), tools, chat_template)
 
     def iter_reply(
         self, ids: Iterable[iterators.Step], **options: Unpack[ReplyArguments]
@@ -775,10 +781,19 @@ class Tokenizer:
     def stop_token_ids(self) -> list[int]:
         """The sorted ids at which generation ends: the EOS token, and those that the model's other files name.
 
-        Those are `eos_token_id` of `generation_config.json`, and the ends of a turn and of a message in a GGUF file.
+        It also has the tokens with which the chat template ends a turn, which the first use takes a moment to learn.
         """
+        pipeline, ends = self._pipeline, set(self._stated_stop_ids())
+        for has_tools in (False, True):
+            with suppress(ChatTemplateError):  # Without a template that runs, no reply is read by one.
+                form = pipeline.runner.chat_model(pipeline.chat_options({}), has_tools).reply_format
+                added = self._vocabulary.added_ids
+                ends.update(added[end] for end in form.turn_ends if end in added)
+        return sorted(ends)
+
+    def _stated_stop_ids(self) -> tuple[int, ...]:
         eos = self.eos_token_id
-        return sorted({*self._config.stop_token_ids, *(() if eos is None else (eos,))})
+        return self._config.stop_token_ids if eos is None else (*self._config.stop_token_ids, eos)
 
     @property
     def im_start_id(self) -> int | None:

@@ -33,6 +33,7 @@ from streamtok.slicing import Sliced, aside, is_intricate
 _PROMPT_END_IDS = 64  # The generation prompt, which says how the reply is to be read.
 _PROMPT_START_IDS = 2**15  # A long system message and many tools.
 _FEW_IDS = 2**14  # Making a list of so many does not hold up an event loop.
+_MASK_NEEDS_IDS = "return_assistant_tokens_mask needs tokenize=True, because it has a number for each id"
 _LAYOUT_OPTIONS = ("padding", "truncation", "max_length", "return_tensors")
 
 Conversations = Iterable[list[Any] | tuple[Any, ...]]
@@ -44,7 +45,7 @@ def apply_chat_template(pipeline: Pipeline, arguments: dict[str, Any]) -> Call[A
     if arguments["sanitize_control_tokens"] and not tokenize:
         raise ValueError("sanitize_control_tokens needs tokenize=True, because a string cannot carry the guard")
     if wants_mask and not tokenize:
-        raise ValueError("return_assistant_tokens_mask needs tokenize=True, because it has a number for each id")
+        raise ValueError(_MASK_NEEDS_IDS)
     layout = {name: arguments[name] for name in _LAYOUT_OPTIONS} | dict(arguments["tokenizer_kwargs"] or {})
     plan, options = _plan(pipeline, layout if tokenize else {}), _options(pipeline, arguments)
     conversations, is_batch, surroundings = yield from _checked(
@@ -79,6 +80,12 @@ def encode_chat_request(pipeline: Pipeline, arguments: dict[str, Any]) -> Call[A
     if type(body) is not bytes:
         body = yield from aside(partial(sendable, body), partial(is_intricate, body))
     parts: list[Any] = []
+    if arguments["return_assistant_tokens_mask"]:
+        if not tokenize:
+            raise ValueError(_MASK_NEEDS_IDS)
+        yield from submit(BodyRequest(body, options, pipeline.default_mode, "masked ids"), parts.append)
+        mask = yield from _masks(pipeline, _plan(pipeline, {"padding": False, "truncation": False}), parts, False)
+        return {"input_ids": (yield from as_list(pipeline, parts[0][0])), "assistant_masks": mask}, len(mask)
     yield from submit(BodyRequest(body, options, pipeline.default_mode, "ids" if tokenize else "text"), parts.append)
     if not tokenize:
         return parts[0], 0

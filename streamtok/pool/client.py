@@ -291,11 +291,16 @@ class AsyncTokenizer:
     async def encode_chat_request(
         self, body: object, *, tokenize: bool, **options: Unpack[ChatOptions]
     ) -> list[int] | str: ...
+    @overload
+    async def encode_chat_request(
+        self, body: object, *, return_assistant_tokens_mask: Literal[True], **options: Unpack[ChatOptions]
+    ) -> dict[str, list[int]]: ...
     async def encode_chat_request(
         self,
         body: object,
         *,
         tokenize: bool = True,
+        return_assistant_tokens_mask: bool = False,
         chat_template: str | None = None,
         token_budget: int | None = None,
         trusted_tokens: Iterable[str] = (),
