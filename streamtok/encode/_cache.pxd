@@ -5,24 +5,29 @@
 # scope that stored it, or a client could learn from its own timing what another has sent.
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
+
+
+cdef extern from "keys.h" nogil:
+    ctypedef struct Key:
+        pass
+
+    Key masked_key(const uint8_t *text, const uint8_t *mask)
+    uint64_t key_half(Key key, int half)
+    size_t same_keys(Key a, Key b)
+    void copy_slot_ids(uint32_t *out, const uint32_t *ids)
 
 cdef enum:
-    SHORT_BYTES = 15
+    SHORT_BYTES = 16
     SHORT_IDS = 4
     LONG_ROOM = 122
-    COUNT_SHIFT = 60
+    COUNT_SHIFT = 24
     HASH_SHIFT = 44  # The top bits of a product are the best mixed.
-
-
-cdef struct Key:
-    uint64_t low
-    uint64_t high  # The last byte holds the piece's size and, in a slot, the count of ids in its upper half.
 
 
 cdef struct Slot:
     Key key
-    uint32_t ids[SHORT_IDS]
+    uint32_t ids[SHORT_IDS]  # The top byte of the last has their count, which is 0 in an empty slot.
 
 
 cdef struct Bucket:  # One cache line.
@@ -39,23 +44,19 @@ cdef struct LongSlot:
 cdef struct Cache:
     Bucket *buckets
     LongSlot *long_slots
-    uint64_t bucket_mask
+    uint64_t bucket_mask  # Of a bucket's distance from the first, in bytes.
     uint64_t long_mask
-    Key masks[SHORT_BYTES + 2]  # By size: the bytes of a key that the piece fills.
-    uint64_t sizes[SHORT_BYTES + 2]
+    uint8_t masks[SHORT_BYTES + 2][SHORT_BYTES]  # By size: the bytes of a key that the piece fills.
 
 
 cdef inline void open_cache(Cache *cache, uint8_t *memory, size_t buckets, size_t long_slots) noexcept nogil:
     """Lay a cache out in zeroed memory. Both counts are powers of two."""
     cdef uint64_t size
     cache.buckets, cache.long_slots = <Bucket *>memory, <LongSlot *>(memory + buckets * sizeof(Bucket))
-    cache.bucket_mask, cache.long_mask = buckets - 1, long_slots - 1
+    cache.bucket_mask, cache.long_mask = (buckets - 1) * sizeof(Bucket), long_slots - 1
+    memset(cache.masks, 0, sizeof(cache.masks))
     for size in range(<uint64_t>SHORT_BYTES + 1):
-        cache.masks[size].low = (1ULL << (8 * size)) - 1 if size < 8 else ~0ULL
-        cache.masks[size].high = (1ULL << (8 * (size - 8))) - 1 if size > 8 else 0
-        cache.sizes[size] = size << 56
-    cache.masks[SHORT_BYTES + 1] = Key(1, 0)
-    cache.sizes[0] = cache.sizes[SHORT_BYTES + 1] = 1  # No slot has such a key.
+        memset(cache.masks[size], 0xFF, size)
 
 
 cdef inline uint64_t load(const uint8_t *text) noexcept nogil:
@@ -68,30 +69,41 @@ cdef inline uint64_t mix(uint64_t low, uint64_t high) noexcept nogil:
     return (low * 0x9E3779B97F4A7C15ULL + high) * 0xBF58476D1CE4E5B9ULL
 
 
-cdef inline Key key_of(const Cache *cache, const uint8_t *text, uint32_t size) noexcept nogil:
-    """A piece that is empty or too long gets a key that never matches, so the hot loop has no branch for it."""
-    size = min(size, <uint32_t>SHORT_BYTES + 1)
-    return Key(load(text) & cache.masks[size].low, (load(text + 8) & cache.masks[size].high) | cache.sizes[size])
+cdef inline Key key_of(const Cache *cache, const uint8_t *text, size_t size) noexcept nogil:
+    """A piece that is empty or too long gets the key of an empty slot, so the hot loop has no branch for it."""
+    return masked_key(text, cache.masks[min(size, <size_t>SHORT_BYTES + 1)])
 
 
-cdef inline Bucket *bucket_of(const Cache *cache, Key key) noexcept nogil:
-    return cache.buckets + ((mix(key.low, key.high) >> HASH_SHIFT) & cache.bucket_mask)
+cdef inline uint64_t hash_short(Key key, uint64_t seed) noexcept nogil:
+    return mix(key_half(key, 0) ^ seed, key_half(key, 1))
 
 
-cdef inline bint holds(const Slot *slot, Key key) noexcept nogil:
-    return ((slot.key.low ^ key.low) | ((slot.key.high ^ key.high) << (64 - COUNT_SHIFT))) == 0
+cdef inline Bucket *bucket_of(Bucket *buckets, uint64_t mask, Key key) noexcept nogil:
+    return <Bucket *>(<char *>buckets + (hash_short(key, 0) >> (HASH_SHIFT - 6) & mask))
 
 
-cdef inline void store_short(Bucket *bucket, Key key, const uint32_t *ids, uint64_t count) noexcept nogil:
-    if count <= SHORT_IDS and not holds(bucket.slots, key):
+cdef inline size_t fetch_short(const Bucket *bucket, Key key, uint32_t *ids) noexcept nogil:
+    """Copy four numbers, and return how many of them are the piece's ids. That is 0 for a miss."""
+    cdef const Slot *slot = bucket.slots + same_keys(bucket.slots[1].key, key)
+    copy_slot_ids(ids, slot.ids)
+    return (slot.ids[SHORT_IDS - 1] >> COUNT_SHIFT) & -same_keys(slot.key, key)
+
+
+cdef inline void store_short(Bucket *bucket, Key key, const uint32_t *ids, uint32_t count) noexcept nogil:
+    if count <= SHORT_IDS and not same_keys(bucket.slots[0].key, key):
         bucket.slots[1] = bucket.slots[0]
-        bucket.slots[0].key = Key(key.low, key.high | (count << COUNT_SHIFT))
-        memcpy(bucket.slots[0].ids, ids, SHORT_IDS * sizeof(uint32_t))
+        bucket.slots[0].key = key
+        copy_slot_ids(bucket.slots[0].ids, ids)
+        bucket.slots[0].ids[SHORT_IDS - 1] |= count << COUNT_SHIFT
 
 
 cdef inline uint64_t owner_of(const uint8_t *text, uint32_t size, uint64_t scope) noexcept nogil:
-    """The scope of a long piece. A run of one character, such as an indent or a rule, tells nothing and has none."""
-    return 0 if load(text + 1) == load(text + 2) and not memcmp(text + 1, text + 2, size - 3) else scope
+    """The scope of a long piece. One of only ASCII's signs and spaces, such as an indent or a rule, has none."""
+    cdef uint32_t at
+    for at in range(min(size, <uint32_t>LONG_ROOM)):
+        if text[at] >= 0x80 or c"a" <= text[at] | 0x20 <= c"z" or c"0" <= text[at] <= c"9":
+            return scope
+    return 0
 
 
 cdef inline uint64_t hash_long(const uint8_t *text, uint32_t size, uint64_t owner) noexcept nogil:

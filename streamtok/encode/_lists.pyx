@@ -31,7 +31,7 @@ cdef extern from *:
 
 cdef enum:
     BLOCK = 128
-    AHEAD = 12
+    PAIR_BLOCK = 512
     SHARED_STARTS = 4096  # Most texts whose offsets are wanted fit an encoder model, so about this many characters.
     SHARED_WIDTHS = 16
     SHARED_PAIRS = SHARED_STARTS * SHARED_WIDTHS
@@ -106,17 +106,22 @@ def to_pairs(array.array spans not None):
     """An `array("I")` of starts and stops as a list of tuples."""
     if spans.ob_descr.typecode != c"I":
         raise TypeError("spans come in an array of type 'I'")
-    cdef Py_ssize_t count = len(spans) // 2, i
+    cdef Py_ssize_t count = len(spans) // 2, start = 0, stop, i
     cdef list result = PyList_New(count)
     cdef PyObject **items = PySequence_Fast_ITEMS(result)
     cdef const Span *span = <const Span *>spans.data.as_uints
-    cdef PyObject *pair
-    for i in range(count):
-        prefetch(shared_pairs + place_of(span[min(i + 2 * AHEAD, count - 1)]))
-        prefetch(load_object(shared_pairs + place_of(span[min(i + AHEAD, count - 1)])))
-        pair = load_object(shared_pairs + place_of(span[i]))
-        Py_XINCREF(pair)
-        items[i] = pair if pair else new_pair(span[i])
+    cdef PyObject *found[PAIR_BLOCK]
+    while start < count:
+        stop = min(start + PAIR_BLOCK, count)
+        for i in range(start, stop):  # Passes of their own, so that their cache misses overlap.
+            prefetch(shared_pairs + place_of(span[i]))
+        for i in range(start, stop):
+            found[i - start] = load_object(shared_pairs + place_of(span[i]))
+            prefetch(found[i - start])
+        for i in range(start, stop):
+            Py_XINCREF(found[i - start])
+            items[i] = found[i - start] if found[i - start] else new_pair(span[i])
+        start = stop
     return result
 
 

@@ -18,8 +18,12 @@ cdef struct Trie:
 cdef int open_trie(Trie *trie, const unsigned char[::1] section) except -1
 
 
+cdef inline uint64_t first_slot(const Trie *trie, uint64_t key) noexcept nogil:
+    return (key * 0x9E3779B97F4A7C15ULL) >> 36 & trie.mask
+
+
 cdef inline const Edge *find_slot(const Trie *trie, uint64_t key) noexcept nogil:
-    cdef uint64_t slot = (key * 0x9E3779B97F4A7C15ULL) >> 36
+    cdef uint64_t slot = first_slot(trie, key)
     while trie.edges[slot & trie.mask].key != key and trie.edges[slot & trie.mask].key != 0:
         slot += 1
     return &trie.edges[slot & trie.mask]

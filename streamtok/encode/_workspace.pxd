@@ -11,11 +11,6 @@ cdef enum:
     RECENT_BITS = 11
 
 
-cdef struct Probe:
-    Key key
-    Bucket *bucket
-
-
 cdef struct Miss:
     uint32_t piece
     uint32_t position  # Among the ids of the hits.
@@ -39,7 +34,8 @@ cdef struct LongMiss:
 
 
 cdef struct Passes:  # What the passes over a batch hand on. It would not fit the stack of a small thread.
-    Probe probes[ROOM]  # By piece.
+    Key keys[ROOM]  # By piece.
+    Bucket *buckets[ROOM]  # By piece.
     uint32_t counts[ROOM]  # Of ids, by piece.
     uint32_t hits[ROOM * SHORT_IDS + PADDING]
     Miss misses[ROOM]

@@ -1,8 +1,8 @@
 """A workspace is the piece cache and the buffers in which one thread turns batches of pieces into ids.
 
-A batch goes through three passes, so that no pass waits for memory or branches on a single piece: copy out the ids of
-the hits, while the buckets of later pieces are fetched; let the model do all the misses together; splice the two. For
-offsets, a fourth pass lays the tokens along their pieces.
+A batch goes through four passes, so that no pass waits for memory or branches on a single piece: ask for each piece's
+bucket; copy out the ids of the hits; let the model do all the misses together; splice the two. For offsets, a fifth
+pass lays the tokens along their pieces.
 """
 
 cimport cython
@@ -11,8 +11,8 @@ from libc.string cimport memcmp, memcpy
 
 from streamtok.encode._basics cimport PADDING, Buffer, Span, prefetch, release, reserve
 from streamtok.encode._cache cimport (
-    COUNT_SHIFT, SHORT_BYTES, Bucket, LongSlot, Slot, bucket_of, fetch_long, hash_long, holds, key_of, long_slot_of,
-    mix, open_cache, owner_of, store_long, store_short,
+    SHORT_BYTES, Bucket, LongSlot, bucket_of, fetch_long, fetch_short, hash_long, hash_short, key_of, long_slot_of,
+    open_cache, owner_of, store_long, store_short,
 )
 from streamtok.encode.models._model cimport Job, Model
 from streamtok.encode.splitters._rules cimport BATCH, add_piece
@@ -22,7 +22,6 @@ import mmap
 
 cdef enum:
     HUGE_PAGE = 2 << 20
-    LOOK_AHEAD = 32  # So many pieces are copied out while a bucket is on its way from memory.
 
 
 @cython.final
@@ -54,16 +53,12 @@ cdef class Workspace:
 
     cdef bint resolve(self) noexcept nogil:
         """Append the ids of the waiting pieces. False if memory ran out."""
-        cdef const uint8_t *text = <uint8_t *>self.text.data
         cdef const Span *spans = self.pieces.spans
-        cdef uint32_t count = self.pieces.count, i, found = 0, miss_count = 0, copied = 0
-        cdef Probe *probes = self.passes.probes
+        cdef uint32_t count = self.pieces.count, i, found, miss_count, copied = 0
         cdef Miss *misses = self.passes.misses
         cdef uint32_t *hits = self.passes.hits
         cdef uint32_t *counts = self.passes.counts
         cdef size_t first = self.count
-        cdef const Slot *slot
-        cdef bint hit
         if not count:
             return True
         self.pieces.count = 0
@@ -73,19 +68,7 @@ cdef class Workspace:
         if not reserve(&self.fresh, room + self.known_count * PADDING):
             return False
 
-        for i in range(min(count, <uint32_t>LOOK_AHEAD)):
-            probe(&self.cache, text, spans[i], probes + i)
-        for i in range(count):
-            if i + LOOK_AHEAD < count:
-                probe(&self.cache, text, spans[i + LOOK_AHEAD], probes + i + LOOK_AHEAD)
-            slot = probes[i].bucket.slots + holds(probes[i].bucket.slots + 1, probes[i].key)
-            hit = holds(slot, probes[i].key)
-            memcpy(hits + found, slot.ids, sizeof(slot.ids))
-            misses[miss_count] = Miss(i, found)
-            miss_count += not hit
-            counts[i] = (slot.key.high >> COUNT_SHIFT) & -hit
-            found += counts[i]
-
+        miss_count = look_up(self, count, &found)
         cdef const Job *jobs = self.passes.jobs
         cdef uint32_t *out = <uint32_t *>self.ids.data + self.count
         cdef uint32_t **places = self.passes.places
@@ -160,10 +143,25 @@ cdef bint ask_model(Workspace work, Span piece, Span *spans, uint32_t count) noe
     return True
 
 
-cdef inline void probe(const Cache *cache, const uint8_t *text, Span piece, Probe *found) noexcept nogil:
-    found.key = key_of(cache, text + piece.start, piece.stop - piece.start)
-    found.bucket = bucket_of(cache, found.key)
-    prefetch(found.bucket)
+cdef uint32_t look_up(Workspace work, size_t count, uint32_t *found) noexcept nogil:
+    """Copy out the ids of the hits, and leave their number in `found`. Note the misses, and return their number."""
+    cdef const uint8_t *text = <uint8_t *>work.text.data
+    cdef Bucket *buckets = work.cache.buckets
+    cdef uint64_t mask = work.cache.bucket_mask
+    cdef Passes *passes = &work.passes
+    cdef size_t i, ids, hits = 0, misses = 0
+    cdef Span piece
+    for i in range(count):
+        piece = work.pieces.spans[i]
+        passes.keys[i] = key_of(&work.cache, text + piece.start, piece.stop - piece.start)
+        passes.buckets[i] = bucket_of(buckets, mask, passes.keys[i])
+        prefetch(passes.buckets[i])
+    for i in range(count):
+        ids = fetch_short(passes.buckets[i], passes.keys[i], passes.hits + hits)
+        passes.misses[misses], passes.counts[i] = Miss(i, hits), ids
+        misses, hits = misses + (ids == 0), hits + ids
+    found[0] = hits
+    return misses
 
 
 cdef inline uint32_t *append(uint32_t *out, const uint32_t *ids, size_t count) noexcept nogil:
@@ -182,9 +180,8 @@ cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
     """
     cdef Passes *passes = &work.passes
     cdef uint32_t *ids = <uint32_t *>work.fresh.data
-    cdef uint32_t i, earlier, known = 0, twins = 0, shorts = 0, longs = 0, open_count = 0
+    cdef uint32_t i, piece, earlier, known = 0, twins = 0, shorts = 0, longs = 0, open_count = 0
     cdef uint64_t hashed, owner = 0
-    cdef const Probe *missed
     cdef LongMiss *long_miss
     cdef Span span
     cdef Job *job
@@ -200,8 +197,7 @@ cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
             owner = owner_of(job.text, job.size, work.scope)
             hashed = hash_long(job.text, job.size, owner)
         else:
-            missed = passes.probes + passes.misses[i].piece
-            hashed = mix(missed.key.low ^ work.scope, missed.key.high)
+            hashed = hash_short(passes.keys[passes.misses[i].piece], work.scope)
         earlier = find_twin(passes, i, hashed)
         if earlier < i:
             passes.twins[twins] = Twin(i, earlier)
@@ -225,8 +221,8 @@ cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
         return False
 
     for i in range(shorts):
-        job, missed = passes.jobs + passes.short_misses[i], passes.probes + passes.misses[passes.short_misses[i]].piece
-        store_short(missed.bucket, missed.key, job.ids, job.count)
+        job, piece = passes.jobs + passes.short_misses[i], passes.misses[passes.short_misses[i]].piece
+        store_short(passes.buckets[piece], passes.keys[piece], job.ids, job.count)
     for i in range(open_count - shorts):
         long_miss, job = passes.long_misses + i, passes.long_misses[i].job
         store_long(long_miss.slot, long_miss.owner, job.text, job.size, job.ids, job.count)

@@ -19,7 +19,7 @@ cdef enum:
     WIDE = 64
     MAX_SYMBOLS = WIDE - 2
     POSITION_BITS = 6
-    GROUP = 32  # So many words stay in the first-level cache.
+    GROUP = 64  # So many words stay in the first-level cache.
 
 
 cdef struct Word:
