@@ -1,14 +1,19 @@
 """Joins one chat template to one vocabulary, and keeps all that is learned about the two."""
 
-from collections.abc import Hashable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from msgspec.structs import replace
 
 from streamtok.chat.conversation import Conversation
 from streamtok.chat.learn.forms import learn_forms
 from streamtok.chat.learn.joins import Join, Listing, learn_join, learn_listing
+from streamtok.chat.learn.openings import Opening, learn_openings
 from streamtok.chat.learn.prober import Prober
 from streamtok.chat.options import ChatSettings, PromptOptions
+from streamtok.chat.prompt.arranging import ROLES
 from streamtok.chat.prompt.building import Prompt, build_prompt
 from streamtok.chat.prompt.extending import History, build_extension
 from streamtok.chat.prompt.forms import Forms
@@ -17,13 +22,16 @@ from streamtok.chat.prompt.trust import Trust, mark_variables
 from streamtok.chat.reply_format import ReplyFormat
 from streamtok.chat.template import compile_template
 from streamtok.encode.encoder import Mode
+from streamtok.errors import ChatTemplateError
 from streamtok.slicing import leave_the_loop
 from streamtok.spec import Config
 
 if TYPE_CHECKING:
     from streamtok.pipeline import Runner
 
-_KEPT_JOINS = 256
+_MOST_LEARNED = 256
+
+_Learned = TypeVar("_Learned")
 
 
 class ChatModel:
@@ -41,7 +49,7 @@ class ChatModel:
         }
         """What the template takes, by `from_body` and `thorough`."""
         self.prober.forms = self.forms[False, False]
-        self._joins: dict[Hashable, Join] = {}
+        self._learned: dict[Hashable, object] = {}
 
     prompt = build_prompt
 
@@ -91,30 +99,50 @@ class ChatModel:
         """Where the template lists the tools, if that is before the first reply."""
         return learn_listing(self.prober)
 
-    def join(self, conversation: Conversation) -> Join:
-        """How a reply is joined to these messages. That can depend on their first role and on the variables."""
-        role = conversation.messages[0].role
-        role = role if role in ("system", "developer", "assistant", "tool") else "user"
-        settings = [
-            (name, _kind(value)) for name, value in (conversation.client_variables | conversation.variables).items()
-        ]
+    def join(self, conversation: Conversation, role: str) -> Join:
+        """How a reply is joined to a message of this role."""
+        role = role if role in ROLES else "user"
+        learn = partial(learn_join, self.prober, self.guard.find, self._stop_tokens, conversation, role)
+        return self._under(conversation, role, learn)
+
+    def openings(self, conversation: Conversation) -> list[Opening]:
+        """The texts after which a reply starts."""
+        form = self.reply_format
+        markers = list(map(form.symbols.spell, form.reasoning_openers + form.reasoning_closers))
+        return self._under(conversation, "openings", partial(learn_openings, self.prober, conversation, markers))
+
+    def turn_ends(self, conversation: Conversation) -> set[str]:
+        """The markers with which a reply ends, whether a model has just written it or the template writes it again."""
+        ends = set(self._stop_tokens)
+        for role in ("user", "tool"):
+            with suppress(ChatTemplateError):
+                ends.add(self.join(replace(conversation, tools=None, documents=None), role).end.strip())
+        return ends - {""}
+
+    def _under(self, conversation: Conversation, name: str, learn: Callable[[], _Learned]) -> _Learned:
+        """Keep something that depends on a conversation's variables, but not on its messages."""
+        variables = conversation.client_variables | conversation.variables
         offered = bool(conversation.tools), bool(conversation.documents)
-        key = role, offered, conversation.thinking, conversation.reasoning_effort, *settings
-        if (join := self._joins.get(key)) is None:
-            added = self.runner.vocabulary.added_tokens
-            stops = dict(self.settings.special_tokens).get("eos_token"), *map(added.get, self.settings.stop_token_ids)
-            ends = {*self.reply_format.turn_ends, *filter(None, stops)}
-            join = learn_join(self.prober, self.guard.find, ends, conversation, role)
-            if len(self._joins) >= _KEPT_JOINS:
-                self._joins.clear()
-            self._joins[key] = join
-        return join
+        key = name, offered, conversation.thinking, conversation.reasoning_effort, *map(_kind, variables.items())
+        if (learned := self._learned.get(key)) is None:
+            learned = learn()
+            if len(self._learned) >= _MOST_LEARNED:
+                self._learned.clear()
+            self._learned[key] = learned
+        return cast(_Learned, learned)
+
+    @cached_property
+    def _stop_tokens(self) -> set[str]:
+        added = self.runner.vocabulary.added_tokens
+        named = dict(self.settings.special_tokens).get("eos_token"), *map(added.get, self.settings.stop_token_ids)
+        return {*self.reply_format.turn_ends, *filter(None, named)}
 
     @cached_property
     def _markers(self) -> frozenset[str]:
         return self.reply_format.own_tokens
 
 
-def _kind(value: Any) -> Hashable:
-    """As much of a variable as can change a join. Of a list, that is whether it is empty."""
-    return repr(bool(value) if isinstance(value, dict | list | tuple) else value)[:64]
+def _kind(variable: tuple[str, Any]) -> Hashable:
+    """As much of a variable as can change the text between turns. Of a list, that is whether it is empty."""
+    name, value = variable
+    return name, repr(bool(value) if isinstance(value, dict | list | tuple) else value)

@@ -75,7 +75,7 @@ def learn_join(prober: Prober, find: Find, turn_ends: Iterable[str], settings: C
     chat = [*stand_in([(_NAME, call_id)] if has_calls else ()), replace(_said(role, _NEXT), call_id=call_id)]
 
     def conversation(messages: list[Message], **changes: Any) -> Conversation:
-        return replace(settings, **{"messages": messages, "add_generation_prompt": True, **changes})
+        return replace(settings, **{"messages": messages, "add_generation_prompt": True, "continued": None, **changes})
 
     def written(earlier: list[Message], **changes: Any) -> tuple[str, str]:
         head, found, tail = prober.write(conversation(earlier + chat, **changes)).rpartition(REPLY)

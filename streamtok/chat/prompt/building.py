@@ -69,7 +69,7 @@ def build_prompt(
         return Prompt(text.rendered.text, ids, left_out, warnings)
     sources = text.ledger.extents(text.rendered)
     media = media_extents(text, sources)
-    generated = generated_extents(model, conversation, text.rendered, sources) if mask else []
+    generated = generated_extents(model, conversation, text) if mask else []
     ids, found = guard.locate(text.rendered, mode, _flat([*sources.values(), *media.values(), *generated]), salt=salt)
     spans = iter(zip(found[::2], found[1::2], strict=True))
     prompt = Prompt(text.rendered.text, ids, left_out, warnings, {source: next(spans) for source in sources})

@@ -50,7 +50,7 @@ def build_extension(
     model: "ChatModel", conversation: Conversation, options: PromptOptions, mode: Mode, history: History
 ) -> Prompt:
     """What follows the reply, for a conversation that holds only the new messages."""
-    join, messages = model.join(conversation), conversation.messages
+    join, messages = model.join(conversation, conversation.messages[0].role), conversation.messages
     results = list(takewhile(lambda message: message.role == "tool", messages))
     if join.closing is None:
         made = _calls_answered(model, results, history if join.names_calls else None)

@@ -3,7 +3,7 @@
 Each number is the origin of the runs that the template writes for that datum, so nothing is searched for.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from operator import lt
 from typing import Any
 
@@ -51,16 +51,20 @@ class Ledger:
             if datum[1] not in TEXTS or (size < len(datum[2].strip()) and not may_shorten(datum, size))
         ]
 
-    def extents(self, rendered: Rendered) -> dict[int, tuple[int, int]]:
-        """For each source that the prompt holds some data of, the first character of those and their end."""
+    def message_data(self, rendered: Rendered) -> Iterator[tuple[int, int, int]]:
+        """The source, the first character and the end of each datum of a message that the prompt holds."""
         extents = rendered.extents(len(self.data))
-        found: dict[int, tuple[int, int]] = {}
         for (source, field, value), start, stop in zip(self.data, extents[::2], extents[1::2], strict=True):
             if stop and field and field not in LISTS:
-                if field == "tool_calls.name":  # A template may write it again beside the call's result.
-                    stop = min(stop, start + len(value))
-                known = found.get(source)
-                found[source] = (start, stop) if known is None else (min(start, known[0]), max(stop, known[1]))
+                # A template may write a call's name again beside its result, where it is not the call's.
+                yield source, start, min(stop, start + len(value)) if field == "tool_calls.name" else stop
+
+    def extents(self, rendered: Rendered) -> dict[int, tuple[int, int]]:
+        """For each source that the prompt holds some data of, the first character of those and their end."""
+        found: dict[int, tuple[int, int]] = {}
+        for source, start, stop in self.message_data(rendered):
+            known = found.get(source)
+            found[source] = (start, stop) if known is None else (min(start, known[0]), max(stop, known[1]))
         return found
 
     def tool_extents(self, rendered: Rendered) -> list[tuple[int, int]]:
