@@ -27,6 +27,10 @@ class ChatTemplateError(StreamtokError):
         self.param = param
 
 
+class TemplateLimitError(ChatTemplateError):
+    """The chat template ran into a limit of the sandbox, such as that on time, rather than refusing the messages."""
+
+
 class RequestError(StreamtokError, ValueError):
     """A client's request is wrong. Answer it with the HTTP `status` and the JSON `body`.
 

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from streamtok.chat.template.sandbox import Template
+from streamtok.chat.template import Template
 from streamtok.errors import ChatTemplateError
 
 PROBE = str(10**19 + secrets.randbelow(10**19))

@@ -14,7 +14,7 @@ from streamtok.chat.parse.stream import Dialect, ReplyDecoder
 from streamtok.chat.parse.syntax import Syntax, padded
 from streamtok.chat.reply_format import Padding, ReplyFormat
 from streamtok.chat.symbols import Symbols
-from streamtok.chat.template.sandbox import compile_template
+from streamtok.chat.template import compile_template
 from streamtok.decode import Ids
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.options import Options

@@ -1,14 +1,15 @@
 import pytest
 
 from streamtok import ChatTemplateError
-from streamtok.chat.template import allowance
-from tests.chat.chats import pair_with, user
+from streamtok.chat.template import Template, allowance
+
+
+def user(content):
+    return {"role": "user", "content": content}
 
 
 def render(source, messages=None, **options):
-    return pair_with(())[0].apply_chat_template(
-        messages or [user("a")], chat_template=source, tokenize=False, **options
-    )
+    return Template(source).render({"messages": messages or [user("a")], **options}).text
 
 
 def doubling(start, step):
@@ -31,13 +32,13 @@ def doubling(start, step):
         ("{{ ''.__class__.__mro__ }}", "unsafe"),
         ("{{ '{0.__class__.__mro__}'.format('') }}", "unsafe"),
         ("{{ raise_exception.__globals__.keys() }}", "unsafe"),
-        ("{{ 'a'._mask.hex() }}", "unsafe"),
+        ("{{ 'a'.__add__('b') }}", "unsafe"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ messages[0].update(a=1) }}", "unsafe"),
         ("{{ dict.update(messages[0], a=1) }}", "no attribute 'update'"),
         ("{{ namespace(__html__=1) }}", "underscore"),
         ("{% set n = namespace() %}{% set n.__class__ = 1 %}", "underscore"),
-        ("{{ namespace().__dict__.keys() }}", "unsafe"),
+        ("{{ namespace().__class__.mro() }}", "unsafe"),
         ("{{ 'a'.encode() }}", "unsafe"),
         ("{{ range(10**9) }}", "Range too big"),
         ("{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}", "steps"),
@@ -67,7 +68,7 @@ def test_a_failing_template_says_why(source, reason, monkeypatch):
 
 
 def test_the_clock_stops_a_loop_that_has_steps_left(monkeypatch):
-    source = "{% for i in range(999) %}{% endfor %}done"
+    source = "{% for i in range(99999) %}{% endfor %}done"
     assert render(source) == "done"
     monkeypatch.setattr(allowance, "MAX_CPU_SECONDS", -1)
     with pytest.raises(ChatTemplateError, match="runaway"):

@@ -23,7 +23,7 @@ from streamtok.chat.parse.schemas import Toolbox
 from streamtok.chat.parse.syntax import Syntax
 from streamtok.chat.reply_format import Padding, ReplyFormat
 from streamtok.chat.symbols import TAG, Symbols, leading_space, trailing_space, units
-from streamtok.chat.template.sandbox import Template
+from streamtok.chat.template import Template
 from streamtok.spec import AddedToken
 
 _MAX_MARKER_CHARS = 4096

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from streamtok.chat.probes import as_parts, attempt
 from streamtok.chat.symbols import Symbols
-from streamtok.chat.template.sandbox import Template
+from streamtok.chat.template import Template
 
 QUESTION, NEXT_QUESTION, RESULT = "Qzquestion", "Qzfollowup", "Qzresult"
 TEXT, THOUGHT = "Qzanswer", "Qzthought"

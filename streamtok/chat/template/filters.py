@@ -1,107 +1,291 @@
-"""Provides Jinja's filters and the `tojson` of `transformers`, changed to keep marks of trust and to check sizes."""
+"""Lists all filters. Those that templates seldom use are here, mostly as calls of Jinja's own.
 
-import json
-import re
-from collections.abc import Callable, Iterable
-from functools import partial, wraps
+Each takes the rendering and the value, and then the arguments of Jinja's function of the same name.
+"""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator
+from os.path import commonprefix
 from typing import Any
 
-from jinja2 import Environment, pass_environment
-from jinja2.filters import FILTERS as DEFAULT_FILTERS
-from jinja2.filters import make_attrgetter
+from jinja2 import Undefined, nodes
+from jinja2 import filters as jinja
+from jinja2.exceptions import FilterArgumentError
+from markupsafe import Markup
 
-from streamtok.chat.template._marked import join
-from streamtok.chat.template.tracking import call_method, derive, join_with, to_text
-from streamtok.errors import ChatTemplateError
+from streamtok.chat.template import _filters
+from streamtok.chat.template._access import attribute, item, sliced
+from streamtok.chat.template._filters import Getter, Lazy, sort_key
+from streamtok.chat.template._json import tojson
+from streamtok.chat.template._operators import add, multiply
+from streamtok.chat.template._output import Output
+from streamtok.chat.template._printing import concat, escaped, respelled, soft_text, to_repr, to_text
+from streamtok.chat.template._strings import blurred
+from streamtok.chat.template._values import cut, elements, marked_like, opened, plain, trusted, unmarked, weigh
+from streamtok.chat.template._work import check_widths
+from streamtok.chat.template.formatting import adopted, percent
+from streamtok.chat.template.methods import call_method
+from streamtok.chat.template.predicates import TESTS
+from streamtok.chat.template.sandbox import SANDBOX
 
-MAX_WIDTH = 9999
+Filter = Callable[..., Any]
 
-_WIDE_FIELD = re.compile(r"%(\([^()]*\))?[-+ #0-9.]{0,9}(\d{5}|\*)")
-_MAKE_TEXT = (
-    *("capitalize", "center", "e", "escape", "forceescape", "indent", "lower", "pprint", "reverse", "safe"),
-    *("striptags", "title", "truncate", "upper", "urlencode", "wordwrap"),
-)
-_TAKE_WIDTHS = ("batch", "center", "indent", "round", "slice", "tojson")
-
-
-def check_widths(values: Iterable[object]) -> None:
-    """Refuse a width or an indent that could fill the memory."""
-    if any(isinstance(value, int) and abs(value) > MAX_WIDTH for value in values):
-        raise ChatTemplateError(f"the chat template asks for a width of more than {MAX_WIDTH:,}")
-
-
-def percent(left: Any, right: Any) -> Any:
-    """`left % right`."""
-    if not isinstance(left, str):
-        return left % right
-    if _WIDE_FIELD.search(left):
-        check_widths([MAX_WIDTH + 1])
-    return derive(lambda form, values: form % values, left, right)
+_EVAL_CONTEXT = nodes.EvalContext(SANDBOX)
+_SPACE, _NEWLINE, _DOTS = trusted(" "), trusted("\n"), trusted("...")
 
 
-def _tojson(
-    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
-) -> str:
-    def written(text: str) -> Any:
-        return derive(partial(json.dumps, ensure_ascii=ensure_ascii), text)
+def _jinjas(name: str, steps_a_character: int = 4) -> Filter:
+    """Jinja's filter, on values without marks. We cannot follow the characters through it."""
 
-    derive(len, [value])
-    encoder = json.JSONEncoder(indent=indent, separators=separators, sort_keys=sort_keys)
-    indent = " " * indent if isinstance(indent, int) else indent
-    rest = encoder.key_separator, encoder.item_separator, sort_keys, False, False
-    return join(json.encoder._make_iterencode({}, encoder.default, written, indent, json.dumps, *rest)(value, 0))  # type: ignore[attr-defined]
+    def call(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Any:
+        settings = [*args, *kwargs.values()]
+        size = weigh(out, value)
+        out.charge(512 + steps_a_character * size)
+        if name in ("urlize", "wordwrap"):  # They repeat their settings, at worst for each character.
+            out.check_size(size * weigh(out, settings) // 64)
+        result = _run_jinjas(name, plain(out, value), plain(out, args), plain(out, kwargs))
+        if isinstance(result, str):
+            out.check_size(len(result) - size)
+            return blurred(out, result, [value], settings)
+        return result
 
-
-def _string(value: Any) -> str:
-    return value if isinstance(value, str) else to_text(value)
-
-
-def _trim(value: Any, chars: str | None = None) -> Any:
-    return value.strip(chars) if type(value) is str else call_method(_string(value), "strip", chars)
+    return call
 
 
-def _replace(s: Any, old: Any, new: Any, count: int | None = None) -> Any:
-    return call_method(to_text(s), "replace", to_text(old), to_text(new), -1 if count is None else count)
+def _run_jinjas(name: str, value: Any, args: Any, kwargs: Any) -> Any:
+    function = SANDBOX.filters[name]
+    passed = getattr(function, "jinja_pass_arg", None)
+    first = [] if passed is None else [SANDBOX if passed.name == "environment" else _EVAL_CONTEXT]
+    return function(*first, value, *args, **kwargs)
 
 
-def _format(value: Any, *args: Any, **kwargs: Any) -> Any:
+def _numeric(name: str) -> Filter:
+    """A filter that makes a number, which keeps the origin of the value."""
+
+    def call(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Any:
+        out.charge(64 + weigh(out, value))
+        if name == "round":
+            check_widths(map(unmarked, [*args, *kwargs.values()]))
+        result = _run_jinjas(name, unmarked(value), plain(out, args), plain(out, kwargs))
+        return _filters.number_like(result, value)
+
+    return call
+
+
+def _items(out: Output, value: Any) -> list[Any]:
+    items: list[Any] = opened(_filters.to_list(out, value))
+    return items
+
+
+def _sort_keys(out: Output, attribute: Any, case_sensitive: Any, default: Any = None) -> Callable[[Any], Any]:
+    getter = Getter(out, attribute, default)
+    return lambda item: sort_key(out, getter(item), case_sensitive)
+
+
+def _sort(out: Output, value: Any, reverse: Any = False, case_sensitive: Any = False, attribute: Any = None) -> Any:
+    paths = unmarked(attribute).split(",") if isinstance(unmarked(attribute), str) else [attribute]
+    keys = [_sort_keys(out, path, case_sensitive) for path in paths]
+    return sorted(_items(out, value), key=lambda item: [key(item) for key in keys], reverse=unmarked(reverse))
+
+
+def _unique(out: Output, value: Any, case_sensitive: Any = False, attribute: Any = None) -> Iterator[Any]:
+    key_of, seen = _sort_keys(out, attribute, case_sensitive), set()
+    for each in elements(value):
+        if (key := key_of(each)) not in seen:
+            seen.add(key)
+            yield each
+
+
+def _extreme(pick: Callable[..., Any]) -> Filter:
+    def call(out: Output, value: Any, case_sensitive: Any = False, attribute: Any = None) -> Any:
+        nothing = Undefined("No aggregated item, sequence was empty.")
+        return pick(elements(value), key=_sort_keys(out, attribute, case_sensitive), default=nothing)
+
+    return call
+
+
+def _groupby(out: Output, value: Any, attribute: Any, default: Any = None, case_sensitive: Any = False) -> Any:
+    key, label = _sort_keys(out, attribute, case_sensitive, default), Getter(out, attribute, default)
+    groups = [list(group) for _, group in itertools.groupby(sorted(_items(out, value), key=key), key)]
+    return [jinja._GroupTuple(label(group[0]), group) for group in groups]
+
+
+def _sum(out: Output, iterable: Any, attribute: Any = None, start: Any = 0) -> Any:
+    if isinstance(unmarked(start), str):
+        raise TypeError("sum() can't sum strings")
+    items = [*map(Getter(out, attribute), _items(out, iterable))]
+    if not isinstance(unmarked(start), list | tuple):
+        return sum(map(unmarked, items), unmarked(start))
+    for each in items:
+        start = add(out, start, each)
+    return start
+
+
+def _chunks(function: Filter) -> Filter:
+    def call(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        args = (*map(unmarked, args[:1]), *args[1:])
+        kwargs = {name: each if name == "fill_with" else unmarked(each) for name, each in kwargs.items()}
+        check_widths([*args[:1], *(each for name, each in kwargs.items() if name != "fill_with")])
+        for chunk in function(Lazy(out, elements(value)), *args, **kwargs):
+            out.charge(len(chunk))
+            yield chunk
+
+    return call
+
+
+def _first(out: Output, seq: Any) -> Any:
+    if type(unmarked(seq)) is list:
+        seq = sliced(out, seq, None, 1, None)
+    return next(iter(Lazy(out, elements(seq))), Undefined("No first item, sequence was empty."))
+
+
+def _last(out: Output, seq: Any) -> Any:
+    if isinstance(unmarked(seq), str | list) and seq:
+        return item(out, seq, -1)
+    return next(reversed(_opened(out, seq)), Undefined("No last item, sequence was empty."))
+
+
+def _opened(out: Output, value: Any) -> Any:
+    inner = unmarked(value)
+    if not isinstance(inner, dict | list | tuple):
+        return inner
+    out.charge(2 * len(inner))
+    return opened(value)
+
+
+def _reverse(out: Output, value: Any) -> Any:
+    if isinstance(unmarked(value), str):
+        return sliced(out, value, None, None, -1)
+    backwards = jinja.do_reverse(_opened(out, value))
+    return backwards if isinstance(backwards, list) else Lazy(out, backwards)
+
+
+def _random(out: Output, seq: Any) -> Any:
+    size = len(unmarked(seq))
+    return item(out, seq, random.randrange(size)) if size else Undefined("No random item, sequence was empty.")
+
+
+def _attr(out: Output, obj: Any, name: Any) -> Any:
+    inner, name = unmarked(obj), unmarked(name)
+    is_key = isinstance(inner, dict) and not hasattr(inner, name)
+    return Undefined(obj=inner, name=name) if is_key else attribute(out, obj, name)
+
+
+def _map(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    if not value:
+        return
+    if args:
+        for each in elements(value):
+            yield _named(FILTERS, "filter", args[0])(out, each, *args[1:], **kwargs)
+    elif "attribute" in kwargs:
+        yield from map(Getter(out, **kwargs), elements(value))
+    else:
+        raise FilterArgumentError("map requires a filter argument")
+
+
+def _selecting(keeps: bool, by_attribute: bool) -> Filter:
+    def call(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        if not value:
+            return
+        if by_attribute and not args:
+            raise FilterArgumentError("Missing parameter for attribute name")
+        getter, args = Getter(out, args[0] if by_attribute else None), args[by_attribute:]
+        for each in Lazy(out, elements(value)):
+            tested = getter(each)
+            if bool(_named(TESTS, "test", args[0])(out, tested, *args[1:], **kwargs) if args else tested) == keeps:
+                yield each
+
+    return call
+
+
+def _named(table: dict[str, Filter], kind: str, name: Any) -> Filter:
+    if not isinstance(name := unmarked(name), str):
+        raise FilterArgumentError(f"The name of a {kind} must be a string.")
+    if name not in table:
+        raise FilterArgumentError(f"No {kind} named {name!r}.")
+    return table[name]
+
+
+def _lazy(generator: Filter) -> Filter:
+    return lambda out, /, *args, **kwargs: Lazy(out, generator(out, *args, **kwargs))
+
+
+def _format(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Any:
     if args and kwargs:
-        raise TypeError("format takes positional or keyword arguments, not both")
-    return percent(_string(value), kwargs or args)
+        raise FilterArgumentError("format takes positional or keyword arguments, not both")
+    return percent(out, soft_text(out, value), kwargs or args)
 
 
-@pass_environment
-def _join(environment: Environment, value: Any, d: Any = "", attribute: str | int | None = None) -> str:
-    items = value if attribute is None else map(make_attrgetter(environment, attribute), value)
-    return join_with(to_text(d), map(to_text, items))
+def _indent(out: Output, s: Any, width: Any = 4, first: Any = False, blank: Any = False) -> Any:
+    check_widths([unmarked(width)])
+    margin = to_text(out, width) if isinstance(unmarked(width), str) else multiply(out, _SPACE, width)
+    if not isinstance(unmarked(s), str):
+        add(out, s, _NEWLINE)
+    lines = opened(call_method(out, concat(out, [s, _NEWLINE]), "splitlines", [], {}))
+    out.charge(16 * len(lines))
+    rest = ((_NEWLINE, margin if blank or line else "", line) for line in lines[1:])
+    text = concat(out, itertools.chain([margin if first else "", lines[0]], itertools.chain.from_iterable(rest)))
+    return marked_like(Markup(unmarked(text)), text) if isinstance(unmarked(s), Markup) else text
 
 
-def _tracked(function: Callable[..., Any]) -> Callable[..., Any]:
-    passed = int(hasattr(function, "jinja_pass_arg"))  # Jinja's own first argument, which is no data.
-
-    @wraps(function)
-    def tracked(*args: Any, **kwargs: Any) -> Any:
-        return derive(partial(function, *args[:passed]), *args[passed:], **kwargs)
-
-    return tracked
-
-
-def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
-    def bounded(value: Any, *args: Any, **kwargs: Any) -> Any:
-        check_widths([*args, *kwargs.values()])
-        return function(value, *args, **kwargs)
-
-    return bounded
+def _truncate(
+    out: Output, s: Any, length: Any = 255, killwords: Any = False, end: Any = _DOTS, leeway: Any = None
+) -> Any:
+    result = jinja.do_truncate(SANDBOX, unmarked(s), *plain(out, (length, killwords, end, leeway)))
+    if result is unmarked(s):
+        return s
+    kept = len(commonprefix([result[: len(result) - len(unmarked(end))], unmarked(s)]))  # noqa: RUF071
+    out.charge(4 * kept)
+    return adopted(out, result, concat(out, [cut(s, 0, kept), end]), [s, end])
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    **DEFAULT_FILTERS,
-    **{name: _tracked(DEFAULT_FILTERS[name]) for name in _MAKE_TEXT},
+def _pprint(out: Output, value: Any) -> Any:
+    out.charge(512 + 32 * weigh(out, value))
+    return adopted(out, jinja.do_pprint(plain(out, value)), to_repr(out, value), [value])
+
+
+def _title(out: Output, s: Any) -> Any:
+    text = to_text(out, s)
+    out.charge(8 * len(unmarked(text)))
+    return respelled(out, text, jinja.do_title)
+
+
+FILTERS: dict[str, Filter] = {
+    **{name: getattr(_filters, name) for name in ("capitalize", "default", "dictsort", "items", "join", "length")},
+    **{name: getattr(_filters, name) for name in ("lower", "replace", "safe", "string", "trim", "upper")},
+    **{name: _jinjas(name) for name in ("filesizeformat", "striptags", "urlencode", "wordcount", "xmlattr")},
+    **{name: _jinjas(name, 32) for name in ("urlize", "wordwrap")},
+    **{name: _numeric(name) for name in ("abs", "float", "int", "round")},
+    "attr": _attr,
+    "batch": _lazy(_chunks(jinja.do_batch)),
+    "center": lambda out, value, width=80: call_method(out, soft_text(out, value), "center", [width], {}),
+    "count": _filters.length,
+    "d": _filters.default,
+    "e": escaped,
+    "escape": escaped,
+    "first": _first,
+    "forceescape": lambda out, value: escaped(out, to_text(out, value)),
     "format": _format,
-    "join": _join,
-    "replace": _replace,
-    "string": _string,
-    "tojson": _tojson,
-    "trim": _trim,
+    "groupby": _groupby,
+    "indent": _indent,
+    "last": _last,
+    "list": _filters.to_list,
+    "map": _lazy(_map),
+    "max": _extreme(max),
+    "min": _extreme(min),
+    "pprint": _pprint,
+    "random": _random,
+    "reject": _lazy(_selecting(keeps=False, by_attribute=False)),
+    "rejectattr": _lazy(_selecting(keeps=False, by_attribute=True)),
+    "reverse": _reverse,
+    "select": _lazy(_selecting(keeps=True, by_attribute=False)),
+    "selectattr": _lazy(_selecting(keeps=True, by_attribute=True)),
+    "slice": _lazy(_chunks(jinja.sync_do_slice)),
+    "sort": _sort,
+    "sum": _sum,
+    "title": _title,
+    "tojson": tojson,
+    "truncate": _truncate,
+    "unique": _lazy(_unique),
 }
-FILTERS.update({name: _bounded(FILTERS[name]) for name in _TAKE_WIDTHS})

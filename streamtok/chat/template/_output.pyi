@@ -1,0 +1,3 @@
+from streamtok.chat.template._work import Work
+
+class Output(Work): ...
