@@ -22,8 +22,8 @@ echo "The demo runs from a wheel that was built from the sdist"
 rm -r source/streamtok # The tests must import the wheel.
 cd source
 # Old releases use what their own dependencies have since deprecated.
-../lowest/bin/python -m pytest -q -m "not heavy" -W ignore::DeprecationWarning tests/released tests/cli/test_commands.py \
-    tests/server/test_{routes,streaming}.py tests/formats/test_tokenizer_json.py
+../lowest/bin/python -m pytest -q -m "not heavy" -W ignore::DeprecationWarning tests/released/test_released.py \
+    tests/cli/test_commands.py tests/server/test_{routes,streaming}.py tests/formats/test_tokenizer_json.py
 HF_HUB_CACHE=$scratch/hub ../lowest/bin/streamtok count hello --model openai-community/gpt2 | grep -x 1
 cd ..
 

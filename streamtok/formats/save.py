@@ -115,8 +115,8 @@ def _copies(displaced: Mapping[Path, bytes | None], loaded: Collection[str]) -> 
 
 
 def _template_files(templates: Mapping[str, str]) -> dict[str, str]:
-    """None at all if one has a name that is not fit for a file, since any such file replaces the config's templates."""
-    if not all(re.fullmatch(r"[\w-]{1,100}", name) for name in templates):
+    """None at all if one is not fit for a file, since any such file replaces all the config's templates."""
+    if not all(re.fullmatch(r"[\w-]{1,100}", name) and text.strip() for name, text in templates.items()):
         return {}
     return {
         "chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja": text

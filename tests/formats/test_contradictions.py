@@ -132,3 +132,10 @@ def test_a_config_that_names_another_file(tmp_path):
         Tokenizer.from_pretrained(
             write_files(tmp_path, {"tokenizer.json": builtin_document(), "tokenizer_config.json": config})
         )
+
+
+def test_an_empty_template_file_is_named(tmp_path):
+    with pytest.raises(LoadError, match=r"chat_template\.jinja: is empty"):
+        Tokenizer.from_pretrained(
+            write_files(tmp_path, {"tokenizer.json": builtin_document(), "chat_template.jinja": ""})
+        )

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
+from streamtok.errors import LoadError
 from streamtok.formats.added_tokens import UNNUMBERED, read_added_token
 from streamtok.formats.fields import EXTENSION, Fields, kept_as_json, object_of, text_of
 from streamtok.formats.file_names import is_setting
@@ -260,6 +261,8 @@ def _template_files(companions: Mapping[str, File]) -> dict[str, str]:
             with blame(file.name):
                 key = "default" if name == "chat_template.jinja" else PurePosixPath(name).stem
                 templates[key] = text_of(file.data).replace("\r\n", "\n")
+                if not templates[key].strip():
+                    raise LoadError("is empty; restore it, or remove it if the model has no template")
     return templates
 
 
