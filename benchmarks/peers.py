@@ -1,6 +1,6 @@
 """The libraries that streamtok is raced against, in virtual environments beside the data.
 
-There are two environments, because `tokenizers` 0.23 (the reference) and 1.0 cannot share one.
+`tokenizers` 0.23 (the reference) and 1.0 cannot share one. The peers of a whole request have a third.
 """
 
 import subprocess
@@ -12,6 +12,7 @@ from benchmarks.data import DATA
 ENVIRONMENTS = {
     "peers": ["tokenizers==0.23.3", "tiktoken", "gigatoken", "fastokens", "tokie", "numpy"],
     "peers1": ["tokenizers>=1", "numpy"],
+    "requests": ["minijinja", "fastokens", "deepseek-recipe"],
 }
 PEERS = {
     "hf0": "peers",
