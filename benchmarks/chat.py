@@ -1,14 +1,13 @@
-"""From messages to ids: against `transformers`, and turn after turn with and without `extend_chat`.
+"""Turn after turn with and without `extend_chat`: what a turn costs, and how much of a prompt an engine's cache keeps.
 
-python -m benchmarks.chat [--only whole|extend|cache] [--turns 100] [--chars 300] [MODEL[=TEMPLATE.jinja] ...]
+python -m benchmarks.chat [--only extend|cache] [--chars 300] [MODEL[=TEMPLATE.jinja] ...]
 """
 
 import argparse
 import re
 import statistics
-import time
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from os.path import commonprefix
 from pathlib import Path
@@ -33,50 +32,10 @@ TOOLS = [{"type": "function", "function": {"name": "search", "description": "Sea
 Chat = list[dict[str, object]]
 
 
-def chats(kind: str, turns: int, chars: int) -> Iterator[Chat]:
-    with data.corpus_path(kind).open(encoding="utf-8") as file:
-        while True:
-            yield [{"role": ("user", "assistant")[turn % 2], "content": file.read(chars)} for turn in range(turns)]
-
-
-def timed(call: Callable[[Chat], list[int]], chat: Chat) -> tuple[float, list[int]]:
-    start = time.perf_counter()
-    ids = call(chat)
-    return time.perf_counter() - start, ids
-
-
-def whole(tok: Tokenizer, arguments: argparse.Namespace) -> Iterator[str]:
-    """Each call gets text that neither side has seen. `transformers` is spared the conversion of a request."""
-    from tokenizers import Tokenizer as Backend
-    from transformers import PreTrainedTokenizerFast
-
-    peer = PreTrainedTokenizerFast(tokenizer_object=Backend.from_str(tok.to_json()))
-    for role, token in tok.special_tokens_map.items():
-        setattr(peer, role, token)
-    options = {"chat_template": tok.chat_template, "add_generation_prompt": True, "return_dict": False}
-    calls = {
-        "apply_chat_template": partial(tok.apply_chat_template, add_generation_prompt=True),
-        "encode_chat_request": lambda chat: tok.encode_chat_request({"messages": chat}),
-    }
-    for kind in ("english", "code"):
-        unseen = chats(kind, arguments.turns, arguments.chars)
-        for name, call in calls.items():
-            times = []
-            for _, chat in zip(range(ROUNDS), unseen, strict=False):
-                (ours, ids), (theirs, expected) = (
-                    timed(call, chat),
-                    timed(partial(peer.apply_chat_template, **options), chat),
-                )
-                if ids != expected:
-                    raise SystemExit(f"{name}: the ids differ on {kind}")
-                times.append((ours, theirs))
-            ours, theirs = map(statistics.median, zip(*times, strict=True))
-            yield f"{name} {kind:8}{ours * 1e3:6.2f} ms, transformers {theirs * 1e3:6.2f} ms: {theirs / ours:.1f}x"
-
-
 def extend(tok: Tokenizer, arguments: argparse.Namespace) -> Iterator[str]:
     """One more turn may cost at most twice a copy of the ids plus `apply_chat_template` of three messages."""
-    chat = next(chats("english", 3, arguments.chars))
+    with data.corpus_path("english").open(encoding="utf-8") as file:
+        chat = [{"role": role, "content": file.read(arguments.chars)} for role in ("user", "assistant", "user")]
     first = tok.apply_chat_template(chat[:1], add_generation_prompt=True)
     reply = tok.encode(chat[1]["content"], add_special_tokens=False)
     for length in (1_000, 100_000):
@@ -150,11 +109,10 @@ def tokenizer(model: str, template: Path | None) -> Tokenizer:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (whole, extend, cache)}
+    parts = {part.__name__: part for part in (extend, cache)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=DEFAULTS, metavar="MODEL[=TEMPLATE]")
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--turns", type=int, default=100)
     parser.add_argument("--chars", type=int, default=300, help="of each message")
     arguments = parser.parse_args()
     for case in arguments.cases:
