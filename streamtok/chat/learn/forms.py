@@ -27,7 +27,8 @@ _JUNK = re.compile(
 _PRINTED_PART = re.compile(r"""["'](text|thinking)\\?["']: ?\\?["'] ?Qz""")
 _PRINTED_MESSAGE = re.compile(r"""["']role["']: ?["']user["']""")
 _PARAMETERS = {"type": "object", "properties": {"qzkey": {"type": "string", "description": "A key."}}, "required": []}
-_TOOLS = [function_tool(name, "A tool.", _PARAMETERS) for name in ("qz_first", "qz_second")]
+_TOOLS = [function_tool("qz_first", "Qztool", _PARAMETERS), function_tool("qz_second", "A tool.", _PARAMETERS)]
+_FILLERS = ("", " ")
 _MEDIA_TYPES = {
     "image": ("image", "image_url"),
     "audio": ("audio", "input_audio", "audio_url"),
@@ -58,20 +59,28 @@ class _Inquiry:
     def content(self, role: str, shape: str) -> str:
         """Whether content that came as "text" or as "parts" goes in as "text", as "parts" or joined in "one part".
 
-        Where several forms work, a body gets the one that vLLM picks, and a caller's messages keep their own.
+        An instruction that is not the first message has a role such as "later system". Where several forms work, a body
+        gets the one that vLLM picks, and a caller's messages keep their own.
         """
         loops = self._template.loops_over_parts and role != "tool"
         prefers_parts = loops if self._forms.from_body else shape == "parts"
         chat, given = _around(role, ["Qzone ", "Qztwo"] if shape == "parts" else " Qzone\n")
         given["no reasoning",] = "empty"
         answers = ("parts", "text", "one part") if prefers_parts else ("text", "parts", "one part")
-        form = self._best(answers, chat, given, ordered=False) or ("parts" if prefers_parts else "text")
+        form = self._best(answers, chat, given, ordered=False)
+        if form is None:
+            similar = role.removeprefix("later ") if role.startswith("later ") else "user"
+            return answers[0] if role == "user" else str(self._forms["content", similar, shape])
         if shape == "text" and form != "text" and self._write(form, chat, given) == self._write("text", chat, given):
             return "text"  # The same prompt, made faster.
-        return form
+        return str(form)
 
-    def instruction(self, previous: str, role: str, following: str, has_tools: bool) -> str:
-        """Whether to "keep" an instruction here, to "join" it to the one before, or which role to give it."""
+    def instruction(self, previous: str, role: str, following: str, has_tools: bool, context: str) -> str:
+        """Whether to "keep" an instruction here, to "join" it to the one before, or which role to give it.
+
+        For the first one, `context` is the role of the chat's last message. For a late one it is "second" if an earlier
+        instruction was kept.
+        """
         answers = ["keep", "system"] if role == "developer" else ["keep"]
         if role == "developer" and self._forms.from_body and not self._template.quotes(role):
             answers = ["system"]
@@ -80,19 +89,35 @@ class _Inquiry:
         is_late = previous not in ("", *INSTRUCTIONS)
         answers.insert(0 if self._forms.thorough and is_late else len(answers), "user")
         chat = [*_ending_with(previous), _said(role, "Qzrule"), *_starting_with(following)]
-        given = {("instruction", "", previous, following, has_tools): "keep"} if previous in INSTRUCTIONS else {}
-        return self._best(answers, chat, given, has_tools=has_tools) or answers[0]
+        if context == "second":
+            chat.insert(0, _said("system", "Qzlaw"))
+        elif context == "tool":
+            chat += self._exchange()
+        elif context == "assistant" and following:
+            chat.append(_said("assistant", "Qzlast"))
+        given = _kept(previous if previous in INSTRUCTIONS else "system") if previous else {}
+        return self._best(answers, chat, given, has_tools=has_tools, is_open=context != "assistant") or answers[0]
 
     def joins_developer(self) -> bool:
         """Whether the instructions at the start become one system message if one is a developer's, as in vLLM."""
         return self._forms.from_body and not self._template.quotes("developer")
 
-    def pair(self, previous: str, role: str) -> str:
+    def pair(self, previous: str, role: str, has_calls: bool) -> str:
         """Whether to "keep" two turns that do not alternate, to "join" them, or the text of a turn to put between."""
-        changes = ["join", "", " "] if previous == role else ["", " ", *(["join"] if previous else [])]
+        changes = ["join", *_FILLERS] if previous == role else [*_FILLERS, "join"]
         answers = [*changes, "keep"] if self._forms.thorough and previous == role else ["keep", *changes]
-        answer = self._best(answers, [*_ending_with(previous), *_starting_with(role)])
-        return "keep" if answer is None else answer
+        following = self._exchange() if has_calls else _starting_with(role)
+        answer = self._best(answers, _ending_with(previous) + following)
+        return "keep" if answer is None else str(answer)
+
+    def greeting(self, previous: str, has_user: bool, has_tools: bool) -> str:
+        """Whether to "keep" an assistant's message that no user's precedes, or the text of a turn to put before it."""
+        chat = _ending_with(previous) + _starting_with("assistant")
+        if not has_user:
+            chat[-1:] = self._exchange() if has_tools else []
+        also = ["Qztool"] if has_tools and self._forms[("tools",)] else []
+        answer = self._best(("keep", *_FILLERS), chat, _kept(previous or "system"), also=also, has_tools=has_tools)
+        return "keep" if answer is None else str(answer)
 
     def roles(self) -> Callable[[str], bool]:
         """Tells whether the template writes a role that OpenAI does not have: one that it names, or any at all."""
@@ -146,8 +171,9 @@ class _Inquiry:
         places = [(name, needs_system) for needs_system in (False, True) for name in dict.fromkeys(["tools", *others])]
         answers = [ToolForm(name, is_bare, system) for name, system in places for is_bare in (False, True)]
         answers.append(ToolForm(None, is_bare=True, needs_system=True))
-        given = {("instruction", "", "system", "user", True): "keep"}
-        form = self._best(answers, [_said("user", "Qzask")], given, also=["qz_first", "qzkey"], has_tools=True)
+        form = self._best(
+            answers, [_said("user", "Qzask")], _kept("system"), also=["qz_first", "qzkey"], has_tools=True
+        )
         return cast("ToolForm | None", form)
 
     def tool_without(self, key: str) -> str:
@@ -230,6 +256,10 @@ class _Inquiry:
         """Whether the template writes anything for a caller's own kind of part."""
         return bool(self._difference(role, {**dict.fromkeys(keys, "Qzpart"), "type": kind}, True).strip())
 
+    def _exchange(self) -> list[Message]:
+        """A call and its result, if the template writes those."""
+        return [_caller(), _result()] if self._forms[("calls",)] and self._forms[("result",)] else []
+
     def _difference(self, role: str, part: Part, answer: Any) -> str:
         """What one more part adds to the text. It must not be the part itself, printed."""
         (chat, given), (plain_chat, _) = _around(role, [part, "Qzone"]), _around(role, ["Qzone"])
@@ -261,7 +291,7 @@ class _Inquiry:
             found = [word for word in _WORD.findall(text) if word in words]
             is_whole = found == words if ordered else sorted(found) == sorted(words)
             if is_whole and all(map(text.__contains__, also)) and not _prints_parts(text):
-                if not junk or not (count := len(_JUNK.findall(text))):
+                if not junk or not (count := len(_JUNK.findall(text)) + max(text.count("Qztool") - 1, 0)):
                     return answer
                 if least is None or count < least:
                     best, least = answer, count
@@ -318,7 +348,18 @@ def _starting_with(role: str) -> list[Message]:
 
 def _around(role: str, content: str | list[Part]) -> tuple[list[Message], dict[Any, Any]]:
     """A usual chat in which a message has this role and content, and the answers that keep that message as it is."""
+    if role.startswith("later "):
+        role = role.removeprefix("later ")
+        return [_said("user", "Qzask"), _said(role, content)], {
+            ("instruction", "user", role, "", False, "user"): "keep"
+        }
     chat = _ending_with(role)
     chat[-1].content = content
-    given = {("instruction", "", role, "user", False): "keep"} if role in INSTRUCTIONS else {}
+    given = _kept(role) if role in INSTRUCTIONS else {}
     return chat + _starting_with("user" if role in ("assistant", *INSTRUCTIONS) else ""), given
+
+
+def _kept(role: str) -> dict[Any, Any]:
+    """The answers that keep a first instruction of this role as it is, whatever follows it."""
+    situations = product(("", "user", "assistant"), (False, True), ("user", "assistant", "tool"))
+    return {("instruction", "", role, *situation): "keep" for situation in situations}

@@ -14,6 +14,7 @@ ROLES = (*INSTRUCTIONS, "user", "assistant", "tool")
 
 # The roles that may follow each role under every template that takes them at all.
 _USUAL = {"": "user", "system": "user", "user": "assistant", "assistant": "user"}
+_UNUSUAL = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}
 
 
 class Combined(Message):
@@ -31,14 +32,14 @@ def arrange(messages: list[Message], forms: Forms, ledger: Ledger, has_tools: bo
         messages = list(_without_unplaced(messages, forms, ledger))
     messages = _with_results_gathered(messages, forms)
     messages = _with_instructions_placed(list(_with_calls_arranged(messages, forms)), forms, has_tools)
-    return _alternating(messages, forms)
+    return _alternating(messages, forms, has_tools)
 
 
 def _is_usual(messages: list[Message], forms: Forms, has_tools: bool) -> bool:
     """Whether turns alternate, perhaps after a system message that the template takes, with nothing else."""
     previous, rest = "", messages
     if len(messages) > 1 and messages[0].role == "system" and messages[1].role == "user":
-        if forms["instruction", "", "system", "user", has_tools] != "keep":
+        if forms["instruction", "", "system", "user", has_tools, _ending(messages)] != "keep":
             return False
         rest = messages[1:]
     for message in rest:
@@ -46,6 +47,12 @@ def _is_usual(messages: list[Message], forms: Forms, has_tools: bool) -> bool:
             return False
         previous = message.role
     return True
+
+
+def _ending(messages: list[Message]) -> str:
+    """Some templates write the first instruction into the last message, and only if that is a user's."""
+    role = messages[-1].role
+    return role if role == "tool" or role == "assistant" else "user"
 
 
 def _keeps_role(message: Message, forms: Forms, ledger: Ledger) -> bool:
@@ -142,7 +149,7 @@ def _with_instructions_placed(messages: list[Message], forms: Forms, has_tools: 
     if len(leading) > 1 and any(message.role == "developer" for message in leading) and forms[("joins developer",)]:
         messages = [_combined("system", *leading), *messages[len(leading) :]]
     placed: list[Message] = []
-    previous, following = "", 0
+    previous, following, has_kept = "", 0, False
     for index, message in enumerate(messages):
         if message.role not in INSTRUCTIONS:
             placed.append(message)
@@ -151,34 +158,39 @@ def _with_instructions_placed(messages: list[Message], forms: Forms, has_tools: 
         while following <= index or (following < len(messages) and messages[following].role in INSTRUCTIONS):
             following += 1
         after = "" if following == len(messages) else "assistant" if messages[following].role == "assistant" else "user"
-        match forms["instruction", previous, message.role, after, has_tools]:
+        follows_moved = index and messages[index - 1].role in INSTRUCTIONS and placed[-1].role == "user"
+        context = (
+            _ending(messages) if not previous else "second" if has_kept and previous not in INSTRUCTIONS else "user"
+        )
+        match "user" if follows_moved else forms["instruction", previous, message.role, after, has_tools, context]:
             case "keep":
                 placed.append(message)
             case "join":
                 placed[-1] = _combined(placed[-1].role, placed[-1], message)
             case role:
                 placed.append(_combined(role, message))
+        has_kept |= placed[-1].role != "user"
         if placed[-1].role == "user" or previous in ("", *INSTRUCTIONS):
             previous = placed[-1].role
     return placed
 
 
-def _alternating(messages: list[Message], forms: Forms) -> list[Message]:
+def _alternating(messages: list[Message], forms: Forms, has_tools: bool) -> list[Message]:
     turns: list[Message] = []
-    previous = ""
+    previous = ""  # The instructions at the start do not count.
     for message in messages:
-        role = message.role
-        is_greeting = role == "assistant" and not previous
-        if is_greeting or (role == previous and role in ("user", "assistant")) or (previous, role) == ("tool", "user"):
-            # An instruction that had to become a user's text belongs to the user's turn beside it.
-            is_moved = role == previous and Combined in (type(message), type(turns[-1]))
-            match "join" if is_moved and role == "user" else forms["pair", previous, role]:
-                case "join":
-                    message = _combined(previous, turns.pop(), message)
-                case "keep":
-                    pass
-                case filler:
-                    turns.append(Message("assistant" if role == "user" else "user", filler, OUTSIDE))
+        role, change = message.role, "keep"
+        if role == "assistant" and not previous:
+            has_user = any(other.role == "user" for other in messages)
+            change = forms["greeting", turns[0].role if turns else "", has_user, has_tools]
+        elif role == previous == "user" and Combined in (type(message), type(turns[-1])):
+            change = "join"  # An instruction that had to become a user's text belongs to the user's turn beside it.
+        elif (previous, role) in _UNUSUAL:
+            change = forms["pair", previous, role, bool(message.calls)]
+        if change == "join":
+            message = _combined(previous, turns.pop(), message)
+        elif change != "keep":
+            turns.append(Message("assistant" if role == "user" else "user", change, OUTSIDE))
         turns.append(message)
         if previous or role not in INSTRUCTIONS:
             previous = message.role

@@ -25,10 +25,11 @@ class Fitter:
     A part, as its methods pass it around, is either a marked text or a dict that is ready for the template.
     """
 
-    __slots__ = ("_forms", "_ids", "_trust", "ledger", "media")
+    __slots__ = ("_first", "_forms", "_ids", "_trust", "ledger", "media")
 
     def __init__(self, forms: Forms, trust: Trust) -> None:
         self._forms, self._trust, self.ledger = forms, trust, Ledger()
+        self._first: Message | None = None
         self._ids: dict[int, str | None] = {}
         self.media: list[tuple[Media, str, int]] = []
         """Each image or the like, with its placeholder and the source of its message."""
@@ -81,8 +82,9 @@ class Fitter:
     def _messages(self, messages: list[Message]) -> list[dict[str, Any]]:
         """Most messages are a role and a text, and for those this loop does what `_message` would, in line."""
         data, least, mark = self.ledger.data, self.ledger.least, self._trust.mark
-        plain_roles: dict[str, Any] = {}
+        plain_roles: set[str] = set()
         fitted = []
+        self._first = messages[0] if messages else None
         for message in messages:
             role, content = message.role, message.content
             if (
@@ -90,21 +92,32 @@ class Fitter:
                 and content
                 and message.reasoning is None
                 and not (message.calls or message.name or message.others or message.call_id)
+                and (role in plain_roles or self._is_plain(message, plain_roles))
             ):
-                if role not in plain_roles:
-                    plain_roles[role] = self._is_plain(role) and TRUSTED_ROLES[role]
-                if (shown_role := plain_roles[role]) is not False:
-                    fitted.append({"role": shown_role, "content": mark(content, len(least), role)})
-                    data.append((message.source, TEXTS[role == "assistant"], content))
-                    least.append(len(content))
-                    continue
+                fitted.append({"role": TRUSTED_ROLES[role], "content": mark(content, len(least), role)})
+                data.append((message.source, TEXTS[role == "assistant"], content))
+                least.append(len(content))
+                continue
             fitted.append(self._message(message))
         return fitted
 
-    def _is_plain(self, role: str) -> bool:
-        if role == "tool" or role not in ROLES or self._forms["content", role, "text"] != "text":
+    def _is_plain(self, message: Message, plain_roles: set[str]) -> bool:
+        """Whether this text goes in as it is. If that holds for all of its role, the role is noted."""
+        role, forms = message.role, self._forms
+        if role == "tool" or role not in ROLES or forms["content", self._place_of(message), "text"] != "text":
             return False
-        return role != "assistant" or self._forms[("no reasoning",)] == "omitted"
+        if role == "assistant" and forms[("no reasoning",)] != "omitted":
+            return False
+        if role not in INSTRUCTIONS:
+            plain_roles.add(role)
+        return True
+
+    def _place_of(self, message: Message) -> str:
+        """The role by which questions about a message's content are asked."""
+        role = message.role
+        if role in INSTRUCTIONS:
+            return role if message is self._first else f"later {role}"
+        return role if role in ROLES else "user"
 
     def _message(self, message: Message) -> dict[str, Any]:
         role, forms = message.role, self._forms
@@ -139,16 +152,16 @@ class Fitter:
 
     def _content(self, message: Message, parts: list[Any]) -> Any:
         shape = "parts" if type(message.content) is list else "text"
-        form = self._forms["content", _similar_role(message), shape]
+        form = self._forms["content", self._place_of(message), shape]
         if form == "parts" or any(type(part) is dict for part in parts):
             return [*map(_as_part, parts)] if parts or message.calls else [_as_part("")]
         text = parts[0] if len(parts) == 1 else _join(parts, "\n")
         return text if form == "text" else [_as_part(text)]
 
     def _parts(self, message: Message, role: str | None = None) -> list[Any]:
-        """`role` is that of the combined message in which this one stands."""
+        """`role` is the place of the combined message in which this one stands."""
         if isinstance(message, Combined):
-            return _combine([self._parts(piece, message.role) for piece in message.pieces])
+            return _combine([self._parts(piece, self._place_of(message)) for piece in message.pieces])
         content, others = message.content, message.others
         if others and "content" in others and (self._forms.thorough or role):
             content = _as_text(others["content"])
@@ -160,7 +173,7 @@ class Fitter:
     def _part(self, part: Any, message: Message, role: str | None) -> Any:
         if isinstance(part, str):
             return self._text(part, message, role) if part or type(part) is Unfinished else None
-        shown_as = role or _similar_role(message)
+        shown_as = role or self._place_of(message)
         if type(part) is Media:
             if placeholder := self._forms["media", shown_as, part.kind]:
                 self.media.append((part, placeholder.text, message.source))
@@ -177,7 +190,7 @@ class Fitter:
 
     def _text(self, text: str, message: Message, role: str | None) -> Any:
         """The template's own rule may leave out a remark beside a call."""
-        author = role if message.role == "developer" and role == "system" else message.role
+        author = "system" if message.role == "developer" and role in ("system", "later system") else message.role
         return self._marked(text, message.source, TEXTS[author == "assistant"], author, is_needed=not message.calls)
 
     def _marked(self, text: str, source: int, field: str, author: str, *, is_needed: bool) -> Any:
@@ -239,10 +252,6 @@ class Fitter:
                 fields[key] = attributed(value, self.ledger.enter(message.source, f"{key}.other", None, is_needed))
             elif not (self._forms.thorough or isinstance(message, Combined)):
                 fields[key] = attributed(value, self.ledger.enter(message.source, "content.other", None, bool(value)))
-
-
-def _similar_role(message: Message) -> str:
-    return message.role if message.role in ROLES else "user"
 
 
 def _is_deferred(tool: dict[str, Any]) -> bool:

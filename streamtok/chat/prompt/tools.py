@@ -35,7 +35,7 @@ def fitting_id(call: ToolCall, number: int, forms: Forms) -> str | None:
     form, given = forms[("calls",)], call.id or ""
     if form is not None and form.ids == "named":
         return given if call.name in given else f"functions.{call.name}:{number}"
-    if (len(given) == _ID_LENGTH and given.isalnum()) or forms["id", bool(given)] == "keep":
+    if (len(given) == _ID_LENGTH and (given.isalnum() or not forms.thorough)) or forms["id", bool(given)] == "keep":
         return call.id
     # Made from the id alone, it is the same in every turn, whichever earlier turns a budget has dropped.
     return hashlib.sha256((given or str(number)).encode(errors="replace")).hexdigest()[:_ID_LENGTH]
