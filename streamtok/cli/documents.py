@@ -16,6 +16,7 @@ from streamtok.cli.errors import CommandError, note
 from streamtok.cli.reading import ChatRecord, Input
 
 _MESSAGES = re.compile(r"^messages(?=[.:])")
+_ADVICE_TO_PROGRAMS = re.compile(r"; [^;]*on_dropped=[^;]*$")  # A command has no such option.
 
 
 class Stretch(NamedTuple):
@@ -81,7 +82,8 @@ class Documents:
             try:
                 yield self._chat(body)
             except (StreamtokError, ValueError) as error:
-                source.reject(line, _MESSAGES.sub(lambda _: str(self.field), str(error)))
+                problem = _MESSAGES.sub(lambda _: str(self.field), str(error))
+                source.reject(line, _ADVICE_TO_PROGRAMS.sub("", problem))
 
     def _chat(self, body: dict[str, Any]) -> Stretch:
         if body.get("add_generation_prompt") is None:

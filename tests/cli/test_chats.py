@@ -63,6 +63,12 @@ def test_an_error_names_the_line_and_the_field(record, field):
     assert f"<stdin>:3: {field}" in failure("count", "-m", model_path("qwen2"), "--field", "chat", stdin=stdin)
 
 
+def test_data_that_the_template_would_drop_is_an_error_without_advice_for_programs():
+    stdin = jsonl({"chat": [QUESTION], "documents": [{"text": "Lost"}]})
+    line = failure("count", "--field", "chat", stdin=stdin)
+    assert "<stdin>:1: documents" in line and "on_dropped" not in line
+
+
 def test_the_mask_lies_beside_the_ids(tmp_path):
     stdin = jsonl({"chat": [QUESTION, ANSWER]}, {"chat": [QUESTION, ANSWER] * 2})
     flags = "encode", "--field", "chat", "--mask", "--eos"
