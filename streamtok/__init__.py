@@ -81,6 +81,6 @@ if not TYPE_CHECKING:
 
 
 # The pickles of earlier releases look for their classes in these modules, which are gone.
-for _name in ("encode.inputs", "encode.inputs.batch", "chat.replies.deltas"):
-    sys.modules.setdefault(f"{__name__}.{_name}", sys.modules[__name__])
+for _name in ("encode.inputs", "encode.inputs.batch", "chat.replies", "chat.replies.deltas"):
+    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
 sys.modules[f"{__name__}.encode.inputs.framing"] = import_module("streamtok.inputs.framing")
