@@ -11,7 +11,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["streamtok"]):
-    import streamtok.chat.replier  # noqa: F401
+    import streamtok.chat.model  # noqa: F401
     from tests.chat.speakers import KINDS, TOOLS, check_damaged, checked, model, prompt_of
 
 

@@ -40,7 +40,6 @@ from streamtok.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from streamtok.chat.model import ChatModel
-    from streamtok.chat.replier import Replier
     from streamtok.decode.decoder import Decoder
 
 _Result = TypeVar("_Result")
@@ -78,13 +77,6 @@ class Runner:
         from streamtok.chat.model import ChatModel
 
         return ChatModel(self, source, settings)
-
-    @cached_property
-    def replier(self) -> "Replier":
-        """What reads replies. The first use imports Jinja."""
-        from streamtok.chat.replier import Replier
-
-        return Replier(self.tables, self.decoder)
 
 
 class Request(Protocol):
@@ -167,6 +159,12 @@ class Pipeline:
         except TypeError:  # Either an option is wrong, or its value could change and so cannot be a key.
             pass
         return _plan(self.runner, self.config, method, add_special_tokens, options)
+
+    def reply_model(self, chat_template: str | None, has_tools: bool) -> "ChatModel":
+        """The model whose replies are read. A response template serves for that even without a chat template."""
+        if chat_template is None and self.config.response_template is not None and not self.config.chat_templates:
+            chat_template = ""
+        return self.runner.chat_model(self.chat_options({"chat_template": chat_template}), has_tools)
 
     def chat_options(self, arguments: Mapping[str, Any]) -> PromptOptions:
         """Resolve the `ChatOptions` among the arguments of a call."""

@@ -19,7 +19,7 @@ from streamtok.chat import calls as chat_calls
 from streamtok.chat.calls import Conversations
 from streamtok.chat.options import ChatOptions
 from streamtok.chat.parse.deltas import ReplyDelta, to_message
-from streamtok.chat.parse.options import ReplyArguments
+from streamtok.chat.parse.options import ReplyArguments, read_calls
 from streamtok.decode import StreamDecoder, iterators, open_stream
 from streamtok.decode.chains import clean_up_spaces
 from streamtok.decode.deltas import Delta, DeltaDecoder
@@ -644,6 +644,9 @@ class Tokenizer:
         *,
         prompt_ids: TokenIds | None,
         tools: Iterable[Any] | None = None,
+        tool_choice: Any = None,
+        parallel_tool_calls: bool = True,
+        seed: int | None = None,
         chat_template: str | None = None,
         **options: Unpack[DecodingOptions],
     ) -> "ReplyDecoder":
@@ -651,12 +654,16 @@ class Tokenizer:
 
         The format is learned from the chat template, and `prompt_ids` show where in it the reply starts. The schemas of
         `tools` give arguments their types. Tools are a `ChatTemplateError` if the model's calls could not be read.
+        `tool_choice` and `parallel_tool_calls` are as in OpenAI's request: a call that they do not allow, or any call
+        without `tools`, is content. The ids of calls are random, unless a `seed` is given.
+
         The reply ends by itself at the end of its turn. The other options are those of `stream`, and stop strings count
         in content alone.
         """
-        checked_options = check_options(prompt_ids=prompt_ids, **options)
-        replier = self._pipeline.runner.replier
-        return replier.open(self._config, checked_options, self._stated_stop_ids(), tools, chat_template)
+        checked = check_options(prompt_ids=prompt_ids, **options)
+        offered, choice = read_calls(tools, tool_choice, parallel_tool_calls)
+        parser = self._pipeline.reply_model(chat_template, offered is not None).parser
+        return parser.deltas(checked, offered, choice, seed=seed, stop_ids=self._stated_stop_ids())
 
     def iter_reply(
         self, ids: Iterable[iterators.Step], **options: Unpack[ReplyArguments]
@@ -671,13 +678,19 @@ class Tokenizer:
         return iterators.AsyncDeltas(self.reply_stream(**options), ids)
 
     def parse_reply(self, ids: TokenIds, **options: Unpack[ReplyArguments]) -> dict[str, Any]:
-        """The assistant's whole message in OpenAI's form: the deltas of `reply_stream`, joined."""
+        """The assistant's whole message in OpenAI's form: the deltas of `reply_stream`, joined.
+
+        >>> tok = Tokenizer.builtin()
+        >>> prompt = tok.apply_chat_template([{"role": "user", "content": "Hi"}], add_generation_prompt=True)
+        >>> tok.parse_reply(tok.encode("Hello!<|im_end|>"), prompt_ids=prompt)
+        {'role': 'assistant', 'content': 'Hello!'}
+        """
         reply = self.reply_stream(**options)
         return to_message(reply.push_many(ids) + reply.finish())
 
     def reply_format(self, *, chat_template: str | None = None) -> dict[str, Any]:
         """What has been learned of the format of replies, for people to read. Its keys may change."""
-        return self._pipeline.runner.replier.format(self._config, chat_template).describe()
+        return self._pipeline.reply_model(chat_template, True).reply_format.describe()
 
     # The vocabulary
 

@@ -12,7 +12,9 @@ from streamtok.chat.learn.forms import learn_forms
 from streamtok.chat.learn.joins import Join, Listing, learn_join, learn_listing
 from streamtok.chat.learn.openings import Opening, learn_openings
 from streamtok.chat.learn.prober import Prober
+from streamtok.chat.learn.replies import learn_reply_format
 from streamtok.chat.options import ChatSettings, PromptOptions
+from streamtok.chat.parse.parser import ReplyParser
 from streamtok.chat.prompt.arranging import ROLES
 from streamtok.chat.prompt.building import Prompt, build_prompt
 from streamtok.chat.prompt.extending import History, build_extension
@@ -24,7 +26,6 @@ from streamtok.chat.template import compile_template
 from streamtok.encode.encoder import Mode
 from streamtok.errors import ChatTemplateError
 from streamtok.slicing import leave_the_loop
-from streamtok.spec import Config
 
 if TYPE_CHECKING:
     from streamtok.pipeline import Runner
@@ -82,17 +83,15 @@ class ChatModel:
     def reply_format(self) -> ReplyFormat:
         """How the model writes a reply."""
         leave_the_loop()
-        return self.runner.replier.format(self.config, None)
+        eos_token = dict(self.settings.special_tokens).get("eos_token", "")
+        added_tokens = self.runner.tables.outline.added_tokens
+        return learn_reply_format(self.prober, added_tokens, eos_token, self.settings.response_template)
 
     @cached_property
-    def config(self) -> Config:
-        """The template and its settings, as the reader of replies takes them."""
-        settings = self.settings
-        return Config(
-            dict(settings.special_tokens),
-            chat_templates={"default": self.source},
-            response_template=settings.response_template,
-        )
+    def parser(self) -> ReplyParser:
+        """Opens the streams that read the model's replies."""
+        leave_the_loop()
+        return ReplyParser(self.reply_format, self.runner.decoder)
 
     @cached_property
     def listing(self) -> Listing | None:

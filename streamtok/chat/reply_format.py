@@ -26,7 +26,7 @@ class Envelope(NamedTuple):
 
 
 class Tags(NamedTuple):
-    """The markers of one argument, as in `<parameter=KEY>VALUE</parameter>`."""
+    """The markers of one argument, as in `<parameter=KEY>VALUE</parameter>`. `after_value` may hold the slot `KEY`."""
 
     before_key: str
     before_value: str
@@ -35,6 +35,21 @@ class Tags(NamedTuple):
     string_type: str | None = None  # what the `TYPE` slot of `before_value` holds for a string
     wrapper: tuple[str, str] | None = None  # what may stand around a string, as `<![CDATA[` and `]]>` do
     quoted: bool = False  # strings are written as JSON
+    item: str | None = None  # where lists and objects are nested tags, the key of a list's items
+    untyped_is_text: bool = False  # a value of no known type is a string, whatever it spells
+    merges: bool = False  # the values of a key that is repeated make a list
+
+
+class Header(NamedTuple):
+    """The parts of a message's header, as in `<|channel|>commentary to=functions.NAME<|message|>`."""
+
+    channel: str
+    message: str
+    reasoning: str  # the channel of reasoning
+    answer: str  # and that of content
+    address: str  # `to=`
+    scope: str  # `functions.`
+    others: tuple[str, ...]  # further tokens that a header may hold
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,7 @@ class CallFormat:
     tags: Tags | None = None
     quote: str = ""  # stands at both ends of a string that has no escapes
     bare_strings: bool = False
+    no_commas: bool = False  # nothing stands between keyword arguments
     is_declared: bool = False  # by a response template, so that even an opener of plain text is sure to open a call
 
 
@@ -70,6 +86,7 @@ class ReplyFormat:
     reasoning_closers: tuple[str, ...] = ()
     reasoning_padding: Padding = NO_PADDING
     calls: CallFormat | None = None
+    header: Header | None = None
     no_calls: str | None = None  # why `calls` is None, if the model may make calls all the same
     turn_markup: str = ""  # what the template writes between turns
 

@@ -9,6 +9,7 @@ words that follow it, such as `<|start|>assistant`.
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import groupby, pairwise, takewhile
 
 from streamtok.encode import Finder
@@ -31,16 +32,22 @@ class Symbols:
 
     def __init__(self, added_tokens: Sequence[AddedToken]) -> None:
         self.vocabulary = {token.content: token.id for token in added_tokens if _may_be_markup(token)}
-        self._find = Finder(self.vocabulary).find
         self.by_id: dict[int, str] = {}
         self.ids: dict[str, int] = {}
         self.spellings: dict[int, str] = {ord(END): ""}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_finder"}
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self.vocabulary)
 
     def fold(self, text: str) -> str:
         """The text with a character in place of each added token."""
         text, done = TOKEN.sub("\ufffd", text), 0
         pieces: list[str] = []
-        while match := self._find(text, done):
+        while match := self._finder.find(text, done):
             start, stop, token_id = match
             if token_id not in self.by_id and len(self.by_id) < _MOST:
                 symbol = chr(_FIRST + len(self.by_id))

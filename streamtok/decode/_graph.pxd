@@ -22,8 +22,9 @@ cdef class DeltaMaker:
 
 @cython.final
 cdef class CompiledState:
-    cdef object name, gives
-    cdef bint stops
+    cdef object name
+    cdef DeltaMaker maker
+    cdef bint stops, early_ids
     cdef tuple exits
     cdef Matcher markers
     cdef dict tokens  # the text of each added token that is matched by its id here

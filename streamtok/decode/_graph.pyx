@@ -46,7 +46,7 @@ cdef class DeltaMaker:
     Every other field has its value in `constants`, or a default.
     """
 
-    def __cinit__(self, type kind not None, str text_field, **constants):
+    def __cinit__(self, type kind not None, str text_field, /, **constants):
         fields = {field.name: field.default for field in dataclasses.fields(kind)} | constants
         if len(fields) > MAX_FIELDS or any([type(getattr(kind, name)) is not MemberDescriptorType for name in fields]):
             raise TypeError(f"a maker needs a dataclass with slots, and at most {MAX_FIELDS} of them")
@@ -95,7 +95,7 @@ cdef class CompiledState:
     """A `State` whose markers have been cut into parts: text, and the ids of added tokens, which `tokens` spells."""
 
     def __cinit__(self, name, state, dict tokens not None):
-        self.name, self.gives = name, state.gives
+        self.name, self.maker, self.early_ids = name, state.maker, state.early_ids
         self.stops, self.exits, self.tokens = state.stops, tuple(state.exits), tokens
         for token_id in tokens:
             self.token_filter |= filter_bit(token_id)

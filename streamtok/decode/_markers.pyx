@@ -1,12 +1,13 @@
 """The machine with markers: it walks a graph of states, and gives each state's text together with its ids.
 
-An id is given with the text that completes it, so an id that has no text of its own travels with the next text.
+An id is given with the text that completes it, so an id that has no text of its own travels with the next text. In a
+state with `early_ids` it is given with the first of its text instead.
 """
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
-from streamtok.decode._graph cimport CompiledState, DeltaMaker
+from streamtok.decode._graph cimport CompiledState
 from streamtok.decode._ids cimport Ids, read_id
 from streamtok.decode._machine cimport (
     HIDDEN, TOKEN_SHIFT, Machine, Tape, accept, cell_at, filter_bit, is_hidden, is_shown, preview,
@@ -16,32 +17,37 @@ from streamtok.decode._table cimport Table
 from streamtok.decode._text cimport FREE_THREADED, TextState, assemble, drop_pending
 
 
-cdef struct Walk:
-    int64_t scanned  # the position up to which markers have been searched for
-    int32_t node
-    int64_t segment
-    int64_t given, completed, taken  # positions on the tape of ids, where each id follows the end of its text
+cdef enum:  # the cells of an id on the tape of ids
+    TEXT_START
+    TEXT_END
+    TOKEN_ID
+    ID_CELLS
+
+
+cdef inline int64_t *id_at(Tape ids, int64_t position) noexcept:
+    return <int64_t *>cell_at(ids, position)
+
+
+cdef class Shortcut:
+    """Reads the ordinary text of a state that has no maker, so that no Python need run."""
+
+    cdef str take(self, str text):
+        """What becomes of the text; or None, and then nothing has changed."""
+        raise NotImplementedError
+
+    cdef list give(self, str text, token_id):
+        """The deltas for what `take` has returned."""
+        raise NotImplementedError
 
 
 @cython.no_gc
 cdef class MarkerStream(Machine):
     """The base of the streams that give deltas. A call collects events, which a subclass may turn into other deltas.
 
-    An event is a delta from the state's maker, `(label, text, ids)` in a state that has a label in place of a maker,
-    or `(note, marker, [])` for an exit that has a note. `_revise` sees the events of a call if one of them is a tuple,
-    if the stream has just ended, or while `_watching` is set. Until the stream ends, a `_shortcut` function gets those
-    events first, and `_revise` runs only if it returns None. A copy has no shortcut.
+    An event is a delta from the state's maker, the text itself in a state that has no maker, or the note of an exit.
+    The ids of a state without a maker wait for `_ids_before`. `_revise` sees the events of a call if one of them is no
+    delta, if the stream has just ended, or while `_watching` is set. A copy has no `_shortcut`.
     """
-
-    cdef Walk walk
-    cdef CompiledState state
-    cdef dict states
-    cdef Tape ids
-    cdef list events
-    cdef list older, newer  # the results of two steps, as the caller's loop may still hold the newer one
-    cdef bint unrevised
-    cdef public bint _watching
-    cdef public object _shortcut
 
     def __init__(self, Table table not None, options, graph, start):
         self.open(table, options)
@@ -56,6 +62,13 @@ cdef class MarkerStream(Machine):
     def push(self, token_id, /):
         """Take one id, and return the deltas that have become final: possibly none."""
         return self.take_in_turn(token_id)
+
+    def grow(self, token_id, /):
+        """Take an id that only adds to the text being given, and return what it adds.
+
+        For any other id the result is None, nothing has changed, and `push` must take it.
+        """
+        return self.grow_by(read_id(token_id))
 
     def push_many(self, ids, /):
         """Take a list, array or CPU tensor of ids, and return the deltas that have become final."""
@@ -101,11 +114,22 @@ cdef class MarkerStream(Machine):
         return self.give_ids()
 
     @cython.critical_section
+    def _ids_before(self, Py_ssize_t length):
+        """Take the ids that have none of the last `length` characters that events have carried, nor of any later."""
+        cdef int64_t position = self.walk.reported - length
+        while self.walk.completed < self.walk.taken and id_at(self.ids, self.walk.completed)[TEXT_END] <= position:
+            self.walk.completed += ID_CELLS
+        ids = self.give_ids()
+        self.settle()
+        return ids
+
+    @cython.critical_section
     def _reread(self, name, parts, Py_ssize_t skip):
         """Enter a state, read `parts` in front of the text that is held, and return the new events.
 
         A part is text or the id of an added token. The first `skip` characters are not searched for markers. If the
-        stream has ended, it stays so for the same reason, unless a stop turns up in the parts.
+        stream has ended, it stays so for the same reason, unless a stop turns up in the parts. The ids that wait are
+        taken for those of the parts.
         """
         self.enter(name)
         ending, matched_stop = self.finish_reason, self.matched_stop
@@ -127,26 +151,43 @@ cdef class MarkerStream(Machine):
         with cython.critical_section(self):
             return self.take(token)
 
-    cdef inline take(self, token):
-        cdef int64_t token_id = read_id(token)
+    cdef str grow_by(self, int64_t token_id):
+        if not FREE_THREADED:
+            return self.short_step(token_id)
+        with cython.critical_section(self):
+            return self.short_step(token_id)
+
+    cdef inline str short_step(self, int64_t token_id):
         cdef TextState after
         cdef str text = preview(self, token_id, &after)
         if (
             not text
             or after.pending_size
-            or self.state.token_filter & filter_bit(token_id)
+            or self.state.token_filter & filter_bit(token_id) and token_id in self.state.tokens
             or not is_clear(self.state.markers, text)
         ):
+            return None
+        if self._shortcut is not None:
+            text = self._shortcut.take(text)
+        elif self._watching or self.state.maker is None:
+            return None
+        if text is not None:
+            accept(self, &after)
+        return text
+
+    cdef inline take(self, token):
+        cdef int64_t token_id = read_id(token)
+        cdef str text = self.short_step(token_id)
+        if text is None:
             return self.run(&token_id, 1, False)
-        accept(self, &after)
         if type(token) is not int:
             token = token_id
-        if self._watching or type(self.state.gives) is not DeltaMaker:
-            return self.revised([self.event(text, [token])], False)
+        if self._shortcut is not None:
+            return self._shortcut.give(text, token)
         cdef list deltas = self.older
         self.older = self.newer
-        if not (<DeltaMaker>self.state.gives).remake(deltas, text, token, self.walk.segment):
-            deltas = [self.event(text, [token])]
+        if not self.state.maker.remake(deltas, text, token, self.walk.segment):
+            deltas = [self.state.maker.make(text, [token], self.walk.segment)]
         self.newer = deltas
         return deltas
 
@@ -171,25 +212,24 @@ cdef class MarkerStream(Machine):
         if not (self.unrevised or self._watching or ended):
             return events
         self.unrevised = False
-        deltas = None if ended or self._shortcut is None else self._shortcut(events)
-        return self._revise(events) if deltas is None else deltas
-
-    cdef inline event(self, str text, list ids):
-        if type(self.state.gives) is DeltaMaker:
-            return (<DeltaMaker>self.state.gives).make(text, ids, self.walk.segment)
-        self.unrevised = True
-        return self.state.gives, text, ids
+        return self._revise(events)
 
     cdef int flush(self) except -1:
         cdef str text = self.deliver()
-        if text:
-            self.events.append(self.event(text, self.give_ids()))
+        if not text:
+            return 0
+        self.walk.reported = self.at.delivered
+        if self.state.maker is None:
+            self.events.append(text)
+            self.unrevised = True
+        else:
+            self.events.append(self.state.maker.make(text, self.give_ids(), self.walk.segment))
         return 0
 
     cdef list give_ids(self):
-        cdef int64_t start = self.walk.given
+        cdef int64_t here, start = self.walk.given
         self.walk.given = self.walk.completed
-        return [<int64_t>cell_at(self.ids, here)[1] for here in range(start, self.walk.completed, 2)]
+        return [id_at(self.ids, here)[TOKEN_ID] for here in range(start, self.walk.completed, ID_CELLS)]
 
     cdef Machine blank(self):
         return MarkerStream.__new__(MarkerStream)
@@ -244,9 +284,11 @@ cdef class MarkerStream(Machine):
             self.tape.reserve(here + shift + 1)
             cell_at(self.tape, here + shift)[0] = cell_at(held, here)[0]
         self.at.end = end + shift
-        for here in range(self.walk.completed, self.walk.taken, 2):
-            if <int64_t>cell_at(self.ids, here)[0] > start:
-                cell_at(self.ids, here)[0] += shift
+        cdef int64_t moved = shift + start - self.walk.reported
+        for here in range(self.walk.completed, self.walk.taken, ID_CELLS):
+            id_at(self.ids, here)[TEXT_START] += moved
+            id_at(self.ids, here)[TEXT_END] += moved
+        self.walk.reported = start
         if self.at.count <= self.at.min_tokens:
             self.at.stops_after = self.at.end
         elif start < self.at.stops_after < INT64_MAX:
@@ -254,21 +296,23 @@ cdef class MarkerStream(Machine):
         return 0
 
     cdef int count_id(self, int64_t token_id, Py_ssize_t length) except -1:
-        self.ids.reserve(self.walk.taken + 2)
-        cell_at(self.ids, self.walk.taken)[0] = self.at.end + length
-        cell_at(self.ids, self.walk.taken)[1] = token_id
-        self.walk.taken += 2
+        self.ids.reserve(self.walk.taken + ID_CELLS)
+        cdef int64_t *cells = id_at(self.ids, self.walk.taken)
+        cells[TEXT_START], cells[TEXT_END], cells[TOKEN_ID] = self.at.end, self.at.end + length, token_id
+        self.walk.taken += ID_CELLS
         return 0
 
     cdef void release(self, int64_t position) noexcept:
         cdef int64_t here = self.at.released
+        cdef int64_t *cells
         self.at.released = position
         while here < position and not is_shown(self, here):
             here += 1
-        while here < position and self.walk.completed < self.walk.taken:
-            if <int64_t>cell_at(self.ids, self.walk.completed)[0] > position:
+        while here < position and self.walk.completed < self.walk.taken and self.state.maker is not None:
+            cells = id_at(self.ids, self.walk.completed)
+            if (cells[TEXT_START] >= position) if self.state.early_ids else (cells[TEXT_END] > position):
                 break
-            self.walk.completed += 2
+            self.walk.completed += ID_CELLS
 
     cdef int sift(self, bint final) except -1:
         """Search the new text for markers, and screen what is not part of one."""
@@ -295,8 +339,8 @@ cdef class MarkerStream(Machine):
         self.at.delivered = self.at.released = self.walk.scanned
         self.walk.segment += 1
         if note is not None:
-            self.events.append((note, marker, []))
-            self.unrevised = True
+            self.events.append(note)
+            self.unrevised, self.walk.reported = True, self.walk.scanned
         if target is not None:
             return self.enter(target)
         self.finish_reason, self.matched_stop = "stop", parts[0] if len(parts) == 1 else marker

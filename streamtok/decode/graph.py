@@ -7,7 +7,7 @@ it in ordinary tokens. The marker that ends first wins, and among those the long
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from streamtok.decode._graph import CompiledState
+from streamtok.decode._graph import CompiledState, DeltaMaker
 from streamtok.decode.decoder import Decoder
 
 
@@ -16,15 +16,16 @@ class Exit(NamedTuple):
 
     marker: str | tuple[str | int, ...]  # in a tuple, an int is an added token and a str is only text
     target: str | None
-    note: object = None  # if set, the marker is reported as an event with this label
+    note: object = None  # if set, the marker is reported with this as its event
 
 
 class State(NamedTuple):
     """A part of a reply, and the ways out of it."""
 
-    gives: object  # the `DeltaMaker` for its deltas, or a label for its events
+    maker: DeltaMaker | None  # without one, its text is an event as it is
     exits: Sequence[Exit] = ()
     stops: bool = False  # stop strings count here
+    early_ids: bool = False  # an id is given with the first of its text, not the last
 
 
 class Graph(NamedTuple):

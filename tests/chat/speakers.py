@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+import warnings
 from functools import cache
 
 import tokenizers
@@ -22,7 +23,8 @@ TOOLS = [
 QUESTION = [{"role": "user", "content": "Weather?"}]
 MARKER = re.compile(
     r"<\|[\w\"/ .:-]{1,40}\|>|<｜[\w▁]+｜>|｜DSML｜|\[/?[A-Z_]{3,30}\]|<\|[a-z_]+>|<[a-z_]+\|>"
-    r"|</?(?:think|tool_call|tool_response|arg_key|arg_value|start_of_turn|end_of_turn)>"
+    r"|\]<\]minimax\[>\[|\]~!?b\[|\]~b\]|\[e~\["
+    r"|</?(?:mm:think|think|tool_call|tool_response|arg_key|arg_value|start_of_turn|end_of_turn)>"
 )
 WITNESS = "Ж"
 
@@ -51,6 +53,7 @@ CALLS = {
     '{{ ", " if not loop.last }}{% endfor %}){{ "]" if loop.last }}',
 }
 HEADERS = (
+    "{% if tools %}<|start|>developer<|message|>{{ tools | tojson }}<|end|>{% endif %}"
     "{% for m in messages %}{% if m.role != 'assistant' %}<|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>"
     "{% else %}{% if m.thinking %}<|start|>assistant<|channel|>analysis<|message|>{{ m.thinking }}<|end|>{% endif %}"
     "{% for c in m.tool_calls %}<|start|>assistant to=functions.{{ c.function.name }}<|channel|>commentary json"
@@ -118,9 +121,10 @@ def message_of(content="", thought="", calls=()):
 
 def written(tok, message, **options):
     """The prompt's text, and what the template writes after it for this message; None if it rewrites the prompt."""
-    options |= {"tools": TOOLS, "tokenize": False}
-    prompt = tok.apply_chat_template(QUESTION, add_generation_prompt=True, **options)
-    whole = tok.apply_chat_template([*QUESTION, message], **options)
+    options |= {"tools": TOOLS, "tokenize": False, "on_dropped": "warn"}
+    with warnings.catch_warnings(action="ignore"):  # Some templates have no place for tools.
+        prompt = tok.apply_chat_template(QUESTION, add_generation_prompt=True, **options)
+        whole = tok.apply_chat_template([*QUESTION, message], **options)
     return prompt, whole.removeprefix(prompt) if whole.startswith(prompt) else None
 
 
@@ -144,8 +148,20 @@ def join_chunks(deltas):
     return message | {"content": None} if "tool_calls" in message and not message["content"] else message
 
 
+def parsed(arguments):
+    """The object that a call's arguments spell; their text, if they are not JSON."""
+    try:
+        value = json.loads(arguments)
+    except ValueError:
+        assert arguments.strip()
+        return arguments
+    assert isinstance(value, dict)
+    return value
+
+
 def checked(tok, ids, seed=0, **options):
     """The message and the last delta, once the stream has kept its rules under several groupings and through forks."""
+    options["seed"] = 1
     rng, message, lasts = random.Random(seed), tok.parse_reply(ids, **options), []
     for sizes in ([1], [1, 2, 7, 0]):
         reply, deltas, at = tok.reply_stream(**options), [], 0
@@ -165,10 +181,8 @@ def checked(tok, ids, seed=0, **options):
         lasts.append((reply.finish_reason, reply.matched_stop, reply.token_count))
     assert lasts[0] == lasts[1] == (deltas[-1].finish_reason, deltas[-1].matched_stop, reply.token_count)
     json.dumps(message, ensure_ascii=False).encode()
-    calls = message.get("tool_calls", [])
-    assert calls or reply.finish_reason != "tool_calls"
-    for call in calls[: -1 if reply.finish_reason == "length" else None]:
-        assert isinstance(json.loads(call["function"]["arguments"]), dict)
+    whole = [isinstance(parsed(call["function"]["arguments"]), dict) for call in message.get("tool_calls", [])]
+    assert reply.finish_reason == "length" or (reply.finish_reason == "tool_calls") == (bool(whole) and all(whole))
     return message, reply
 
 
@@ -178,8 +192,7 @@ def read(tok, reply, prefill="", tools=TOOLS, **options):
     options.setdefault("prompt_ids", None if "prompt_ids" in options else prompt_of(tok, prefill))
     message, stream = checked(tok, ids, tools=tools, **options)
     functions = [call["function"] for call in message.get("tool_calls", ())]
-    decode = str if stream.finish_reason == "length" else json.loads
-    calls = [(function["name"], decode(function["arguments"])) for function in functions]
+    calls = [(function["name"], parsed(function["arguments"])) for function in functions]
     return message["content"] or "", message.get("reasoning_content", ""), calls, stream.finish_reason
 
 

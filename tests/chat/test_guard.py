@@ -286,7 +286,7 @@ def test_hostile_chats_have_the_control_tokens_of_harmless_ones(name, normalizer
     tok = copy.copy(pair_with(markers_of(source), normalizer)[0])
     tok.chat_template = source
     noise, tokens = generated_texts(50), [*markers_of(source), "<bos>", "<eos>"]
-    markers = tok._pipeline.runner.replier.format(tok._config, None).own_tokens
+    markers = tok._pipeline.reply_model(None, True).reply_format.own_tokens
     # Templates act on a reply's markers, and gpt-oss refuses its channels, in what an assistant says.
     of_turns = [token for token in tokens if token not in markers and token != "<|channel|>"]
 

@@ -1,15 +1,29 @@
 """Random graphs of states on the built-in vocabulary, and the slow, obvious walk through one."""
 
 import copy
+from dataclasses import dataclass
 from functools import cache
 
 from streamtok import Tokenizer
-from streamtok.decode import MarkerStream
+from streamtok.decode import DeltaMaker, MarkerStream
 from streamtok.decode.graph import Exit, State, compile_graph
 from streamtok.decode.options import check_options
 
 tokenizer = cache(Tokenizer.builtin)
 CONTROLS = ["<|im_start|>", "<|im_end|>"]
+
+
+@dataclass(slots=True)
+class Text:
+    """What a state gives."""
+
+    state: str
+    text: str
+    token_ids: list[int]
+
+
+def giving(name, exits=(), **options):
+    return State(DeltaMaker(Text, "text", state=name), exits, **options)
 
 
 def open_walk(states, start, kind=MarkerStream, **options):
@@ -35,7 +49,8 @@ def check_random_walk(choose):
     states = {}
     for name in names:
         targets = {text: choose([*names, *names, None]) for text in several(marker, 3)}
-        states[name] = State(name, [Exit(*pair, note="marker") for pair in targets.items()], stops=name == "content")
+        exits = [Exit(text, target, note=text) for text, target in targets.items()]
+        states[name] = giving(name, exits, stops=name == "content", early_ids=choose([False, True]))
     words = [*map(spelled, ["a", "b", "ab", "a b", "<", "é", *CONTROLS]), *map(tok.encode, CONTROLS * 2)]
     steps = several(lambda: choose(words), 25)
     stop, skip = several(marker, 2), choose([False, True])
@@ -50,8 +65,11 @@ def check_random_walk(choose):
     events += stream.finish()
 
     ids = [token_id for step in steps for token_id in step]
-    assert [token_id for event in events for token_id in event[2]] + stream._rest() == ids[: stream.token_count]
-    found = [(label, part) for label, text, _ in events for part in ([text] if label == "marker" else text)]
+    texts = [event for event in events if isinstance(event, Text)]
+    assert [token_id for text in texts for token_id in text.token_ids] + stream._rest() == ids[: stream.token_count]
+    found = []
+    for event in events:
+        found += [(event.state, part) for part in event.text] if isinstance(event, Text) else [("marker", event)]
     assert (found, stream.finish_reason) == _walk(states, ids, stop, skip)
 
 

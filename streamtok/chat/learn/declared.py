@@ -155,8 +155,10 @@ def _id_of(transform: Any) -> Any:
 
 
 def _tags(symbols: Symbols, parser: str, options: Mapping[str, Any]) -> Tags:
+    is_text = (options.get("value_parser") or {}).get("name", "text") == "text"
     if parser == "kv-lines":
-        return Tags("", symbols.fold(options.get("kv_sep", ":")), options.get("line_sep", "\n"), Padding(" "))
+        separator = symbols.fold(options.get("kv_sep", ":"))
+        return Tags("", separator, options.get("line_sep", "\n"), Padding(" "), untyped_is_text=is_text)
     if parser != "xml-inline":
         raise ValueError(f"the content of a call cannot be {parser!r}")
     typed = options.get("value_parser_by") or {}
@@ -168,7 +170,8 @@ def _tags(symbols: Symbols, parser: str, options: Mapping[str, Any]) -> Tags:
     others = [word for word, _ in parsers if word not in strings]
     string_type = strings[0] if strings else {"false": "true"}.get("".join(others))
     padding = Padding(trailing_space(before_value), (leading_space(after_value),))
-    return Tags(before_key.strip(), before_value.rstrip(), after_value.strip() or after_value, padding, string_type)
+    tags = Tags(before_key.strip(), before_value.rstrip(), after_value.strip() or after_value, padding, string_type)
+    return tags._replace(untyped_is_text=is_text, merges=bool(options.get("merge_duplicates")))
 
 
 def _strips(field: Mapping[str, Any]) -> bool:

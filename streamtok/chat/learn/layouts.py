@@ -8,15 +8,18 @@ from streamtok.chat.learn.samples import (
     FIRST_STRING,
     KEYS,
     LAST_STRING,
+    LIST_KEY,
     NUMBER_VALUE,
     SECOND_CALL,
     SampleCall,
     Sampler,
 )
 from streamtok.chat.parse._notation import Notation
+from streamtok.chat.parse.schemas import UNKNOWN
 from streamtok.chat.reply_format import CallFormat, Envelope, Padding, Tags
 from streamtok.chat.symbols import (
     ID,
+    KEY,
     NAME,
     NUMBER,
     TAG,
@@ -31,7 +34,7 @@ from streamtok.chat.symbols import (
 
 _KEY_OF = r"""["']([^"']+)["']\s*:\s*"""
 _EXAMPLE = re.compile(
-    rf"""(?P<opener>(?:{TAG.pattern})\s*\[?)\s*\{{+"name":[^\n]*"(?P<arguments>arguments|parameters)":[^\n]*\}}"""
+    rf"""(?P<opener>(?:{TAG.pattern})\s*\[?|\b\w+\[)\s*\{{+"name":[^\n]*"(?P<arguments>arguments|parameters)":[^\n]*\}}"""
     rf"""(?:, \.\.\.)?(?P<closers>\]?\s*(?:{TAG.pattern})?)"""
 )
 _LIKE_MARKUP = "Qz <qz> &\nqz"
@@ -60,12 +63,13 @@ class Layout(NamedTuple):
         key = _find(written, KEYS[0], after)
         if tags := self.calls.tags:
             last = _find(written, LAST_STRING, key)
-            end = _find(written, tags.after_value, last) + len(tags.after_value)
+            closer = tags.after_value.replace(KEY, list(call.arguments)[-1])
+            end = _find(written, closer, last) + len(closer)
             return written.rfind(tags.before_key, after, key), end
         start = written.rfind("(" if self.calls.notation == "python" else "{", after, key)
         if self.calls.envelope:
             start = written.rfind("{", after, start)
-        reader = Notation({}, self.calls.quote, self.calls.bare_strings, None, lambda text, _: text)
+        reader = Notation({}, self.calls, UNKNOWN)
         reader.feed(written[max(start, 0) :])
         if start < 0 or reader.rest is None or reader.broken:
             raise UnknownLayoutError("the template writes arguments in an unknown notation")
@@ -77,12 +81,15 @@ def learn_layout(written: str, sampler: Sampler, symbols: Symbols) -> Layout:
     key = _find(written, KEYS[0])
     head, middle = written[:key], written[key + len(KEYS[0]) : _find(written, FIRST_STRING, key)]
     if (keyword := re.fullmatch(r"""\s*=\s*(["']?)""", middle)) and head.rstrip().endswith("("):
-        return Layout(CallFormat((), (), (), "python", bare_strings=not keyword[1]))
+        no_commas = "," not in written[key : _find(written, KEYS[1], key)]
+        return Layout(CallFormat((), (), (), "python", bare_strings=not keyword[1], no_commas=no_commas))
     opener = re.search(r"""\{\s*["']?\Z""", head)
     if opener and (member := re.fullmatch(r"""["']?\s*:\s*(\S+)""", middle)):
         quote = "" if member[1] in ('"', "'") else member[1]
         return Layout(CallFormat((), (), (), "json", _envelope(written, opener.start()), quote=quote))
     tags = _tags(written, key)
+    if KEY in tags.after_value:
+        return Layout(CallFormat((), (), (), "tags", tags=tags._replace(item=_item(sampler, tags))))
     return Layout(CallFormat((), (), (), "tags", tags=tags._replace(wrapper=_wrapper(sampler, tags, symbols))))
 
 
@@ -99,12 +106,27 @@ def common_end(first: str, second: str) -> str:
     return second[max([start, *(tag.end() for tag in TAG.finditer(second) if tag.start() < start)]) :]
 
 
-def instructed_format(sampler: Sampler) -> CallFormat | None:
-    """For a template that writes no calls: the format of an example in its instructions, or None if it has no tools."""
-    if not (instructions := sampler.instructions()):
+def instructed_format(sampler: Sampler, symbols: Symbols, call_tokens: list[str]) -> CallFormat | None:
+    """The format under a template that writes no calls, or None if it has no tools either.
+
+    That is the format of an example in its instructions, or else a list after the vocabulary's token for calls.
+    """
+    instructions = sampler.instructions()
+    if (calls := example_format(instructions)) or (sampler.takes_tools and not instructions):
+        return calls
+    closers = tuple(token for token in call_tokens if "/" in symbols.spell(token))
+    openers = tuple(f"{token}[" for token in call_tokens if token not in closers)
+    if openers and not sampler.failure:
+        return CallFormat(openers, ("",), ("]", *closers), "json", Envelope())
+    cause = f"fails for tools: {sampler.failure}" if sampler.failure else "offers tools, but shows no call"
+    raise UnknownLayoutError(f"the template {cause}")
+
+
+def example_format(instructions: str) -> CallFormat | None:
+    """The format of the first example of a call in JSON that the instructions give."""
+    examples = (found for found in _EXAMPLE.finditer(instructions) if FIRST_CALL.name not in found[0])
+    if (example := next(examples, None)) is None:  # The list of tools may look like one.
         return None
-    if (example := _EXAMPLE.search(instructions)) is None:
-        raise UnknownLayoutError("the template offers tools, but shows no call")
     opener, closers = example["opener"].strip(), tuple(units(example["closers"]))
     follower = "" if opener.endswith("[") else opener
     return CallFormat((opener,), (follower,), closers, "json", Envelope("name", example["arguments"]))
@@ -117,6 +139,14 @@ def _wrapper(sampler: Sampler, tags: Tags, symbols: Symbols) -> tuple[str, str] 
     _, is_plain, opener = before.rpartition(KEYS[0] + tags.before_value)
     wrapper = symbols.spell(opener.strip()), symbols.spell(after.partition(tags.after_value)[0].strip())
     return wrapper if found and is_plain and all(wrapper) and not tags.quoted else None
+
+
+def _item(sampler: Sampler, tags: Tags) -> str | None:
+    """The key of the tags around a list's items, where the template writes lists in that way."""
+    written = sampler.reply(calls=[FIRST_CALL._replace(arguments={LIST_KEY: [NUMBER_VALUE]})])
+    before_key, before_value = re.escape(tags.before_key), re.escape(tags.before_value)
+    item = re.search(rf"{LIST_KEY}{before_value}\s*{before_key}(\w+){before_value}\s*{NUMBER_VALUE}", written)
+    return item[1] if item else None
 
 
 def _find(text: str, part: str, start: int = 0) -> int:
@@ -148,8 +178,11 @@ def _tags(written: str, start: int) -> Tags:
         start = at + len(word)
     _, before_string, _, before_number, after_number, _ = between
     is_quoted = before_string == before_number + '"'
-    tail = written[start + is_quoted :]
-    closer = _TAG_END.match(common_start(after_number, tail))
+    after_number, tail = after_number.replace(KEYS[1], KEY), written[start + is_quoted :].replace(KEYS[2], KEY, 1)
+    shared = common_start(after_number, tail)
+    # Where one token stands before every tag, the closer ends where that token comes again.
+    again = shared.find(shared[0], 1) if TOKEN.match(shared) else -1
+    closer = _TAG_END.match(shared[:again] if again > 0 else shared)
     if closer is None:
         raise UnknownLayoutError("the template puts no marker after a value")
     before_value, string_type = before_number, None

@@ -7,23 +7,32 @@ Nothing here knows a model by name, and a format for calls is kept only if it re
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from streamtok.chat.learn import samples
+from streamtok.chat.learn.declared import read_declared
 from streamtok.chat.learn.endings import Endings
 from streamtok.chat.learn.headers import with_free_headers
-from streamtok.chat.learn.layouts import Layout, UnknownLayoutError, common_end, instructed_format, learn_layout
+from streamtok.chat.learn.layouts import (
+    Layout,
+    UnknownLayoutError,
+    common_end,
+    example_format,
+    instructed_format,
+    learn_layout,
+)
+from streamtok.chat.learn.prober import Prober
 from streamtok.chat.learn.samples import FIRST_CALL, FIRST_STRING, SECOND_CALL, TEXT, THOUGHT, Sampler
 from streamtok.chat.learn.turns import find_turn, reasoning_markers
-from streamtok.chat.parse.deltas import ReplyDelta, to_message
-from streamtok.chat.parse.markup import Ending, MarkupReader
-from streamtok.chat.parse.schemas import Toolbox
+from streamtok.chat.options import CHATML
+from streamtok.chat.parse.bodies import Ending
+from streamtok.chat.parse.markup import MarkupReader
 from streamtok.chat.parse.syntax import Syntax
-from streamtok.chat.reply_format import Padding, ReplyFormat
-from streamtok.chat.symbols import TAG, Symbols, leading_space, trailing_space, units
-from streamtok.chat.template import Template
+from streamtok.chat.parse.toolbox import Toolbox
+from streamtok.chat.reply_format import CallFormat, Padding, ReplyFormat
+from streamtok.chat.symbols import NAME, TAG, TOKEN, Symbols, leading_space, trailing_space, units
 from streamtok.spec import AddedToken
 
 _MAX_MARKER_CHARS = 4096
@@ -31,11 +40,25 @@ _CALL_TOKEN = re.compile(r"\W*(python.tag|(tool|function).calls?)\W*", re.IGNORE
 
 
 def learn_reply_format(
-    template: Template, special_tokens: Mapping[str, str], added_tokens: Sequence[AddedToken]
+    prober: Prober, added_tokens: Sequence[AddedToken], eos_token: str = "", response_template: str | None = None
 ) -> ReplyFormat:
-    """The format of the replies that a template writes. What cannot be learned is left empty."""
-    learner = _Learner(template, special_tokens, Symbols(added_tokens))
-    learner.learn_reasoning(template.text)
+    """The format of the replies that a template writes, and over it what a response template declares.
+
+    What cannot be learned is left empty. Only a response template that cannot be read raises an error.
+    """
+    symbols, source = Symbols(added_tokens), prober.template.text
+    if source:
+        form = _learn(Sampler(prober, symbols), symbols, source, eos_token)
+    else:
+        form = ReplyFormat(symbols, no_calls="the response_template describes none")
+    if source == CHATML:
+        form = replace(form, no_calls="this tokenizer has no chat template")
+    return form if response_template is None else read_declared(response_template, form)
+
+
+def _learn(sampler: Sampler, symbols: Symbols, source: str, eos_token: str) -> ReplyFormat:
+    learner = _Learner(sampler, symbols, eos_token)
+    learner.learn_reasoning(source)
     learner.learn_content()
     try:
         learner.learn_calls()
@@ -53,11 +76,9 @@ def learn_reply_format(
 class _Learner:
     """Fills in `form`. Each step builds on the markers that the earlier ones have found."""
 
-    def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
+    def __init__(self, sampler: Sampler, symbols: Symbols, eos_token: str) -> None:
         self.form = ReplyFormat(symbols)
-        self.symbols, self.sampler = symbols, Sampler(template, special_tokens, symbols)
-        self.turn = find_turn(self.sampler)
-        self.eos = symbols.fold(special_tokens.get("eos_token", ""))
+        self.symbols, self.sampler, self.turn, self.eos = symbols, sampler, find_turn(sampler), symbols.fold(eos_token)
         self.within = ""  # all that was seen before some part of a reply
 
     def note(self, **fields: Any) -> None:
@@ -96,7 +117,8 @@ class _Learner:
     def learn_calls(self) -> None:
         sampler = self.sampler
         if not sampler.writes_calls:
-            self.note(calls=instructed_format(sampler))
+            self.note(calls=instructed_format(sampler, self.symbols, self._call_tokens()))
+            self.extend("after_content", *(self.form.calls.openers if self.form.calls else ()))
             return
         written = self.turn.without_header(sampler.reply(calls=[FIRST_CALL], thinking=False))
         layout = learn_layout(written, sampler, self.symbols)
@@ -105,18 +127,20 @@ class _Learner:
         # A template may write an empty content part first, with its closers.
         self.extend("joints", *(unit for unit in units(self._text_tail()) if TAG.match(unit) and unit in units(before)))
         opener = self._without_joints(before)
+        if NAME not in opener and not layout.calls.envelope:
+            raise UnknownLayoutError("the template does not write a call's name before its arguments")
         openers = [opener, *self._opener_after(THOUGHT, layout, opener), *self._opener_after(TEXT, layout, opener)]
         follower, between = self._follower(layout, opener)
         earlier = sampler.earlier(calls=[FIRST_CALL])
         closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
         if not any(map(TAG.search, openers)):
             # Where the template marks no call, its model may yet put the vocabulary's token for calls first.
-            openers += [
-                self.symbols.fold(token) + opener for token in filter(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)
-            ]
-        closers = tuple(dict.fromkeys(units(between) + units(closing)))
+            openers += [token + opener for token in self._call_tokens()]
+        closers = tuple(dict.fromkeys(_closers(between, layout.calls) + _closers(closing, layout.calls)))
         calls = replace(layout.calls, openers=tuple(dict.fromkeys(openers)), followers=(follower,), closers=closers)
         self.note(calls=calls, ends=tuple(ends))
+        if calls.envelope and not TAG.search(opener):
+            self._add_instructed(calls)
 
     def learn_ends(self) -> None:
         ends, tail = self._endings().after_text(), self._text_tail()
@@ -135,20 +159,33 @@ class _Learner:
         syntax = Syntax(form)
         for call in (FIRST_CALL, samples.NESTED_CALL):
             written = self.turn.without_header(self.sampler.reply(calls=[call], thinking=False))
-            reader = MarkupReader(syntax, Toolbox(samples.TOOLS), None)
+            reader = MarkupReader(syntax, Toolbox(samples.TOOLS, None))
             reader.replay(min((written.partition(end)[0] for end in form.ends), key=len, default=written))
             reader.read("", Ending.TURN)
-            message = to_message(ReplyDelta([], tool_call=delta) for delta in reader.deltas)
-            functions = [made["function"] for made in message.get("tool_calls", ())]
-            if [(made["name"], json.loads(made["arguments"])) for made in functions] != [(call.name, call.arguments)]:
+            names = [event.name for event in reader.events if event.name is not None]
+            if names != [call.name] or not reader.events[-1].is_whole:
+                return False
+            if json.loads("".join(event.text for event in reader.events)) != call.arguments:
                 return False
         return True
+
+    def _call_tokens(self) -> list[str]:
+        """The tokens of the vocabulary whose names say that they open or close calls."""
+        return list(map(self.symbols.fold, filter(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)))
+
+    def _add_instructed(self, calls: CallFormat) -> None:
+        """A template may tell its model to mark calls in a way in which it does not write them itself."""
+        told = example_format(self.sampler.instructions())
+        if told and told.openers[0] not in calls.openers:
+            closers = tuple(dict.fromkeys(told.closers + calls.closers))
+            self.note(calls=replace(calls, openers=told.openers + calls.openers, closers=closers))
+            self.extend("after_content", *told.openers)
 
     def _opener_after(self, word: str, layout: Layout, opener: str) -> list[str]:
         """Learn from the gap between reasoning or content and a call. Return the opener there, if it is another."""
         text, thought = (word, "") if word == TEXT else ("", word)
         lead, _, rest = self.turn.without_header(self.sampler.reply(text, thought, [FIRST_CALL])).partition(word)
-        if FIRST_STRING not in rest:
+        if FIRST_STRING not in rest or FIRST_CALL.name not in rest:
             return []
         gap = layout.split(rest, FIRST_CALL)[0]
         if word == THOUGHT:
@@ -198,3 +235,11 @@ class _Learner:
         while joint := next(filter(gap.lstrip().startswith, known), None):
             gap = gap.lstrip().removeprefix(joint)
         return gap.strip()
+
+
+def _closers(text: str, calls: CallFormat) -> list[str]:
+    """The units of the text. A token that stands before every tag of a call is a part of the tag after it."""
+    found, lead = units(text), calls.tags.before_key[:1] if calls.tags else ""
+    if lead in found and TOKEN.match(lead):
+        return [lead + unit.strip() for unit in text.split(lead) if unit.strip()]
+    return found

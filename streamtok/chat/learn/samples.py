@@ -1,21 +1,21 @@
 """Has a chat template write made-up messages, in which each part is a word that can be found again.
 
-Templates differ in the form that they take their data in. A `Sampler` tries the known forms, and keeps the first in
-which the template writes the words.
+The prober fits those messages to the template, so they take the form that a caller's would.
 """
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from streamtok.chat.probes import as_parts, attempt
+from streamtok.chat.conversation import Conversation, Message, ToolCall
+from streamtok.chat.learn.prober import Prober
+from streamtok.chat.reading import function_tool
 from streamtok.chat.symbols import Symbols
-from streamtok.chat.template import Template
+from streamtok.errors import ChatTemplateError
 
 QUESTION, NEXT_QUESTION, RESULT = "Qzquestion", "Qzfollowup", "Qzresult"
 TEXT, THOUGHT = "Qzanswer", "Qzthought"
-KEYS = ("qza", "qzb", "qzc")
+KEYS, LIST_KEY = ("qza", "qzb", "qzc"), "qzd"
 FIRST_STRING, NUMBER_VALUE, LAST_STRING = "Qzfirst", 73519, "Qzlast"
 
 
@@ -31,7 +31,7 @@ FIRST_CALL = SampleCall(
     "qz_alpha", "qzidalpha", dict(zip(KEYS, (FIRST_STRING, NUMBER_VALUE, LAST_STRING), strict=True))
 )
 SECOND_CALL = SampleCall("qz_omega", "qzidomega", {KEYS[0]: LAST_STRING})
-NESTED_CALL = FIRST_CALL._replace(arguments={KEYS[0]: "Qz é", "qzd": [1, 2], "qze": True, "qzf": {"qzg": "1"}})
+NESTED_CALL = FIRST_CALL._replace(arguments={KEYS[0]: "Qz é", LIST_KEY: [1, 2], "qze": True, "qzf": {"qzg": "1"}})
 
 _SWITCH = re.compile(r"\A\s*/\w+")  # as in `/nothink`, which some templates add to the user's text
 _TYPES = {"qza": "string", "qzb": "integer", "qzc": "string", "qzd": "array", "qze": "boolean", "qzf": "object"}
@@ -40,55 +40,28 @@ _PROPERTIES["qzd"]["items"] = {"type": "integer"}
 _PROPERTIES["qzf"]["properties"] = {"qzg": {"type": "string", "description": "A value."}}
 _PROPERTIES["qzf"]["additionalProperties"] = {"type": "string"}
 _PARAMETERS = {"type": "object", "properties": _PROPERTIES, "required": [KEYS[0]]}
-TOOLS = [
-    {"type": "function", "function": {"name": call.name, "description": "A tool.", "parameters": _PARAMETERS}}
-    for call in (FIRST_CALL, SECOND_CALL)
-]
+TOOLS = [function_tool(call.name, "A tool.", _PARAMETERS) for call in (FIRST_CALL, SECOND_CALL)]
 
-
-class _Style(NamedTuple):
-    """A form of the data."""
-
-    has_tools: bool = True
-    in_parts: bool = False  # content is a list of parts
-    always_thinks: bool = False  # a message without reasoning has the fields for it, empty
-    as_text: bool = False  # arguments are JSON text
-    omits_content: bool = False  # a message of calls has no content, not an empty one
-    name_in_id: bool = False  # ids are `functions.NAME:INDEX`, for templates that write the id and not the name
-
-
-_TEXT_STYLES = [
-    _Style(),
-    _Style(has_tools=False),
-    _Style(always_thinks=True),
-    _Style(in_parts=True),
-    _Style(False, True),
-]
-_CALL_STYLES = [(text, omits, in_id) for in_id in (False, True) for omits in (False, True) for text in (False, True)]
+# A model writes one message, so none may be split to suit the template.
+_AS_ONE_MESSAGE: dict[Any, str] = dict.fromkeys([("several calls",), ("remark", False), ("remark", True)], "keep")
 
 
 class Sampler:
     """Each method gives the folded text that follows the user's question, which is empty if the template fails."""
 
-    def __init__(self, template: Template, special_tokens: Mapping[str, str], symbols: Symbols) -> None:
-        self._template, self._special_tokens, self._symbols = template, special_tokens, symbols
+    def __init__(self, prober: Prober, symbols: Symbols) -> None:
+        self._prober, self._forms, self._symbols = prober, prober.forms.supposing(_AS_ONE_MESSAGE), symbols
         self._written: dict[str, str] = {}
-        self.writes_calls = False
-        for self._style in _TEXT_STYLES:
-            if TEXT in self.reply(TEXT):
-                break
-        plain = self._style
-        for as_text, omits_content, name_in_id in _CALL_STYLES:
-            self._style = plain._replace(as_text=as_text, omits_content=omits_content, name_in_id=name_in_id)
-            written = self.reply(calls=[FIRST_CALL])
-            if FIRST_CALL.name in written and FIRST_STRING in written:
-                self.writes_calls = True
-                return
-        self._style = plain
+        self._has_tools = True
+        self.failure: str | None = None
+        """Why the template has refused a conversation with tools, the first time that it did."""
+        self._has_tools = self.takes_tools = bool(self._write([], True, add_generation_prompt=True))
+        written = self.reply(calls=[FIRST_CALL])
+        self.writes_calls = FIRST_CALL.name in written and FIRST_STRING in written
 
     def prompt(self, *, thinking: bool = True, after_call: bool = False) -> str:
         """The generation prompt: after the question, or after a call and its result."""
-        messages = [self._message("", "", [FIRST_CALL]), self._result()] if after_call else []
+        messages = [_message("", "", [FIRST_CALL]), _result()] if after_call else []
         return self._render(messages, thinking, add_generation_prompt=True)
 
     def reply(
@@ -101,7 +74,7 @@ class Sampler:
         **variables: Any,
     ) -> str:
         """An assistant's message that ends the conversation."""
-        return self._render([self._message(text, thought, calls)], thinking, **variables)
+        return self._render([_message(text, thought, calls)], thinking, **variables)
 
     def instructions(self) -> str:
         """All of the generation prompt, if it tells the model of the tools."""
@@ -110,53 +83,37 @@ class Sampler:
 
     def earlier(self, text: str = "", calls: Sequence[SampleCall] = ()) -> str:
         """An assistant's message, and what follows it up to the text of the next message."""
-        following = self._result() if calls else {"role": "user", "content": self._content(NEXT_QUESTION)}
-        written = self._render([self._message(text, "", calls), following], True)
+        following = _result() if calls else Message("user", NEXT_QUESTION, 0)
+        written = self._render([_message(text, "", calls), following], True)
         before, found, _ = written.partition(RESULT if calls else NEXT_QUESTION)
         return before if found else ""
 
-    def _content(self, text: str) -> Any:
-        return as_parts(text) if self._style.in_parts else text
-
-    def _id(self, call: SampleCall, index: int) -> str:
-        return f"functions.{call.name}:{index}" if self._style.name_in_id else call.id
-
-    def _result(self) -> dict[str, Any]:
-        content = self._content(RESULT)
-        return {"role": "tool", "name": FIRST_CALL.name, "tool_call_id": self._id(FIRST_CALL, 0), "content": content}
-
-    def _message(self, text: str, thought: str, calls: Sequence[SampleCall]) -> dict[str, Any]:
-        message = {
-            "role": "assistant",
-            "content": self._content(text) if text or not self._style.omits_content else None,
-        }
-        if thought or self._style.always_thinks:
-            message |= dict.fromkeys(("reasoning_content", "thinking", "reasoning"), thought)
-        if calls:
-            write: Any = json.dumps if self._style.as_text else dict
-            functions = [{"name": call.name, "arguments": write(call.arguments)} for call in calls]
-            message["tool_calls"] = [
-                {"id": self._id(call, index), "type": "function", "function": functions[index]}
-                for index, call in enumerate(calls)
-            ]
-        return message
-
-    def _render(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
+    def _render(self, messages: list[Message], thinking: bool, **variables: Any) -> str:
         _, found, after = self._write(messages, thinking, **variables).rpartition(QUESTION)
         return self._symbols.fold(_SWITCH.sub("", after)) if found else ""
 
-    def _write(self, messages: list[dict[str, Any]], thinking: bool, **variables: Any) -> str:
-        question = {"role": "user", "content": self._content(QUESTION)}
-        given = {
-            "bos_token": "",
-            "eos_token": "",
-            **self._special_tokens,
-            "tools": TOOLS if self._style.has_tools else None,
-            "documents": None,
-            "add_generation_prompt": False,
-            "enable_thinking": thinking,
-            "thinking": thinking,
-        }
-        if (key := repr((messages, self._style, thinking, variables))) not in self._written:
-            self._written[key] = str(attempt(self._template, given | variables, [question, *messages]))
+    def _write(
+        self, messages: list[Message], thinking: bool, add_generation_prompt: bool = False, **variables: Any
+    ) -> str:
+        conversation = Conversation(
+            [Message("user", QUESTION, 0), *messages],
+            TOOLS if self._has_tools else None,
+            add_generation_prompt=add_generation_prompt,
+            thinking=thinking,
+            variables=variables,
+        )
+        if (key := repr((messages, self._has_tools, thinking, add_generation_prompt, variables))) not in self._written:
+            try:
+                self._written[key] = self._prober.render(conversation, self._forms)[0].text
+            except ChatTemplateError as error:
+                self._written[key], self.failure = "", self.failure or str(error)
         return self._written[key]
+
+
+def _message(text: str, thought: str, calls: Sequence[SampleCall]) -> Message:
+    made = [ToolCall(call.name, call.arguments, call.id) for call in calls]
+    return Message("assistant", text, 0, thought or None, made)
+
+
+def _result() -> Message:
+    return Message("tool", RESULT, 0, call_id=FIRST_CALL.id, name=FIRST_CALL.name)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-ReplyFinishReason = Literal["stop", "length", "tool_calls"]
+from streamtok.chat.parse.events import ReplyFinishReason
 
 
 @dataclass(slots=True)

@@ -1,307 +1,367 @@
 """The reader of all that is neither content nor reasoning: the markers between parts, and tool calls.
 
-It takes folded text from a trigger on, and hands back whatever turns out to be content or reasoning. Its rules:
+Theory of operation
+-------------------
+The machine gives content and reasoning by itself. At a trigger it passes the text on to this reader, which is always
+in one `State`. `TRANSITIONS` lists the markers that count in each state, and the state to which each leads. The reader
+holds text for as long as it may become one of those markers. Then it either passes the marker, or *hands the text
+back* to the machine as content or reasoning, and sleeps until the next trigger.
 
-- A call is announced once its name and the start of its arguments are there. Until then all of it can be handed back.
-- If the arguments then go wrong, their JSON is closed, and the remaining text is handed back as content.
-- Calls within reasoning are held. They are made if the turn ends after them, and are reasoning otherwise.
+The opener of a call leads to a `CallReader`, and the transition is made when that has ended. A call is announced once
+its name and the start of its arguments are there. Until then its text is kept, so that all of it can be handed back.
+Two kinds of call are read to their end in silence: one that the request does not allow, which is then content, and
+one within reasoning, which is made if the turn ends after it and is reasoning otherwise.
 """
 
 import copy
-import hashlib
-import string
+import re
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
-import regex
-
-from streamtok.chat.parse._notation import Notation
-from streamtok.chat.parse._shortcut import Shortcut
-from streamtok.chat.parse.deltas import ToolCallDelta
-from streamtok.chat.parse.envelopes import EnvelopeReader
+from streamtok.chat.parse._shortcut import ArgumentShortcut
+from streamtok.chat.parse.bodies import Ending
+from streamtok.chat.parse.calls import CallReader
+from streamtok.chat.parse.events import CALL, CONTENT, END, GROW, MARKUP, REASONING, START, Event, Part
+from streamtok.chat.parse.headers import Heading
 from streamtok.chat.parse.patterns import MAX_MARKUP
-from streamtok.chat.parse.schemas import Toolbox, to_json
-from streamtok.chat.parse.syntax import CONTENT, MARKUP, REASONING, Syntax
-from streamtok.chat.parse.tagged import TaggedReader
-from streamtok.chat.symbols import END, leading_space
+from streamtok.chat.parse.syntax import Layout, Marker, Opener, Syntax
+from streamtok.chat.parse.toolbox import Toolbox
+from streamtok.chat.symbols import END as TEXT_END
+from streamtok.chat.symbols import TAG, leading_space
 
-MAX_CALL_CHARS = 2**22
-
-_ID_CHARACTERS = string.ascii_letters + string.digits
-_ID_LENGTH = 9  # Mistral's templates take no other.
-_REPLAY_STEP = 64
-_MOST_HANDBACKS = 2048  # in a prefill, which a client writes; past them only its end is read
+_REPLAY_STEP, _REPLAY_STEP_IN_A_CALL = 64, 1024
+_SENTENCE = re.compile(rf"\s*(?:{TAG.pattern}) \w")
 
 
-class Ending(Enum):
-    """Why no more text follows."""
+class State(Enum):
+    """What came last."""
 
-    TURN = auto()
-    LIMIT = auto()
-    NO_MORE_IDS = auto()
+    START = auto()
+    BETWEEN_PARTS = auto()
+    CONTENT_OPENED = auto()
+    CONTENT = auto()
+    ANSWER = auto()  # content after reasoning
+    AFTER_CALL = auto()
+    REASONING_OPENED = auto()
+    REASONING = auto()
+    AFTER_CALL_IN_REASONING = auto()
+
+
+_BEFORE_A_PART = {
+    Marker.CALL_OPENER: State.AFTER_CALL,
+    Marker.REASONING_OPENER: State.REASONING_OPENED,
+    Marker.REASONING_CLOSER: State.BETWEEN_PARTS,
+    Marker.JOINT: State.BETWEEN_PARTS,
+}
+_IN_AN_ANSWER = {
+    Marker.CALL_OPENER: State.AFTER_CALL,
+    Marker.UNPAIRED_OPENER: State.REASONING_OPENED,
+    Marker.JOINT: State.BETWEEN_PARTS,
+}
+_IN_REASONING = {Marker.CALL_OPENER: State.AFTER_CALL_IN_REASONING, Marker.REASONING_CLOSER: State.BETWEEN_PARTS}
+
+TRANSITIONS: dict[State, dict[Marker, State]] = {
+    State.START: _BEFORE_A_PART | {Marker.FIRST_WORDS: State.BETWEEN_PARTS},
+    State.BETWEEN_PARTS: _BEFORE_A_PART,
+    State.CONTENT_OPENED: _BEFORE_A_PART,
+    State.CONTENT: _IN_AN_ANSWER
+    | {Marker.UNQUOTED_OPENER: State.REASONING_OPENED, Marker.UNQUOTED_CLOSER: State.BETWEEN_PARTS},
+    State.ANSWER: _IN_AN_ANSWER,
+    State.AFTER_CALL: {
+        Marker.CALL_OPENER: State.AFTER_CALL,
+        Marker.LATER_CALL_OPENER: State.AFTER_CALL,
+        Marker.REASONING_OPENER: State.REASONING_OPENED,
+        Marker.CALL_CLOSER: State.AFTER_CALL,
+        Marker.REASONING_CLOSER: State.AFTER_CALL,
+        Marker.JOINT: State.AFTER_CALL,
+    },
+    State.REASONING_OPENED: _IN_REASONING | {Marker.REASONING_OPENER: State.REASONING_OPENED},
+    State.REASONING: _IN_REASONING,
+    State.AFTER_CALL_IN_REASONING: {
+        Marker.CALL_OPENER: State.AFTER_CALL_IN_REASONING,
+        Marker.LATER_CALL_OPENER: State.AFTER_CALL_IN_REASONING,
+        Marker.CALL_CLOSER: State.AFTER_CALL_IN_REASONING,
+    },
+}
+
+_STATES_OF_REASONING = frozenset({State.REASONING_OPENED, State.REASONING, State.AFTER_CALL_IN_REASONING})
+_STATES_WITHIN_TEXT = frozenset({State.CONTENT, State.ANSWER, State.REASONING})
+_HEADER_IS_DUE = frozenset({State.START, State.BETWEEN_PARTS, State.AFTER_CALL})
+_AFTER_HEADER = {REASONING: State.REASONING_OPENED, CONTENT: State.CONTENT_OPENED, MARKUP: State.BETWEEN_PARTS}
 
 
 class Handback(NamedTuple):
     """The last of the text that was read belongs to this part. Its first `skip` characters start no marker."""
 
-    part: str
+    part: Part
     text: str
     skip: int
 
 
-class _Place(Enum):
-    """What came last."""
+class _Fate(Enum):
+    """What becomes of the call that is being read."""
 
-    START = auto()
-    TEXT = auto()
-    JOINT = auto()
-    REASONING_OPENER = auto()
-    CALL = auto()
+    LIKELY = auto()  # it has no name yet, and is a call only if that is a tool's
+    SURE = auto()  # it has no name yet
+    ANNOUNCED = auto()
+    REFUSED = auto()
 
 
 class MarkupReader:
-    """Reads one reply. After each call, `deltas` and `handback` hold what has come of it, for the caller to take.
+    """Reads one reply. After each call, `events` and `handback` hold what has come of it, for the caller to take."""
 
-    `seed` decides the ids of the calls for which the model writes none.
-    """
-
-    def __init__(self, syntax: Syntax, tools: Toolbox, seed: object) -> None:
-        self.deltas: list[ToolCallDelta] = []
+    def __init__(self, syntax: Syntax, tools: Toolbox) -> None:
+        self.events: list[Event] = []
         self.handback: Handback | None = None
         self.is_reading = True  # false from a handback to the next trigger
-        self.shortcut: Shortcut | None = None  # may be offered the next text before `read` is
-        self.call_count = 0
-        self.has_broken_call = self.is_cut = False
-        self._syntax, self._tools, self._seed = syntax, tools, seed
-        self._part, self._place = CONTENT, _Place.START
-        self._has_content = self._is_sure = False
+        self.is_cut = False  # the reply has ended inside a call
+        self._syntax, self._tools = syntax, tools
+        self._state = State.START
+        self._parts_seen: frozenset[Part] = frozenset()
         self._held = ""
         self._undecided: list[str] = []  # all text from the start of a call that may yet be handed back
         self._prefilled = 0  # how much of the text that may be handed back is the prompt's
-        self._doubtful: list[ToolCallDelta] = []
-        self._arguments: Notation | TaggedReader | EnvelopeReader | None = None
-        self._head: tuple[str | None, str | None] | None = None  # the name and the id, until the call is announced
-        self._room = MAX_CALL_CHARS
+        self._doubtful: list[Event] = []  # of the calls within reasoning
+        self._call: CallReader | None = None
+        self._fate = _Fate.LIKELY
+        self._call_count: int | None = 0  # None in the prefill, whose calls are not the reply's
 
     def __copy__(self) -> Self:
-        self._leave_shortcut()
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _arguments=copy.copy(self._arguments), _undecided=self._undecided.copy())
-        twin.deltas, twin._doubtful = ([copy.copy(delta) for delta in held] for held in (self.deltas, self._doubtful))
+        vars(twin).update(vars(self), _call=copy.copy(self._call), _undecided=self._undecided.copy())
+        twin.events, twin._doubtful = (list(map(copy.copy, held)) for held in (self.events, self._doubtful))
         return twin
+
+    @property
+    def unsettled(self) -> str | None:
+        """The last of the text, as far as it may yet be content or reasoning. None if any of it may."""
+        if self.handback:
+            return self.handback.text
+        return None if self._undecided or (self._call and self._call.is_looking_ahead) else self._held
+
+    def shortcut(self) -> ArgumentShortcut | None:
+        """A shortcut that may be offered the next text before `read` is."""
+        return self._call.shortcut() if self._call and not self._undecided else None
 
     def read(self, text: str, ending: Ending | None = None) -> None:
         """Take more folded text."""
-        self._leave_shortcut()
         self.is_reading = True
         self._held += text
         if self._undecided:
             self._undecided.append(text)
-        while self._read_markers(ending) if self._arguments is None else self._read_call(ending):
+        while self._read_markers(ending) if self._call is None else self._read_call(self._call, ending):
             pass
 
     def replay(self, text: str) -> None:
         """Read a text without the stream machine, and pass over its content and its reasoning."""
-        at = handbacks = 0
+        at = 0
         while self.handback or at < len(text):
             if handback := self.handback:
-                self.handback, handbacks = None, handbacks + 1
+                self.handback = None
                 at -= len(handback.text) - handback.skip
-                if handbacks > _MOST_HANDBACKS:
-                    at = max(at, len(text) - MAX_MARKUP)
                 trigger = self._syntax.find_trigger[handback.part](text, at)
                 at = trigger.start() if trigger else len(text)
             else:
-                step = text[at : at + _REPLAY_STEP]
+                step = text[at : at + (_REPLAY_STEP_IN_A_CALL if self._call else _REPLAY_STEP)]
                 at += len(step)
                 self.read(step)
 
-    def prefill(self, text: str) -> str:
+    def prefill(self, text: str) -> Part:
         """Read the part of the reply that is in the prompt, and return the state of the graph in which it ends.
 
         A call that is still open will be given whole; nothing else of this text is given.
         """
+        self._call_count = None
         self.replay(text)
-        self._leave_shortcut()
-        is_open = self._arguments is not None and self._head is None and self._part == CONTENT
-        self.deltas = [delta for delta in self.deltas if is_open and delta.index == self.call_count - 1]
-        to_give = self.deltas + self._doubtful
-        earlier_calls = to_give[0].index if to_give else self.call_count
-        for delta in to_give:
-            delta.index -= earlier_calls
-        self.call_count -= earlier_calls
-        self.has_broken_call = False
+        starts = [at for at, event in enumerate(self.events) if event.kind == START]
+        self.events = self.events[starts[-1] :] if starts and self.events[-1].kind != END else []
+        self._call_count = 0
+        for event in self.events + self._doubtful:
+            self._number(event)
         self._prefilled = sum(map(len, self._undecided)) or len(self._held)
         return MARKUP if self.is_reading else self._part
 
+    @property
+    def _part(self) -> Part:
+        return REASONING if self._state in _STATES_OF_REASONING else CONTENT
+
     def _read_markers(self, ending: Ending | None) -> bool:
         """Take the marker that comes next, or hand the text back. False if that needs more text."""
-        syntax, place, held = self._syntax, self._place, self._held
+        syntax, held, transitions = self._syntax, self._held, TRANSITIONS[self._state]
         may_wait = ending is None and len(held) < MAX_MARKUP
-        if place is _Place.REASONING_OPENER:
-            padding = syntax.format.reasoning_padding.before
-            if may_wait and padding.startswith(held) and (held != padding or not held):
-                return False
-            return self._hand_back(_padding_in(held, padding), may_start_marker=True)
         start = len(leading_space(held))
-        text = held + END if ending is Ending.TURN else held
-        if may_wait and start == len(held):
+        if may_wait and (start == len(held) or any(own.startswith(held[start:]) for own in syntax.spelled)):
             return False
-        if may_wait and not syntax.any_marker.match(held, start, partial=True):
-            return self._hand_back(self._padding(start))
-        is_in_opener = False
-        for opener in syntax.openers:
-            if not (opener.may_lead or place is _Place.CALL):
-                continue
-            found = opener.pattern.match(text, start, partial=may_wait or ending is Ending.NO_MORE_IDS)
-            if found and not found.partial:
-                is_sure = opener.is_sure or self._is_sure
-                if is_sure or self._may_be_tool(found.groupdict().get("name")):
-                    return self._open_call(found, is_sure)
-            elif found and may_wait:
+        if syntax.headers:
+            heading = syntax.headers.read(held, ending, self._state in _HEADER_IS_DUE)
+            if heading is None:
                 return False
-            elif found and start < len(held):
-                is_begun = place is _Place.CALL or syntax.find_trigger[CONTENT](held)
-                is_in_opener |= bool(opener.is_sure and is_begun)
-        for patterns, following in self._choices():
-            matches = [found for pattern in patterns if (found := pattern.match(held, start, partial=may_wait))]
-            if any(found.partial for found in matches):
+            if heading.length:
+                return self._pass_header(heading)
+        text = held + TEXT_END if ending else held
+        for opener in self._openers():
+            found = opener.pattern.match(text, start, partial=may_wait)
+            if found and found.partial:
                 return False
-            if matches:
-                return self._pass_marker(max(found.end() for found in matches), following)
-        self.is_cut |= is_in_opener
-        if self._doubtful and start == len(held) and ending in (Ending.TURN, Ending.NO_MORE_IDS):
-            self.deltas, self._doubtful, self._undecided, self._part = self._doubtful, [], [], CONTENT
-        return self._hand_back(self._padding(start))
-
-    def _choices(self) -> list[tuple[list[regex.Pattern[str]], _Place]]:
-        """The markers that count here, apart from calls, by precedence; and the place to which each kind leads."""
-        syntax, place = self._syntax, self._place
-        if self._part == REASONING:
-            return [(syntax.call_closers, place) if place is _Place.CALL else (syntax.reasoning_closers, _Place.JOINT)]
-        opening = syntax.reasoning_openers, _Place.REASONING_OPENER
-        if place is _Place.CALL:
-            return [opening, (syntax.call_closers + syntax.joints, place)]
-        return [
-            opening,
-            (syntax.joints + syntax.first_words if place is _Place.START else syntax.joints, _Place.JOINT),
+            if found and self._open_call(
+                opener, found.start(), found.end(), *map(found.groupdict().get, ("name", "id"))
+            ):
+                return True
+        matches = [
+            (found, following)
+            for kind, following in transitions.items()
+            for pattern in syntax.markers.get(kind, ())
+            if (found := pattern.match(text, start, partial=may_wait))
         ]
+        if any(found.partial for found, _ in matches):
+            return False
+        if matches and not (ending and self._ends_in_opener(start, ending)):
+            found, following = max(matches, key=lambda match: match[0].end())
+            return self._pass_marker(found.end(), following)
+        if ending and self._doubtful and start == len(held) and ending is not Ending.LIMIT:
+            self.events, self._doubtful, self._undecided = self._doubtful, [], []
+            self._state = State.AFTER_CALL
+        elif ending and not self._undecided and self._ends_in_marker(start, ending):
+            self._held = ""
+        return self._hand_back(self._padding(len(leading_space(self._held))))
 
-    def _pass_marker(self, end: int, following: _Place) -> bool:
+    def _openers(self) -> list[Opener]:
+        return [opener for kind in TRANSITIONS[self._state] for opener in self._syntax.openers.get(kind, ())]
+
+    def _ends_in_opener(self, start: int, ending: Ending) -> bool:
+        """Whether the held text is the first tag of a call, or more of its opener."""
+        held = self._held
+        if self._doubtful or not self._syntax.find_trigger[CONTENT](held):
+            return False
+        if ending is Ending.TURN and _SENTENCE.match(held):
+            return False
+        is_cut = any(own.is_sure and own.pattern.match(held, start, partial=True) for own in self._openers())
+        self.is_cut |= is_cut
+        return is_cut
+
+    def _ends_in_marker(self, start: int, ending: Ending) -> bool:
+        """Whether the reply ends inside a marker, which is then no text."""
+        held, markers = self._held, self._syntax.markers
+        if start == len(held) or self._ends_in_opener(start, ending):
+            return start < len(held)
+        if self._state is not State.AFTER_CALL and not TAG.match(held, start):
+            return False
+        patterns = [pattern for kind in TRANSITIONS[self._state] for pattern in markers.get(kind, ())]
+        if self._state is State.AFTER_CALL and ending is not Ending.TURN:
+            patterns += [opener.pattern for opener in self._openers()]
+        return any(pattern.match(held, start, partial=True) for pattern in patterns)
+
+    def _pass_header(self, heading: Heading) -> bool:
+        if heading.part != CALL:
+            return self._pass_marker(heading.length, _AFTER_HEADER[heading.part])
+        self._state = State.BETWEEN_PARTS
+        self._begin_call(Layout.NOTATION, True, 0, heading.length, heading.name, None)
+        return True
+
+    def _pass_marker(self, end: int, following: State) -> bool:
         if not self._doubtful:
-            self._part = REASONING if following is _Place.REASONING_OPENER else CONTENT
             self._prefilled = max(0, self._prefilled - end)
-        self._held, self._place = self._held[end:], following
+        if TAG.search(self._held, 0, end):
+            self._fate = _Fate.LIKELY
+        if following is State.REASONING_OPENED or self._part == REASONING:
+            self._parts_seen |= {REASONING}
+        self._held, self._state = self._held[end:], following
         return True
 
     def _padding(self, spaces: int) -> int:
         """How much of the white space before some text is not part of it."""
-        form, place = self._syntax.format, self._place
-        if self._undecided or place is _Place.TEXT:
+        form, state = self._syntax.format, self._state
+        if self._undecided or state in _STATES_WITHIN_TEXT:
             return 0
-        if place is not _Place.START and spaces == len(self._held):
+        if state is State.REASONING_OPENED:
+            return _padding_in(self._held, form.reasoning_padding.before)
+        if state is not State.START and spaces == len(self._held):
             return spaces
-        if place is _Place.CALL:
-            return 0 if self._has_content else spaces
-        return _padding_in(self._held, form.first_padding if place is _Place.START else form.content_padding.before)
+        if state is State.AFTER_CALL:
+            return 0 if CONTENT in self._parts_seen else spaces
+        return _padding_in(self._held, form.first_padding if state is State.START else form.content_padding.before)
 
-    def _hand_back(self, padding: int = 0, *, may_start_marker: bool = False) -> bool:
+    def _hand_back(self, padding: int = 0) -> bool:
         """The search for triggers resumes at the held text, and past the trigger that has just come to nothing."""
-        text = "".join(self._undecided) or self._held
-        skip = (
-            0
-            if may_start_marker
-            else max(len(text[: len(text) - len(self._held)].rstrip()), len(leading_space(text)) + 1)
-        )
+        text, part = "".join(self._undecided) or self._held, self._part
+        start = len(leading_space(text))
+        spelled = max((len(own) for own in self._syntax.spelled if text.startswith(own, start)), default=1)
+        skip = max(len(text[: len(text) - len(self._held)].rstrip()), start + spelled)
         dropped = max(padding, self._prefilled)
-        self.handback = Handback(self._part, text[dropped:], max(0, min(skip, len(text)) - dropped))
-        self.call_count -= len({delta.index for delta in self._doubtful})
-        self._has_content |= self._part == CONTENT and len(text) > dropped
+        self.handback = Handback(part, text[dropped:], max(0, min(skip, len(text)) - dropped))
+        if self._call_count:
+            self._call_count -= sum(event.kind == START for event in self._doubtful)
+        if len(text) > dropped:
+            self._parts_seen |= {part}
+        in_content = State.ANSWER if REASONING in self._parts_seen else State.CONTENT
+        self._state = State.REASONING if part == REASONING else in_content
         self._held, self._undecided, self._doubtful, self._prefilled = "", [], [], 0
-        self._place, self._arguments = _Place.TEXT, None
-        self.is_reading = self._is_sure = False
+        self._call, self._fate, self.is_reading = None, _Fate.LIKELY, False
         return False
 
-    def _may_be_tool(self, name: str | None) -> bool:
-        return bool(self._tools.schemas) if name is None else name in self._tools.schemas
-
-    def _open_call(self, opener: regex.Match[str], is_sure: bool) -> bool:
-        calls = self._syntax.format.calls
-        assert calls is not None
-        name, start = opener.groupdict().get("name"), opener.start("next")
-        self._head, self._is_sure, self._room = (name, opener.groupdict().get("id")), is_sure, MAX_CALL_CHARS
-        if not self._undecided:
-            padding = self._padding(opener.start())
-            self._undecided, self._prefilled = [self._held[padding:]], max(0, self._prefilled - padding)
-        self._held = self._held[start:]
-        if calls.envelope:
-            self._arguments = EnvelopeReader(calls.envelope, name, self._open_value)
-        elif self._syntax.tag_patterns:
-            self._arguments = TaggedReader(self._syntax.tag_patterns, self._tools.kinds(opener["name"]))
-        elif opener["next"] in "{(":
-            self._arguments = self._open_value(name)
-        else:
-            self._give("{}", opener["name"], self._head[1])
-            self._place = _Place.CALL
-        return True
-
-    def _open_value(self, name: str | None) -> Notation:
-        form = self._syntax.format
-        assert form.calls is not None
-        kinds = None if name is None else self._tools.kinds(name)
-        return Notation(form.symbols.spellings, form.calls.quote, form.calls.bare_strings, kinds, to_json)
-
-    def _read_call(self, ending: Ending | None) -> bool:
-        """Pass the held text to the reader of the arguments. False if that needs more text."""
-        arguments, text, is_doubtful = self._arguments, self._held, self._part == REASONING
-        assert arguments is not None
-        if is_doubtful and any(closer in text for closer in self._syntax.closer_triggers):
-            return self._hand_back()
-        self._room -= len(text)
-        out = arguments.feed(text) if arguments.rest is None else ""
-        if arguments.rest is None and ending in (Ending.LIMIT, Ending.NO_MORE_IDS):
-            out += arguments.cut()
-            self.is_cut |= arguments.broken and (self._is_sure or self._head is None)
-        elif arguments.rest is None and (ending or self._room < 0):
-            out += arguments.close()
-        self._held = (arguments.rest or "").removesuffix(END)
-        is_broken = arguments.broken or self._room < 0
-        name, call_id = self._head or (None, None)
-        if self._head and isinstance(arguments, EnvelopeReader):
-            name, call_id = arguments.name, arguments.id or call_id
-        is_refused = name is not None and not (self._is_sure or self._may_be_tool(name))
-        if is_refused or (is_broken and (is_doubtful or (self._head and name is None))):
-            return self._hand_back()
-        self._give(out, name, call_id)
-        if arguments.rest is None:
-            if self._head is None and not is_doubtful:
-                self.shortcut = Shortcut(arguments) if isinstance(arguments, Notation) else arguments.shortcut()
-            if self.shortcut:
-                self.shortcut.open(self.call_count - 1, self._room)
+    def _open_call(self, opener: Opener, start: int, end: int, name: str | None, call_id: str | None) -> bool:
+        """False if it is no call after all. Within a list of calls, each is as sure as the one before it."""
+        is_sure = opener.is_sure or (self._fate is _Fate.ANNOUNCED and self._syntax.is_marked)
+        if not (is_sure or self._tools.may_have(name and self._tools.meant(name))):
             return False
-        self._arguments, self._place = None, _Place.CALL
-        self.has_broken_call |= is_broken
+        self._begin_call(opener.layout, is_sure, start, end, name, call_id)
         return True
 
-    def _leave_shortcut(self) -> None:
-        if shortcut := self.shortcut:
-            self.shortcut, self._held, self._room = None, shortcut.held, shortcut.room + len(shortcut.held)
-            self._give(shortcut.unsent, None, None)
+    def _begin_call(
+        self, layout: Layout, is_sure: bool, start: int, end: int, name: str | None, call_id: str | None
+    ) -> None:
+        if not self._undecided:
+            padding = self._padding(start)
+            self._undecided, self._prefilled = [self._held[padding:]], max(0, self._prefilled - padding)
+        self._held, self._fate = self._held[end:], _Fate.SURE if is_sure else _Fate.LIKELY
+        self._call = CallReader(self._syntax, self._tools, layout, name, call_id)
 
-    def _give(self, arguments: str, name: str | None, call_id: str | None) -> None:
-        if name is not None:
-            call_id = call_id or self._make_id(name)
-            self.call_count, self._head = self.call_count + 1, None
-            if self._part == CONTENT:
-                self._undecided, self._prefilled = [], 0
-        if name is not None or arguments:
-            deltas = self.deltas if self._part == CONTENT else self._doubtful
-            deltas.append(ToolCallDelta(self.call_count - 1, arguments, call_id, name))
+    def _read_call(self, call: CallReader, ending: Ending | None) -> bool:
+        """Pass the held text to the call's reader. False if that needs more text."""
+        in_reasoning = self._part == REASONING
+        if in_reasoning and any(closer in self._held for closer in self._syntax.closer_triggers):
+            return self._hand_back()
+        arguments = call.read(self._held, ending)
+        self._held = call.rest or ""
+        is_broken = call.is_broken or (call.rest is not None and not call.is_whole)
+        if call.name is None and ending and self._fate is _Fate.SURE and call.is_cut_in_head and not in_reasoning:
+            self._undecided, self._held, self.is_cut = [], "", True
+        if is_broken and (in_reasoning or call.name is None):
+            return self._hand_back()
+        if call.name is not None and self._fate in (_Fate.LIKELY, _Fate.SURE) and not self._announce(call, call.name):
+            return self._hand_back()
+        if self._fate is not _Fate.ANNOUNCED:
+            return call.rest is not None and self._hand_back()
+        events = self._doubtful if in_reasoning else self.events
+        if arguments:
+            events.append(Event(GROW, CALL, [], arguments))
+        if call.rest is None:
+            return False
+        events.append(Event(END, CALL, [], is_whole=call.is_whole))
+        self.is_cut |= is_broken and ending is not None and not call.rest
+        self._call, self._state = None, TRANSITIONS[self._state][Marker.CALL_OPENER]
+        return True
 
-    def _make_id(self, name: str) -> str:
-        """An id that is the same wherever this reply is read again."""
-        digest = hashlib.blake2b(repr((self._seed, self.call_count, name)).encode(), digest_size=_ID_LENGTH).digest()
-        return "".join(_ID_CHARACTERS[byte % len(_ID_CHARACTERS)] for byte in digest)
+    def _announce(self, call: CallReader, name: str) -> bool:
+        """Settle the fate of a call whose name is known. False if its text can be handed back at once."""
+        is_sure, in_reasoning = self._fate is _Fate.SURE, self._part == REASONING
+        if not (is_sure or self._tools.may_have(name)):
+            return False
+        if not self._tools.allows(name, self._call_count or 0):
+            self._fate = _Fate.REFUSED
+            return not in_reasoning
+        event = Event(START, CALL, [], name=name, call_id=call.id)
+        self._number(event)
+        self._fate = _Fate.ANNOUNCED
+        (self._doubtful if in_reasoning else self.events).append(event)
+        if not in_reasoning:
+            self._undecided, self._prefilled = [], 0
+        return True
+
+    def _number(self, event: Event) -> None:
+        if event.kind == START and self._call_count is not None:
+            event.call_id = event.call_id or self._tools.new_id(self._call_count)
+            self._call_count += 1
 
 
 def _padding_in(text: str, padding: str) -> int:

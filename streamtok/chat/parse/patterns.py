@@ -1,6 +1,6 @@
 """Patterns for markers. They allow what models vary: white space around tags and brackets, and the kind of quotes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -11,14 +11,17 @@ MAX_MARKUP = 1024
 
 SPACE = r"\s*+"
 _SYMBOLS = "\ud800-\udfff"
-_NAME = rf"""[^\s<>"'`(){{}}\[\],;=|{_SYMBOLS}]{{1,256}}"""
+NAME_SOURCE = rf"""[^\s<>"'`(){{}}\[\],;=|{_SYMBOLS}]{{1,256}}"""
 _SLOTS = {
-    NAME: f"(?P<name>{_NAME})",
-    ID: f"(?P<id>{_NAME})",
+    NAME: f"(?P<name>{NAME_SOURCE})",
+    ID: f"(?P<id>{NAME_SOURCE})",
     NUMBER: r"\d{1,9}",
     KEY: rf"""(?P<key>[^\n<>"{_SYMBOLS}]{{1,256}}?)""",
     TYPE: r"(?P<type>[A-Za-z0-9_]{1,16})",
 }
+_ANY_KEY = rf"""(?P<key>[^\n"{_SYMBOLS}]{{1,256}}?)"""
+_ENDS_ANY_KEY = regex.compile(f'"|</|{TOKEN.pattern}')  # before these, a key may hold angle brackets
+_START = regex.compile(r".[\w/|:=]{0,3}", regex.DOTALL)
 _FREE = {WORDS: f"[^=\n{END}]", ANYTHING: f"[^\n{END}]"}
 _PIECE = regex.compile(
     # Where the name stands in a call's id, as in `functions.NAME:0`, or a marker and an id follow it.
@@ -36,6 +39,8 @@ def source_of(marker: str) -> str:
             source += f"(?P<id>(?:{regex.escape(piece['scope'])})?+{_SLOTS[NAME]}:{_SLOTS[NUMBER]}){SPACE}"
         elif piece["mark"]:
             source += f"(?:{SPACE}{source_of(piece['mark'])}{SPACE}{_SLOTS[ID]})?"
+        elif text == KEY and _ENDS_ANY_KEY.match(marker, piece.end()):
+            source += _ANY_KEY
         elif text in _FREE:
             last = "".join(TAG.findall(marker[piece.end() :])[-1:]) or END
             source += f"(?:(?!{regex.escape(last)}){_FREE[text]}){{0,64}}?"
@@ -54,7 +59,18 @@ def source_of(marker: str) -> str:
 
 def any_of(markers: Sequence[str]) -> str:
     """The pattern for the longest of some markers. It matches nothing if there are none."""
-    return f"(?:{'|'.join(map(source_of, sorted(markers, key=len, reverse=True))) or '(?!)'})"
+    return either(map(source_of, sorted(markers, key=len, reverse=True)))
+
+
+def either(sources: Iterable[str]) -> str:
+    """The pattern for the first of some patterns that matches."""
+    return f"(?:{'|'.join(sources) or '(?!)'})"
+
+
+def start_of(marker: str) -> str:
+    """The first characters of a marker, within which no white space may be put."""
+    start = _START.match(SLOT.split(marker)[0])
+    return start[0] if start else ""
 
 
 def trigger_of(marker: str) -> str:

@@ -1,197 +1,162 @@
 """The reader of arguments that each stand between markers, as in `<parameter=city>Lima</parameter>`.
 
-Such a value is bare text, so its type comes from its marker or from the tool's schema. A string is streamed, and so is
-a list or an object that the schema asks for. Any other value is held until it ends.
+A value is streamed for as long as its markers come in their plain order. From the first one that does not, the text is
+held until `readings` can tell what is quoted.
 """
 
 import copy
-import re
-from json.encoder import encode_basestring
 from typing import Self
 
-import regex
-
-from streamtok.chat.parse._notation import Notation
-from streamtok.chat.parse._shortcut import Shortcut
-from streamtok.chat.parse.patterns import MAX_MARKUP, SPACE, any_of, source_of, trigger_of
-from streamtok.chat.parse.schemas import Kinds, to_json
-from streamtok.chat.reply_format import CallFormat, Tags
-from streamtok.chat.symbols import END, KEY, TAG, TOKEN
-
-_START = re.compile(r".[\w/|:=]{0,3}", re.DOTALL)  # of a marker, where no white space may be put in
-_STRING: Kinds = frozenset({"string"})
-_NO_STRING: Kinds = frozenset({"number", "boolean", "null", "array", "object"})
-_STARTS = {"number": "-0123456789", "boolean": "tfTF", "null": "nN", "array": "[", "object": "{"}
-
-
-class TagPatterns:
-    """The patterns of one format's tags."""
-
-    def __init__(self, calls: CallFormat, tags: Tags, spellings: dict[int, str]) -> None:
-        self.tags, self.spellings = tags, spellings
-        closers = calls.closers
-        key = source_of(tags.before_key + KEY + tags.before_value)
-        following = f"{SPACE}(?:{source_of(tags.before_key)}|{any_of(closers)}|{END})"
-        padding = "".join(tags.padding.after[:1])
-        closer = source_of(tags.after_value) or regex.escape(tags.after_value)
-        # A value may quote a closer that is only text, and a model may leave a closer out.
-        ends = [f"{closer}(?P<next>{'' if TOKEN.search(tags.after_value) else following})", f"(?P<next>{END})"]
-        if closers:
-            next_call = any_of([trigger_of(opener) for opener in calls.followers or calls.openers])
-            after = f"{SPACE}(?:{next_call}|{END})" if TAG.search(tags.after_value) else ""
-            ends.append(f"(?P<next>{source_of(''.join(closers))}{after})")
-        if TOKEN.search(tags.before_key) or padding:
-            ends.append(f"(?P<next>{key})" if TOKEN.search(tags.before_key) else rf"(?<=\n)(?P<next>{key})")
-        self.key = regex.compile(SPACE + key)
-        self.call_end = regex.compile(f"{SPACE}(?:{any_of(closers)}|{END})")
-        self.value_end = regex.compile(f"(?:{regex.escape(padding)})?(?:{'|'.join(ends)})")
-        self.before_key = regex.compile(SPACE + source_of(tags.before_key))
-        self.starts = tuple(
-            {start[0] for text in (tags.after_value, tags.before_key, *closers) if (start := _START.match(text))}
-        )
+from streamtok.chat.parse._shortcut import ArgumentShortcut
+from streamtok.chat.parse.bodies import Ending, Lookahead
+from streamtok.chat.parse.patterns import MAX_MARKUP
+from streamtok.chat.parse.readings import Arguments, Mark, TagPatterns, find_reading, key_of, may_add
+from streamtok.chat.parse.schemas import NO_STRING, STRING, Schema
+from streamtok.chat.parse.values import BareValue, lead_of
+from streamtok.chat.symbols import END
 
 
 class TaggedReader:
-    """Works like `Notation`: `rest` is None until the arguments have ended or are `broken`."""
+    """A `Body` of tags."""
 
-    def __init__(self, patterns: TagPatterns, kinds: dict[str, Kinds]) -> None:
+    last = "}"
+
+    def __init__(self, patterns: TagPatterns, schema: Schema) -> None:
         self.rest: str | None = None
         self.broken = False
-        self._patterns, self._kinds = patterns, kinds
+        self.is_malformed = False  # a value went wrong, but the tags around it were read
+        self.doubtful: Lookahead | None = None
+        self._patterns, self._schema = patterns, schema
         self._held = ""
-        self._separator = "{"
-        self._value: _Value | None = None
+        self._keys: dict[str, list[str]] = {}  # with the JSON of their values, where repeated keys are merged
+        self._key = ""
+        self._value: BareValue | None = None
+        self._out = ["{"]
+        self._is_empty = True
+        self._shortcut: ArgumentShortcut | None = None
 
     def __copy__(self) -> Self:
+        self._leave_shortcut()
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _value=copy.copy(self._value))
+        vars(twin).update(vars(self), _value=copy.copy(self._value), doubtful=copy.copy(self.doubtful))
+        twin._keys, twin._out = {key: values.copy() for key, values in self._keys.items()}, self._out.copy()
         return twin
 
-    def feed(self, text: str) -> str:
+    def feed(self, text: str, ending: Ending | None = None) -> str:
         """Take more text, and return the JSON that has become final."""
+        self._leave_shortcut()
         self._held += text
-        out, before = "", None
-        while self.rest is None and before != (len(self._held), self._value):
-            before = len(self._held), self._value
-            out += self._read_key() if self._value is None else self._read_value(self._value)
+        if self._value is None:
+            self._read_first(ending)
+        while self.rest is None and self._value and not self.doubtful and self._read_value(self._value, ending):
+            pass
+        if self.rest is None and self._value and self.doubtful:
+            self._read_doubtful(self._value, self.doubtful, ending)
+        if self._patterns.tags.merges and self.rest is None:
+            return ""
+        out, self._out = "".join(self._out), []
         return out
 
-    def shortcut(self) -> Shortcut | None:
+    def shortcut(self) -> ArgumentShortcut | None:
         """A shortcut for the value being streamed. It takes the held text along."""
         value, patterns = self._value, self._patterns
-        if value is None or not (value.is_plain or (value.notation and value.notation.rest is None)):
-            return None
-        held, self._held = self._held, ""
-        return Shortcut(value.notation, patterns.starts, "".join(patterns.tags.padding.after[:1]), held)
+        if value and value.is_streaming and not self.doubtful and not patterns.tags.merges:
+            self._shortcut, self._held = (
+                ArgumentShortcut(value.notation, patterns.starts, patterns.padding, self._held),
+                "",
+            )
+        return self._shortcut
 
-    def close(self) -> str:
-        """The turn has ended, or a limit is passed: return what makes the JSON whole."""
-        return self.feed(END)
+    def _leave_shortcut(self) -> None:
+        if self._shortcut and self._value:
+            self._value.has_lines |= "\\n" in "".join(self._shortcut.given)
+            self._held, self._shortcut = self._shortcut.held, None
 
-    def cut(self) -> str:
-        """The reply is cut off here: return what is held, as JSON that is left open."""
-        held, self.rest, self.broken = self._held, "", True
-        if self._value is not None:
-            return self._value.cut()
-        opener = self._patterns.before_key.match(held)
-        key = re.match(r"[\w .-]*", held[opener.end() :]) if opener else None
-        return self._separator + encode_basestring(key[0])[:-1] if key and key[0] else ""
-
-    def _read_key(self) -> str:
-        patterns, held = self._patterns, self._held
-        end, key = patterns.call_end.match(held, partial=True), patterns.key.match(held, partial=True)
-        has_ended = end is not None and not end.partial
-        if not has_ended and key and not key.partial:
-            name = key["key"].strip()
-            kinds = self._kinds.get(name)
-            if patterns.tags.string_type is not None:
-                kinds = _STRING if key["type"] == patterns.tags.string_type else _NO_STRING
-            self._held, self._value = held[key.end() :], _Value(patterns.tags, patterns.spellings, kinds)
-            separator, self._separator = self._separator, ", "
-            return f"{separator}{encode_basestring(name)}: "
-        if not has_ended and (end or key) and len(held) < MAX_MARKUP:
-            return ""
-        self.rest, self.broken = held, self.broken or not has_ended
-        return "{}" if self._separator == "{" else "}"
-
-    def _read_value(self, value: "_Value") -> str:
+    def _read_first(self, ending: Ending | None) -> None:
         held = self._held
-        end = self._patterns.value_end.search(held, partial=True)
-        if end is None or end.partial:
-            kept = end.start() if end and len(held) - end.start() < MAX_MARKUP else len(held)
-            out, self._held = value.feed(held[:kept]), held[kept:]
+        mark = self._patterns.first.match(held, partial=ending is None and len(held) < MAX_MARKUP)
+        if mark is None:
+            self.rest, self.broken = (
+                held,
+                not (ending is Ending.TURN and not held.strip() and not self._schema.properties),
+            )
+        elif not mark.partial and mark["close"]:
+            self.rest = held
+        elif not mark.partial:
+            self._start_value(mark)
+            self._held = held[mark.end() :]
+
+    def _read_value(self, value: BareValue, ending: Ending | None) -> bool:
+        """Read up to the next marker, and past it if it is a plain one. False if that needs more text."""
+        patterns, held = self._patterns, self._held
+        first = patterns.mark.search(held, partial=ending is None)
+        is_open = first is not None and first.partial
+        at = first.start() if first and not (is_open and len(held) - first.start() >= MAX_MARKUP) else len(held)
+        self._out.append(value.feed(held[:at]))
+        self._held = held = held[at:]
+        if ending is None and (is_open or not held):
+            return False
+        mark = patterns.plain_mark.match(held + END if ending else held, partial=not ending and len(held) < MAX_MARKUP)
+        if mark and mark.partial:
+            return False
+        if mark and mark["close"]:
+            self._finish(value, held[mark.start("close") :])
+        elif mark and self._is_new(key_of(mark, patterns.spellings), value):
+            self._end_value(value)
+            self._start_value(mark)
+            self._held = held[mark.end() :]
         else:
-            out, self._held = value.feed(held[: end.start()]) + value.finish(), held[end.start("next") :]
-            self._value, self.broken = None, end["next"] == END and self._patterns.tags.after_value not in end[0]
-        if value.rest is None:
-            return out
-        self.rest, self.broken = value.rest + (held[end.start() :] if end and not end.partial else self._held), True
-        return out + "}"
+            self.doubtful = Lookahead()
+        return True
 
+    def _read_doubtful(self, value: BareValue, doubtful: Lookahead, ending: Ending | None) -> None:
+        text, self._held = doubtful.add(self._held, ending), ""
+        if text is None:
+            return
+        call = Arguments(self._schema, list(self._keys), value.schema.takes("string"), value.has_lines)
+        if (reading := find_reading(self._patterns, text, call, ending)) is None:
+            return
+        if reading.end is None:
+            self._out.append(value.unread())
+            self.rest, self.broken = text, True
+            return
+        start = 0
+        for mark in reading.keys:
+            self._out.append(value.feed(text[start : mark.start()]))
+            self._end_value(value)
+            value, start = self._start_value(mark), mark.end()
+        self._out.append(value.feed(text[start : reading.end.start()]))
+        self._finish(value, text[reading.end.start("close") :] if reading.end["close"] else "")
 
-class _Value:
-    """Turns the text of one value into JSON. `rest` is None unless a list or an object turns out to be malformed."""
+    def _is_new(self, key: str, value: BareValue) -> bool:
+        if key in self._keys:
+            return self._patterns.tags.merges
+        return may_add(self._schema, key, next(iter(self._keys)), value.is_plain and value.has_lines)
 
-    def __init__(self, tags: Tags, spellings: dict[int, str], kinds: Kinds | None) -> None:
-        self.is_plain = False  # it is a string whose start has been given
-        self.rest: str | None = None
-        self._tags, self._spellings, self._kinds = tags, spellings, kinds
-        self._start: str | None = ""  # the text so far, while it does not show how to read the value
-        self._gathered: list[str] = []
-        self.notation: Notation | None = None
+    def _start_value(self, mark: Mark) -> BareValue:
+        tags, key = self._patterns.tags, key_of(mark, self._patterns.spellings)
+        schema = self._schema.member(key)
+        if tags.string_type is not None and (stated := mark["type"]):
+            schema = STRING if stated == tags.string_type else NO_STRING if schema.takes("string") else schema
+        elif tags.untyped_is_text and not schema.kinds:
+            schema = STRING
+        self._keys.setdefault(key, [])
+        self._key = key
+        self._value = BareValue(
+            tags, self._patterns.spellings, schema, "" if tags.merges else lead_of(key, self._is_empty)
+        )
+        return self._value
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _gathered=self._gathered.copy(), notation=copy.copy(self.notation))
-        return twin
+    def _end_value(self, value: BareValue) -> None:
+        self._out.append(value.finish())
+        self._is_empty &= not value.is_given
+        self.is_malformed |= value.is_malformed
+        if self._patterns.tags.merges and value.is_given:
+            self._keys[self._key].append("".join(self._out[1:]))
+            del self._out[1:]
 
-    def feed(self, text: str) -> str:
-        if self._start is not None:
-            return self._begin(self._start + text)
-        if self.is_plain:
-            return encode_basestring(text.translate(self._spellings))[1:-1]
-        if (notation := self.notation) is None:
-            self._gathered.append(text)
-            return ""
-        out, unread = (notation.feed(text), "") if notation.rest is None else ("", text)
-        if notation.rest is not None and (notation.broken or (notation.rest + unread).strip()):
-            self.rest = notation.rest + unread
-        return out
-
-    def finish(self) -> str:
-        if self.is_plain:
-            return '"'
-        if self.notation is None:
-            return to_json(self._text(), self._kinds)
-        if self.notation.rest is not None:
-            return ""
-        out = self.notation.close()
-        self.rest = self.notation.rest
-        return out
-
-    def cut(self) -> str:
-        if self.notation is not None:
-            return self.notation.cut() if self.notation.rest is None else ""
-        return "" if self.is_plain or not self._text() else to_json(self._text(), self._kinds).removesuffix('"')
-
-    def _text(self) -> str:
-        text = "".join(self._gathered) or (self._start or "").removeprefix(self._tags.padding.before)
-        opener, closer = self._tags.wrapper or ("", "")
-        text = text.translate(self._spellings)
-        return text.removeprefix(opener).removesuffix(closer) if text.startswith(opener) else text
-
-    def _begin(self, start: str) -> str:
-        tags, kinds = self._tags, self._kinds or _NO_STRING | _STRING
-        text = start.removeprefix(tags.padding.before)
-        opener, spelled = tags.wrapper[0] if tags.wrapper else "", text.translate(self._spellings)
-        if (text.isspace() or opener.startswith(spelled)) and len(start) < MAX_MARKUP:
-            self._start = start
-            return ""
-        self._start, first = None, text.lstrip()[:1]
-        fits = any(first in _STARTS[kind] for kind in kinds - _STRING)
-        if (first == '"' and tags.quoted) or (fits and first in ("[", "{") and "string" not in kinds):
-            self.notation = Notation(self._spellings)
-        elif not fits and "string" in kinds and not (opener and spelled.startswith(opener)):
-            self.is_plain = True
-            return '"' + self.feed(text)
-        return self.feed(text)
+    def _finish(self, value: BareValue, rest: str) -> None:
+        self._end_value(value)
+        merged = {key: f"[{', '.join(texts)}]" if texts[1:] else texts[0] for key, texts in self._keys.items() if texts}
+        self._out += (lead_of(key, not index) + written for index, (key, written) in enumerate(merged.items()))
+        self.rest = rest

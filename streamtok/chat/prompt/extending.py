@@ -26,7 +26,6 @@ from streamtok.chat.prompt.linking import link
 from streamtok.chat.prompt.places import find_own
 from streamtok.chat.reading import read_tools
 from streamtok.chat.template import Rendered
-from streamtok.decode.options import check_options
 from streamtok.encode.encoder import Mode
 from streamtok.errors import RequestError, TooDear
 
@@ -82,9 +81,7 @@ def _calls_answered(
     """The name and the id of the call for each result. The names matter only if the `history` is given to find them."""
     names = [result.name for result in results]
     if history and None in names:
-        stream = model.runner.replier.open(model.config, check_options(prompt_ids=history.prompt_end), (), None, None)
-        deltas = stream.push_many(history.reply) + stream.finish()
-        called = [delta.tool_call.name for delta in deltas if delta.tool_call and delta.tool_call.name]
+        called = model.parser.called(history.prompt_end, history.reply)
         called = called[:1] * len(results) if len(set(called)) == 1 else called
         if len(called) != len(results):
             raise cannot_extend(

@@ -26,24 +26,18 @@ QWEN3, CODER, QWEN35 = "Qwen-Qwen3-0.6B", "Qwen3-Coder", "Qwen3.5-4B"
 V31, V32 = "deepseek-ai-DeepSeek-V3.1", "deepseek-ai-DeepSeek-V3.2"
 LLAMA, KIMI, OSS = "meta-llama-Llama-3.1-8B-Instruct", "moonshotai-Kimi-K2", "openai-gpt-oss-120b"
 QWEN25, GEMMA4 = "Qwen-Qwen2.5-7B-Instruct", "google-gemma-4-31B-it"
-WITHOUT_CALLS = ("HuggingFaceTB-SmolLM3-3B", "google-gemma-2-2b-it")
-TEMPLATES = (
-    COHERE,
-    GLM,
-    MISTRAL,
-    NEMO,
-    QWEN25,
-    QWEN3,
-    CODER,
-    QWEN35,
-    V31,
-    V32,
-    GEMMA4,
-    LLAMA,
-    KIMI,
-    OSS,
-    *WITHOUT_CALLS,
-)
+M3, GIGACHAT = "MiniMax-M3", "GigaChat3-10B-A1.8B"
+# The messages that each template can write as the continuation of its own generation prompt.
+WRITES = {
+    **dict.fromkeys((GLM, QWEN3, QWEN35, M3), "text, reasoning, call, calls, reasoned calls"),
+    **dict.fromkeys((MISTRAL, NEMO, QWEN25, CODER, V31, KIMI), "text, call, calls"),
+    **dict.fromkeys(("HuggingFaceTB-SmolLM3-3B", "google-gemma-2-2b-it"), "text"),
+    COHERE: "call, calls, reasoned calls",
+    V32: "reasoning, reasoned calls",
+    GEMMA4: "text, call, calls, reasoned calls",
+    LLAMA: "text, call",
+    OSS: "text, reasoning, call",
+}
 REAL = [
     ("qwen2", QWEN35),
     ("qwen2", GLM),
@@ -60,18 +54,19 @@ HARMONY = {"return": 2, "constrain": 3, "channel": 5, "start": 6, "end": 7, "mes
 FIRST = ("get_weather", {"city": "Zürich 🌶", "days": 3, "hours": [6, 18], "metric": True, "zip": "8001"})
 LIMA = ("find_events", {"city": "Lima"})
 TEXT, THOUGHT = "It is 3 < 4, and 晴れ.\n\nDone", "The user wants a forecast.\nSo look it up"
-MESSAGES = [
-    (TEXT, "", []),
-    (TEXT, THOUGHT, []),
-    ("", "", [FIRST]),
-    ("", "", [FIRST, LIMA]),
-    ("", THOUGHT, [FIRST, LIMA]),
-]
+MESSAGES = {
+    "text": (TEXT, "", []),
+    "reasoning": (TEXT, THOUGHT, []),
+    "call": ("", "", [FIRST]),
+    "calls": ("", "", [FIRST, LIMA]),
+    "reasoned calls": ("", THOUGHT, [FIRST, LIMA]),
+}
 
 
 @cache
 def speaker(name, vocabulary=None):
-    template = shared_file(f"chat-templates/{name}.jinja").read_text(encoding="utf-8")
+    folder = "more" if name in (M3, GIGACHAT) else "chat"
+    template = shared_file(f"{folder}-templates/{name}.jinja").read_text(encoding="utf-8")
     if vocabulary is None:
         return speaking(template)
     if vocabulary == "kimi":
@@ -85,22 +80,20 @@ def speaker(name, vocabulary=None):
     return tok
 
 
-@pytest.mark.parametrize(("vocabulary", "name"), [*((None, name) for name in TEMPLATES), *REAL])
+@pytest.mark.parametrize(("vocabulary", "name"), [*((None, name) for name in WRITES), *REAL])
 def test_the_templates_own_replies_parse_back(vocabulary, name):
-    tok, count = speaker(name, vocabulary), 0
-    for content, thought, calls in MESSAGES:
-        try:
-            prompt, reply = written(
-                tok, message_of(content, thought, calls), enable_thinking=bool(thought), thinking=bool(thought)
-            )
-        except ChatTemplateError:
-            continue
-        if reply and all(part in reply for part in (content, thought, *(name for name, _ in calls))):
-            prompt_ids, count = encode(tok, prompt), count + 1
-            ids = encode(tok, prompt + reply)[len(prompt_ids) :] if vocabulary == "mistral" else encode(tok, reply)
-            expected = content, thought, calls, "tool_calls" if calls else "stop"
-            assert read(tok, ids, prompt_ids=prompt_ids, skip_special_tokens=count % 2) == expected
-    assert count
+    tok = speaker(name, vocabulary)
+    for number, label in enumerate(WRITES[name].split(", ")):
+        content, thought, calls = MESSAGES[label]
+        prompt, reply = written(
+            tok, message_of(content, thought, calls), enable_thinking=bool(thought), thinking=bool(thought)
+        )
+        if reply is None:  # The prompt for a reply without reasoning is not how the template starts one in the history.
+            prompt, reply = written(tok, message_of(content, thought, calls), enable_thinking=True, thinking=True)
+        prompt_ids = encode(tok, prompt)
+        ids = encode(tok, prompt + reply)[len(prompt_ids) :] if vocabulary == "mistral" else encode(tok, reply)
+        expected = content, thought, calls, "tool_calls" if calls else "stop"
+        assert read(tok, ids, prompt_ids=prompt_ids, skip_special_tokens=number % 2) == expected
 
 
 @pytest.mark.parametrize(
@@ -149,14 +142,14 @@ def test_a_spelled_header_is_text():
 
 def test_the_id_that_a_model_writes_is_kept():
     call = "<|tool_call_begin|>functions.get_weather:3<|tool_call_argument_begin|>{}<|tool_call_end|>"
-    (made,) = speaker(KIMI).parse_reply(encode(speaker(KIMI), call), prompt_ids=())["tool_calls"]
+    (made,) = speaker(KIMI).parse_reply(encode(speaker(KIMI), call), prompt_ids=(), tools=TOOLS)["tool_calls"]
     assert (made["id"], made["function"]["name"]) == ("functions.get_weather:3", "get_weather")
     tok = speaking(
         template_with(
             "<|tool_call_begin|>{{ c.id }}<|tool_call_argument_begin|>{{ f.arguments | tojson }}<|tool_call_end|>"
         )
     )
-    assert tok.parse_reply(encode(tok, call), prompt_ids=())["tool_calls"] == [made]
+    assert tok.parse_reply(encode(tok, call), prompt_ids=(), tools=TOOLS)["tool_calls"] == [made]
 
 
 @pytest.mark.parametrize(
@@ -232,5 +225,5 @@ def test_a_tokenizer_without_a_template_is_refused():
 )
 def test_an_assistants_own_tokens_open_and_end_no_turn(name, own, ends):
     tok = speaker(name)
-    form = tok._pipeline.runner.replier.format(tok._config, None)
+    form = tok._pipeline.reply_model(None, True).reply_format
     assert (form.own_tokens, form.turn_ends) == (set(own.split()), tuple(ends.split()))

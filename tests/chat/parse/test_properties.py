@@ -51,6 +51,7 @@ WHOLE = message_of(
 @given(content=TEXT, thought=TEXT, calls=CALLS)
 def test_a_message_parses_back_exactly(kind, content, thought, calls):
     content = "" if content.isspace() or (calls and kind == "headers") else content
+    thought = "" if thought.isspace() else thought
     reply = written(model(kind), message_of(content, thought, calls))[1]
     assert read(model(kind), reply) == (content, thought, calls, "tool_calls" if calls else "stop")
 

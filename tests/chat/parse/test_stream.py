@@ -8,7 +8,8 @@ import pytest
 
 from streamtok import ChatTemplateError, DecodeError, ReplyDelta, ToolCallDelta
 from streamtok.chat.parse._notation import MAX_DEPTH
-from streamtok.chat.parse.markup import MAX_CALL_CHARS
+from streamtok.chat.parse.calls import MAX_CALL_CHARS
+from streamtok.chat.parse.parser import ReplyParser
 from tests.chat.speakers import KINDS, TOOLS, encode, message_of, model, prompt_of, read, spell, written
 
 LIMA = [("get_weather", {"city": "Lima"})]
@@ -37,7 +38,6 @@ ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
         ("tags", TAGGED.removeprefix("<tool_call>\n")),
         ("tags", TAGGED.replace("</parameter>\n", "")),
         ("tags", TAGGED.replace("</function>\n", "")),
-        ("tags", TAGGED.partition("</function>")[0]),
         ("token tags", "<tool_call>get_weather\n<arg_key>city</arg_key>\n<arg_value>Lima</arg_value>\n</tool_call>"),
         ("python", '<|call|>[ get_weather( city = "Lima" , ) ]<|done|>'),
         ("quote token", '<|call|>do:get_weather{"city": "Lima"}<|done|>'),
@@ -99,14 +99,6 @@ def test_text_may_stand_around_calls(kind, reply, content, calls):
 )
 def test_what_is_no_call_is_content_to_the_letter(kind, reply):
     assert read(model(kind), reply + "<|over|>") == (reply, "", [], "stop")
-
-
-def test_arguments_that_go_wrong_are_closed_and_the_rest_is_content():
-    reply = '<tool_call>\n{"name": "get_weather", "arguments": {"days": 3, "city": oops}}\n</tool_call><|over|>'
-    assert read(model("json"), reply) == (', "city": oops}}\n</tool_call>', "", [("get_weather", {"days": 3})], "stop")
-    for kind, opened in (("json", CALL), ("tags", TAGGED)):
-        reply = opened.partition("ma")[0] + "<|over|>"
-        assert read(model(kind), reply) == ("", "", [("get_weather", {"city": "Li"})], "stop")
 
 
 def test_markers_that_are_tokens_match_by_id():
@@ -223,45 +215,46 @@ def test_a_call_that_the_prefill_completed_does_not_count():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_ids_of_calls_differ_and_come_again_in_another_stream(kind):
+def test_ids_of_calls_are_random_unless_a_seed_is_given_or_the_model_writes_them(kind):
     tok = model(kind)
     ids = encode(tok, written(tok, message_of(calls=LIMA * 2))[1])
-    first, again, later = (
-        [call["id"] for call in tok.parse_reply(ids, prompt_ids=prompt, tools=TOOLS)["tool_calls"]]
-        for prompt in (prompt_of(tok), prompt_of(tok), prompt_of(tok) * 2)
+    first, second, seeded, again, other = (
+        [call["id"] for call in tok.parse_reply(ids, prompt_ids=prompt_of(tok), tools=TOOLS, seed=seed)["tool_calls"]]
+        for seed in (None, None, 7, 7, 8)
     )
-    assert first == again
+    assert seeded == again
     if kind in ("list", "named"):
-        assert first == later == ["call00000", "call00001"]
+        assert first == seeded == ["call00000", "call00001"]
     else:
-        assert len({*first, *later}) == 4
+        assert len({*first, *second, *seeded, *other}) == 8
 
 
 def test_the_limits_of_a_call():
     tok, start = model("json"), '<tool_call>{"name": "get_weather", "arguments": {"at": '
     deepest = "[" * (MAX_DEPTH - 1) + "]" * (MAX_DEPTH - 1)
     assert read(tok, start + deepest + "}}")[2:] == ([("get_weather", {"at": json.loads(deepest)})], "tool_calls")
-    content, _, calls, reason = read(tok, start + "[" * 500 + "<|over|>")
-    assert (content, calls, reason) == ("[" * (501 - MAX_DEPTH), [("get_weather", {"at": json.loads(deepest)})], "stop")
+    assert read(tok, f"{start}[{deepest}]}}}}<|over|>") == ("", "", [("get_weather", f'{{"at": [{deepest}]')], "stop")
     editor = tok.edit()
     editor.add_token("x" * 1024)
-    tok = editor.build()
-    ids = encode(tok, start + '"') + encode(tok, "x" * 1024) * (MAX_CALL_CHARS // 1024 + 2)
-    message = tok.parse_reply(ids, prompt_ids=(), tools=TOOLS)
-    assert json.loads(message["tool_calls"][0]["function"]["arguments"]) == {"at": "x" * MAX_CALL_CHARS}
-    assert message["content"] == "x" * 2048
+    tok, count = editor.build(), MAX_CALL_CHARS // 1024 + 2
+    ids = encode(tok, start + '"') + encode(tok, "x" * 1024) * count + encode(tok, '"}}<|over|>')
+    (call,) = tok.parse_reply(ids, prompt_ids=(), tools=TOOLS)["tool_calls"]
+    assert call["function"]["arguments"] == f'{{"at": "{"x" * 1024 * count}"'
 
 
-def test_only_the_end_of_a_prefill_is_read_once_it_has_thousands_of_false_starts():
-    prefill = "<tool_call>" * 2100 + "<think>" + "a" * 2000
-    assert read(model("json"), "b", prefill=prefill[11 * 100 :])[:2] == ("", "b")
-    assert read(model("json"), "b", prefill=prefill)[:2] == ("b", "")
+def test_only_the_end_of_a_prefill_with_many_calls_is_read(monkeypatch):
+    tok, sizes, folded = model("json"), [], ReplyParser._folded
+    monkeypatch.setattr(ReplyParser, "_folded", lambda self, ids: sizes.append(len(ids)) or folded(self, ids))
+    prompt = prompt_of(tok) + encode(tok, CALL + "\n") * 2000
+    assert read(tok, CALL[-20:], prompt_ids=prompt + encode(tok, CALL[:-20])) == ("", "", LIMA, "tool_calls")
+    assert max(sizes) < len(prompt) / 5
+    assert read(tok, "b", prefill="<think>" + "<tool_call>" * 100 + "a")[:2] == ("", "b")
 
 
 def test_a_call_that_raises_changes_nothing():
     tok = model("json")
     ids = encode(tok, CALL)
-    reply = tok.reply_stream(prompt_ids=prompt_of(tok), tools=TOOLS, errors="strict")
+    reply = tok.reply_stream(prompt_ids=prompt_of(tok), tools=TOOLS, errors="strict", seed=1)
     expected = copy.copy(reply).push_many(ids)
     with pytest.raises(DecodeError):
         reply.push_many([*ids[:-3], 10**6])
@@ -274,7 +267,7 @@ def test_wrong_arguments_are_named():
     tok = model("json")
     for options, cause in (
         ({"tools": TOOLS[0]}, "tools must be a list"),
-        ({"tools": [len]}, r"tools\[0\]"),
+        ({"tools": [len]}, "tools.0"),
         ({"channels": {}}, "channels"),
     ):
         with pytest.raises(TypeError, match=cause):
@@ -285,7 +278,7 @@ def test_wrong_arguments_are_named():
 
 def test_the_iterators_close_their_source_at_the_end_of_the_turn():
     tok, taken = model("json"), []
-    ids, options = encode(tok, f"{CALL}<|over|>more"), {"prompt_ids": prompt_of(tok), "tools": TOOLS}
+    ids, options = encode(tok, f"{CALL}<|over|>more"), {"prompt_ids": prompt_of(tok), "tools": TOOLS, "seed": 1}
 
     async def source():
         try:
