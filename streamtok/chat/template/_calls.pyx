@@ -25,12 +25,12 @@ from jinja2.sandbox import MAX_RANGE, safe_range
 
 from streamtok.chat.template._strings import METHODS
 from streamtok.chat.template.methods import call_function, call_method
-from streamtok.chat.template.sandbox import NO_UNDERSCORES, make_dict, make_namespace
+from streamtok.chat.template.sandbox import NO_UNDERSCORES, make_dict, make_namespace, strftime_now
 
 cdef extern from "Python.h":
     object PyObject_Vectorcall(object function, PyObject **args, size_t count, PyObject *names)
 
-cdef object MAKE_DICT = make_dict, MAKE_NAMESPACE = make_namespace, SAFE_RANGE = safe_range
+cdef object MAKE_DICT = make_dict, MAKE_NAMESPACE = make_namespace, SAFE_RANGE = safe_range, STRFTIME_NOW = strftime_now
 
 
 @cython.final
@@ -121,6 +121,9 @@ cdef class Arguments:
             numbers = range(*[bare(number) for number in args])
             if len(numbers) <= MAX_RANGE:
                 return numbers
+        if function is STRFTIME_NOW and len(args) == 1 and not kwargs:
+            toil(out, 256 + weigh(out, args[0]))
+            return function(bare(args[0]))
         if type(function) is Method:
             return call_method(out, (<Method>function).owner, (<Method>function).name, args, _with_bare_names(kwargs))
         return call_function(out, function, args, _with_bare_names(kwargs))

@@ -2,7 +2,8 @@
 
 cimport cython
 from libc.math cimport isfinite, isnan
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from streamtok.chat.template._output cimport (
     Capture,
@@ -27,9 +28,6 @@ ctypedef fused Char:
     uint8_t
     uint16_t
     uint32_t
-
-cdef enum:
-    BLOCK = 16
 
 cdef const char *HEX = b"0123456789abcdef"
 cdef const char *SHORT_ESCAPES = b"uuuuuuuubtnufruuuuuuuuuuuuuuuuuu"
@@ -177,22 +175,25 @@ cdef class Writer:
 
 
 cdef inline Py_ssize_t _next_escape(const Char *chars, Py_ssize_t at, Py_ssize_t stop, Char highest) noexcept:
-    cdef Char found
-    cdef Py_ssize_t index
-    while at + BLOCK <= stop:
-        found = 0
-        for index in range(BLOCK):
-            found |= _needs_escape(chars[at + index], highest)
-        if found:
+    """Where the next character is that needs an escape. It looks at a word of characters at a time."""
+    cdef Py_ssize_t lanes = sizeof(uint64_t) // sizeof(Char)
+    cdef uint64_t word, found, ones = ~<uint64_t>0 // <Char>-1, tops = ones << (8 * sizeof(Char) - 1)
+    while at + lanes <= stop:
+        memcpy(&word, chars + at, sizeof(word))
+        found = _below(word, 0x20 * ones) | _below(word ^ 0x22 * ones, ones) | _below(word ^ 0x5C * ones, ones)
+        if highest == 0x7E:
+            found |= word | (word + tops - 0x7F * ones)
+        if found & tops:
             break
-        at += BLOCK
-    while at < stop and not _needs_escape(chars[at], highest):
+        at += lanes
+    while at < stop and 0x20 <= chars[at] <= highest and chars[at] != 0x22 and chars[at] != 0x5C:
         at += 1
     return at
 
 
-cdef inline Char _needs_escape(Char code, Char highest) noexcept:
-    return (code < 0x20) | (code == 0x22) | (code == 0x5C) | (code > highest)
+cdef inline uint64_t _below(uint64_t word, uint64_t bounds) noexcept:
+    """Has the top bit of the first lane that is below its bound, and of no lane before that."""
+    return (word - bounds) & ~word
 
 
 cdef int _put_escape(Output out, uint32_t code) except -1:

@@ -142,6 +142,7 @@ cdef class Program:
             kind = TemplateLimitError if isinstance(error, (RecursionError, MemoryError)) else ChatTemplateError
             raise kind(f"the chat template failed at line {out.line}: {type(error).__name__}: {error}") from error
         finally:
+            out.latest = None
             for index in range(self.frame_size):  # A macro and its frame hold each other, and with them the buffer.
                 store(frame, index, UNSET)
 

@@ -4,7 +4,7 @@ from cpython.object cimport Py_EQ, Py_NE, PyObject_RichCompare
 from libc.string cimport memcmp
 
 from streamtok.chat.template._output cimport Capture, begin, data_of, kind_of, length_of, put, take
-from streamtok.chat.template._printing cimport escaped
+from streamtok.chat.template._printing cimport as_markup, escaped
 from streamtok.chat.template._strings cimport find
 from streamtok.chat.template._values cimport bare, has_runs, is_true, is_undefined, marked_like, opened, weigh, within
 from streamtok.chat.template._work cimport check_items, toil
@@ -27,8 +27,7 @@ cpdef add(Output out, left, right):
         capture = begin(out)
         put(out, escaped(out, left) if is_markup else left)
         put(out, escaped(out, right) if is_markup else right)
-        text = take(out, capture)
-        return marked_like(Markup(bare(text)), text) if is_markup else text
+        return as_markup(take(out, capture)) if is_markup else take(out, capture)
     if isinstance(first, (list, tuple)) and isinstance(second, (list, tuple)):
         check_items(len(first) + len(second))
         toil(out, (len(first) + len(second)) >> 2)
@@ -75,6 +74,10 @@ cpdef bint contains(Output out, container, member) except -1:
     elif type(container) is not dict:
         toil(out, len(container) if type(container) is range else weigh(out, container) >> 3)
     return member in container
+
+
+def equals(Output out not None, left, right, /):
+    return compare(out, bare(left), bare(right), Py_EQ) == 1
 
 
 def subtract(Output out not None, left, right):

@@ -7,13 +7,18 @@ cimport cython
 from cpython cimport array
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport uint8_t, uint16_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy
 
 from streamtok.chat.template._values cimport bare, has_runs, mark_of, run_at, with_runs
+from streamtok.chat.template._work cimport toil
 
 import array
 
 cdef extern from "Python.h":
     object PyUnicode_New(Py_ssize_t size, Py_UCS4 max_char)
+    void *exchange "__atomic_exchange_n"(void **place, void *value, int order)
+    int __ATOMIC_ACQ_REL
 
 ctypedef fused Source:
     uint8_t
@@ -23,9 +28,11 @@ ctypedef fused Source:
 cdef enum:
     FIRST_ROOM = 1 << 12
     FIRST_RUNS = 1 << 6
-    LONG_STRING = 1 << 8
+    MOST_SPARE_BYTES = 1 << 20
 
 cdef array.array NO_RUNS = array.array("I")
+# The buffer of the last rendering, which starts with its size. Fresh memory costs more in page faults than to fill.
+cdef void *spare = NULL
 
 
 @cython.final
@@ -33,17 +40,23 @@ cdef class Output(Work):
     """The state of one rendering. Every operation of the evaluator takes it as its first argument."""
 
     def __cinit__(self):
-        self.kind = 1
+        self.kind, self.chars = 1, <char *>exchange(&spare, NULL, __ATOMIC_ACQ_REL)
+        if self.chars != NULL:
+            self.room = self.capacity = (<Py_ssize_t *>self.chars)[0]
 
     def __dealloc__(self):
-        PyMem_Free(self.chars)
+        if self.chars != NULL and self.capacity <= MOST_SPARE_BYTES:
+            (<Py_ssize_t *>self.chars)[0] = self.capacity
+            self.chars = <char *>exchange(&spare, self.chars, __ATOMIC_ACQ_REL)
+        free(self.chars)
         PyMem_Free(self.runs)
 
 
-cdef int put_converted(Output out, const char *chars, int kind, Py_ssize_t size) except -1:
-    """`put_chars`, where the buffer must grow or the characters have another width."""
+cdef int put_many(Output out, const char *chars, int kind, Py_ssize_t size) except -1:
+    """`put_chars`, where there are more than a few or the buffer must change."""
     if out.size + size > out.ceiling:
         out.refuse_size()
+    toil(out, size >> 6)
     if kind > out.kind or out.size + size >= out.room:
         _grow(out, out.size + size, max(kind, out.kind))
     _convert(chars, kind, out.chars + out.size * out.kind, out.kind, size)
@@ -52,14 +65,19 @@ cdef int put_converted(Output out, const char *chars, int kind, Py_ssize_t size)
 
 
 cdef int _grow(Output out, Py_ssize_t size, int kind) except -1:
-    cdef Py_ssize_t room = out.room if size < out.room else max(2 * size, FIRST_ROOM)
-    cdef char *chars = <char *>PyMem_Realloc(out.chars if kind == out.kind else NULL, room * kind)
-    if chars == NULL:
-        raise MemoryError
-    if kind != out.kind:
-        _convert(out.chars, out.kind, chars, kind, out.size)
-        PyMem_Free(out.chars)
-    out.chars, out.kind, out.room = chars, kind, room
+    """Make room for more than `size` characters of this width."""
+    cdef Py_ssize_t half, stop = out.size, capacity = max(2 * size, FIRST_ROOM) * kind
+    cdef char *chars
+    if (size + 1) * kind > out.capacity:
+        chars = <char *>realloc(out.chars, capacity)
+        if chars == NULL:
+            raise MemoryError
+        out.chars, out.capacity = chars, capacity
+    while kind > out.kind and stop:  # Widen in place. The later half lands beyond all that is still to be read.
+        half = (stop + 1) // 2 if stop > 1 else 0
+        _convert(out.chars + half * out.kind, out.kind, out.chars + half * kind, kind, stop - half)
+        stop = half
+    out.kind, out.room = kind, out.capacity // kind
     return 0
 
 
@@ -101,6 +119,11 @@ cdef take(Output out, Capture capture):
     if not size:
         out.ceiling = capture.ceiling
         return ""
+    if out.latest is not None and out.latest_start == capture.start and type(bare(out.latest)) is str:
+        if size == length_of(bare(out.latest)):
+            latest = out.latest
+            discard(out, capture)
+            return latest
     while first and out.runs[first - 1].stop > capture.start:
         first -= 1
     toil(out, 4 + (size >> 6))
@@ -123,7 +146,7 @@ cdef void discard(Output out, Capture capture) noexcept:
         out.runs[out.count - 1].stop = capture.start
     else:
         out.count = 0
-    out.size, out.ceiling = capture.start, capture.ceiling
+    out.size, out.ceiling, out.latest = capture.start, capture.ceiling, None
 
 
 cdef tuple finish(Output out):

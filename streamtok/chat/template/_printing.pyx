@@ -101,6 +101,11 @@ cpdef respelled(Output out, text, spell):
     return marked_like(result, take(out, capture))
 
 
+cpdef as_markup(text):
+    """A string as `Markup`, without escaping it."""
+    return marked_like(str.__new__(Markup, bare(text)), text)
+
+
 cpdef escaped(Output out, value):
     """The value as `Markup`, escaped for HTML unless it is that already."""
     return value if isinstance(bare(value), Markup) else respelled(out, to_text(out, value), escape)

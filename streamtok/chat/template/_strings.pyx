@@ -35,15 +35,20 @@ from streamtok.chat.template._values cimport (
 )
 from streamtok.chat.template._work cimport toil
 
+cdef enum:
+    QUICK_TRIES = 4
+
 
 cdef Py_ssize_t find(Output out, text, part, Py_ssize_t start) except -2:
     """`text.find(part, start)`, for strings without marks."""
     cdef Py_ssize_t at = start, size = length_of(text)
     if length_of(part):  # Templates look for markers, whose first character is rare and quick to look for.
-        at = PyUnicode_FindChar(text, read_char(kind_of(part), data_of(part), 0), start, size, 1)
-    if at < 0:
-        toil(out, (size - start) >> 7)
-        return -1
+        for _ in range(QUICK_TRIES):
+            at = PyUnicode_FindChar(text, read_char(kind_of(part), data_of(part), 0), at, size, 1)
+            if at < 0 or PyUnicode_Tailmatch(text, part, at, size, -1):
+                toil(out, 1 + (((size if at < 0 else at) - start) >> 7))
+                return at
+            at += 1
     at = PyUnicode_Find(text, part, at, size, 1)
     toil(out, 1 + (((size if at < 0 else at) - start) >> 3))
     return at
@@ -164,9 +169,16 @@ def endswith(Output out not None, text, suffix, start=None, end=None, /):
 
 def split(Output out not None, text, /, sep=None, maxsplit=-1):
     sep, maxsplit = bare(sep), bare(maxsplit)
-    if type(sep) is str and type(maxsplit) is int and find(out, bare(text), sep, 0) < 0:
-        return [text]
-    return _located(out, text, _read(out, text).split(sep, maxsplit), sep)
+    if type(sep) is not str or not sep:
+        return _located(out, text, _read(out, text).split(sep, maxsplit), sep)
+    cdef Py_ssize_t at, start = 0, count = maxsplit.__index__() if type(maxsplit) is not int else maxsplit
+    cdef list parts = []
+    while count and (at := find(out, bare(text), sep, start)) >= 0:
+        toil(out, 4)
+        parts.append(cut(text, start, at))
+        start, count = at + length_of(sep), count - 1
+    parts.append(cut(text, start, length_of(bare(text))))
+    return parts
 
 
 def rsplit(Output out not None, text, /, sep=None, maxsplit=-1):

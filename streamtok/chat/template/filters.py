@@ -6,6 +6,7 @@ Each takes the rendering and the value, and then the arguments of Jinja's functi
 import itertools
 import random
 from collections.abc import Callable, Iterator
+from functools import partial
 from os.path import commonprefix
 from typing import Any
 
@@ -14,15 +15,14 @@ from jinja2 import filters as jinja
 from jinja2.exceptions import FilterArgumentError
 from markupsafe import Markup
 
-from streamtok.chat.template import _filters
-from streamtok.chat.template._access import attribute, item, sliced
-from streamtok.chat.template._filters import Getter, Lazy, sort_key
+from streamtok.chat.template import _filters, _sequences
+from streamtok.chat.template._access import attribute, item
 from streamtok.chat.template._json import tojson
 from streamtok.chat.template._operators import add, multiply
 from streamtok.chat.template._output import Output
-from streamtok.chat.template._printing import concat, escaped, respelled, soft_text, to_repr, to_text
+from streamtok.chat.template._printing import as_markup, concat, escaped, respelled, soft_text, to_repr, to_text
 from streamtok.chat.template._strings import blurred
-from streamtok.chat.template._values import cut, elements, marked_like, opened, plain, trusted, unmarked, weigh
+from streamtok.chat.template._values import cut, opened, plain, trusted, unmarked, weigh
 from streamtok.chat.template._work import check_widths
 from streamtok.chat.template.formatting import adopted, percent
 from streamtok.chat.template.methods import call_method
@@ -73,48 +73,10 @@ def _numeric(name: str) -> Filter:
     return call
 
 
-def _items(out: Output, value: Any) -> list[Any]:
-    items: list[Any] = opened(_filters.to_list(out, value))
-    return items
-
-
-def _sort_keys(out: Output, attribute: Any, case_sensitive: Any, default: Any = None) -> Callable[[Any], Any]:
-    getter = Getter(out, attribute, default)
-    return lambda item: sort_key(out, getter(item), case_sensitive)
-
-
-def _sort(out: Output, value: Any, reverse: Any = False, case_sensitive: Any = False, attribute: Any = None) -> Any:
-    paths = unmarked(attribute).split(",") if isinstance(unmarked(attribute), str) else [attribute]
-    keys = [_sort_keys(out, path, case_sensitive) for path in paths]
-    return sorted(_items(out, value), key=lambda item: [key(item) for key in keys], reverse=unmarked(reverse))
-
-
-def _unique(out: Output, value: Any, case_sensitive: Any = False, attribute: Any = None) -> Iterator[Any]:
-    key_of, seen = _sort_keys(out, attribute, case_sensitive), set()
-    for each in elements(value):
-        if (key := key_of(each)) not in seen:
-            seen.add(key)
-            yield each
-
-
-def _extreme(pick: Callable[..., Any]) -> Filter:
-    def call(out: Output, value: Any, case_sensitive: Any = False, attribute: Any = None) -> Any:
-        nothing = Undefined("No aggregated item, sequence was empty.")
-        return pick(elements(value), key=_sort_keys(out, attribute, case_sensitive), default=nothing)
-
-    return call
-
-
-def _groupby(out: Output, value: Any, attribute: Any, default: Any = None, case_sensitive: Any = False) -> Any:
-    key, label = _sort_keys(out, attribute, case_sensitive, default), Getter(out, attribute, default)
-    groups = [list(group) for _, group in itertools.groupby(sorted(_items(out, value), key=key), key)]
-    return [jinja._GroupTuple(label(group[0]), group) for group in groups]
-
-
 def _sum(out: Output, iterable: Any, attribute: Any = None, start: Any = 0) -> Any:
     if isinstance(unmarked(start), str):
         raise TypeError("sum() can't sum strings")
-    items = [*map(Getter(out, attribute), _items(out, iterable))]
+    items = _sequences.attributes(out, iterable, attribute)
     if not isinstance(unmarked(start), list | tuple):
         return sum(map(unmarked, items), unmarked(start))
     for each in items:
@@ -123,42 +85,15 @@ def _sum(out: Output, iterable: Any, attribute: Any = None, start: Any = 0) -> A
 
 
 def _chunks(function: Filter) -> Filter:
-    def call(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    def chunks(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
         args = (*map(unmarked, args[:1]), *args[1:])
         kwargs = {name: each if name == "fill_with" else unmarked(each) for name, each in kwargs.items()}
         check_widths([*args[:1], *(each for name, each in kwargs.items() if name != "fill_with")])
-        for chunk in function(Lazy(out, elements(value)), *args, **kwargs):
+        for chunk in function(_sequences.lazily(out, value), *args, **kwargs):
             out.charge(len(chunk))
             yield chunk
 
-    return call
-
-
-def _first(out: Output, seq: Any) -> Any:
-    if type(unmarked(seq)) is list:
-        seq = sliced(out, seq, None, 1, None)
-    return next(iter(Lazy(out, elements(seq))), Undefined("No first item, sequence was empty."))
-
-
-def _last(out: Output, seq: Any) -> Any:
-    if isinstance(unmarked(seq), str | list) and seq:
-        return item(out, seq, -1)
-    return next(reversed(_opened(out, seq)), Undefined("No last item, sequence was empty."))
-
-
-def _opened(out: Output, value: Any) -> Any:
-    inner = unmarked(value)
-    if not isinstance(inner, dict | list | tuple):
-        return inner
-    out.charge(2 * len(inner))
-    return opened(value)
-
-
-def _reverse(out: Output, value: Any) -> Any:
-    if isinstance(unmarked(value), str):
-        return sliced(out, value, None, None, -1)
-    backwards = jinja.do_reverse(_opened(out, value))
-    return backwards if isinstance(backwards, list) else Lazy(out, backwards)
+    return lambda out, /, *args, **kwargs: _sequences.lazily(out, chunks(out, *args, **kwargs))
 
 
 def _random(out: Output, seq: Any) -> Any:
@@ -170,45 +105,6 @@ def _attr(out: Output, obj: Any, name: Any) -> Any:
     inner, name = unmarked(obj), unmarked(name)
     is_key = isinstance(inner, dict) and not hasattr(inner, name)
     return Undefined(obj=inner, name=name) if is_key else attribute(out, obj, name)
-
-
-def _map(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-    if not value:
-        return
-    if args:
-        for each in elements(value):
-            yield _named(FILTERS, "filter", args[0])(out, each, *args[1:], **kwargs)
-    elif "attribute" in kwargs:
-        yield from map(Getter(out, **kwargs), elements(value))
-    else:
-        raise FilterArgumentError("map requires a filter argument")
-
-
-def _selecting(keeps: bool, by_attribute: bool) -> Filter:
-    def call(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        if not value:
-            return
-        if by_attribute and not args:
-            raise FilterArgumentError("Missing parameter for attribute name")
-        getter, args = Getter(out, args[0] if by_attribute else None), args[by_attribute:]
-        for each in Lazy(out, elements(value)):
-            tested = getter(each)
-            if bool(_named(TESTS, "test", args[0])(out, tested, *args[1:], **kwargs) if args else tested) == keeps:
-                yield each
-
-    return call
-
-
-def _named(table: dict[str, Filter], kind: str, name: Any) -> Filter:
-    if not isinstance(name := unmarked(name), str):
-        raise FilterArgumentError(f"The name of a {kind} must be a string.")
-    if name not in table:
-        raise FilterArgumentError(f"No {kind} named {name!r}.")
-    return table[name]
-
-
-def _lazy(generator: Filter) -> Filter:
-    return lambda out, /, *args, **kwargs: Lazy(out, generator(out, *args, **kwargs))
 
 
 def _format(out: Output, /, value: Any, *args: Any, **kwargs: Any) -> Any:
@@ -226,7 +122,7 @@ def _indent(out: Output, s: Any, width: Any = 4, first: Any = False, blank: Any 
     out.charge(16 * len(lines))
     rest = ((_NEWLINE, margin if blank or line else "", line) for line in lines[1:])
     text = concat(out, itertools.chain([margin if first else "", lines[0]], itertools.chain.from_iterable(rest)))
-    return marked_like(Markup(unmarked(text)), text) if isinstance(unmarked(s), Markup) else text
+    return as_markup(text) if isinstance(unmarked(s), Markup) else text
 
 
 def _truncate(
@@ -252,40 +148,36 @@ def _title(out: Output, s: Any) -> Any:
 
 
 FILTERS: dict[str, Filter] = {
-    **{name: getattr(_filters, name) for name in ("capitalize", "default", "dictsort", "items", "join", "length")},
-    **{name: getattr(_filters, name) for name in ("lower", "replace", "safe", "string", "trim", "upper")},
+    **{name: getattr(_filters, name) for name in ("capitalize", "default", "length", "lower", "replace", "safe")},
+    **{name: getattr(_filters, name) for name in ("string", "trim", "upper")},
+    **{name: getattr(_sequences, name) for name in ("dictsort", "first", "groupby", "items", "join", "last")},
+    **{name: getattr(_sequences, name) for name in ("reverse", "sort", "unique")},
     **{name: _jinjas(name) for name in ("filesizeformat", "striptags", "urlencode", "wordcount", "xmlattr")},
     **{name: _jinjas(name, 32) for name in ("urlize", "wordwrap")},
     **{name: _numeric(name) for name in ("abs", "float", "int", "round")},
     "attr": _attr,
-    "batch": _lazy(_chunks(jinja.do_batch)),
+    "batch": _chunks(jinja.do_batch),
     "center": lambda out, value, width=80: call_method(out, soft_text(out, value), "center", [width], {}),
     "count": _filters.length,
     "d": _filters.default,
     "e": escaped,
     "escape": escaped,
-    "first": _first,
     "forceescape": lambda out, value: escaped(out, to_text(out, value)),
     "format": _format,
-    "groupby": _groupby,
     "indent": _indent,
-    "last": _last,
-    "list": _filters.to_list,
-    "map": _lazy(_map),
-    "max": _extreme(max),
-    "min": _extreme(min),
+    "list": _sequences.to_list,
+    "max": _sequences.largest,
+    "min": _sequences.smallest,
     "pprint": _pprint,
     "random": _random,
-    "reject": _lazy(_selecting(keeps=False, by_attribute=False)),
-    "rejectattr": _lazy(_selecting(keeps=False, by_attribute=True)),
-    "reverse": _reverse,
-    "select": _lazy(_selecting(keeps=True, by_attribute=False)),
-    "selectattr": _lazy(_selecting(keeps=True, by_attribute=True)),
-    "slice": _lazy(_chunks(jinja.sync_do_slice)),
-    "sort": _sort,
+    "reject": partial(_sequences.selected, TESTS, False, False),
+    "rejectattr": partial(_sequences.selected, TESTS, False, True),
+    "select": partial(_sequences.selected, TESTS, True, False),
+    "selectattr": partial(_sequences.selected, TESTS, True, True),
+    "slice": _chunks(jinja.sync_do_slice),
     "sum": _sum,
     "title": _title,
     "tojson": tojson,
     "truncate": _truncate,
-    "unique": _lazy(_unique),
 }
+FILTERS["map"] = partial(_sequences.mapped, FILTERS)

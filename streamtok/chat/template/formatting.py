@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from streamtok.chat.template._access import attribute, item
 from streamtok.chat.template._output import Output
-from streamtok.chat.template._printing import concat, escaped, to_repr, to_text
+from streamtok.chat.template._printing import as_markup, concat, escaped, to_repr, to_text
 from streamtok.chat.template._strings import blurred
 from streamtok.chat.template._values import cut, marked_like, opened, plain, unmarked
 from streamtok.chat.template._work import check_widths
@@ -63,7 +63,7 @@ def fill(out: Output, form: Any, args: Sequence[Any], kwargs: Mapping[Any, Any])
     """`form.format(*args, **kwargs)`, whose fields can reach only what the sandbox allows."""
     is_markup = isinstance(unmarked(form), Markup)
     text = concat(out, list(_Filler(out, args, kwargs, is_markup).pieces(form, 2)))
-    return marked_like(Markup(unmarked(text)), text) if is_markup else text
+    return as_markup(text) if is_markup else text
 
 
 class _Filler:

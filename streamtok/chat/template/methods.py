@@ -7,9 +7,9 @@ from markupsafe import Markup
 
 from streamtok.chat.template._loops import Loop
 from streamtok.chat.template._output import Output
-from streamtok.chat.template._printing import concat, escaped, to_text
+from streamtok.chat.template._printing import as_markup, concat, escaped, to_text
 from streamtok.chat.template._strings import METHODS, blurred
-from streamtok.chat.template._values import elements, marked_like, opened, plain, trusted, unmarked, weigh
+from streamtok.chat.template._values import elements, opened, plain, trusted, unmarked, weigh
 from streamtok.chat.template._work import check_items, check_widths
 from streamtok.chat.template.formatting import adopted, fill
 from streamtok.chat.template.sandbox import SANDBOX, make_dict
@@ -93,8 +93,8 @@ def _of_markup(out: Output, owner: Any, name: str, args: list[Any], kwargs: dict
         args = [args[0], escaped(out, args[1]), *args[2:]]
     result = METHODS[name](out, to_text(out, owner), *args, **kwargs)
     if isinstance(parts := opened(result), list | tuple):
-        return type(parts)(marked_like(Markup(unmarked(part)), part) for part in parts)
-    return result if isinstance(result, bool) else marked_like(Markup(unmarked(result)), result)
+        return type(parts)(as_markup(part) for part in parts)
+    return result if isinstance(result, bool) else as_markup(result)
 
 
 def _padded(out: Output, text: Any, name: str, width: Any, fill: Any = _SPACE) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from streamtok.chat.template._operators import contains, modulo
+from streamtok.chat.template._operators import contains, equals, modulo
 from streamtok.chat.template._output import Output
 from streamtok.chat.template._values import Method, unmarked, weigh
 from streamtok.chat.template.sandbox import SANDBOX
@@ -34,6 +34,7 @@ def _jinjas(name: str) -> Callable[..., Any]:
 
 TESTS: dict[str, Callable[..., Any]] = {
     **{name: _jinjas(name) for name in _JINJAS},
+    **dict.fromkeys(("==", "eq", "equalto"), equals),
     "callable": lambda out, value: callable(value) or type(value) is Method,
     "divisibleby": lambda out, value, num: modulo(out, value, num) == 0,
     "even": lambda out, value: modulo(out, value, 2) == 0,

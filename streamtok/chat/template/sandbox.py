@@ -47,7 +47,8 @@ def _raise_exception(message: object) -> NoReturn:
     raise ChatTemplateError(f"the chat template refuses these messages: {message}")
 
 
-def _strftime_now(format: str) -> str:
+def strftime_now(format: str) -> str:
+    """The local time, as a template asks for it."""
     return datetime.now().strftime(format)
 
 
@@ -55,6 +56,6 @@ make_dict, make_namespace = _DictConstructor(), _Constructor()
 
 SANDBOX = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
 SANDBOX.globals.update(
-    raise_exception=_raise_exception, strftime_now=_strftime_now, namespace=make_namespace, dict=make_dict
+    raise_exception=_raise_exception, strftime_now=strftime_now, namespace=make_namespace, dict=make_dict
 )
 del SANDBOX.globals["lipsum"]

@@ -6,10 +6,16 @@ from dataclasses import dataclass, field
 from jinja2 import Undefined, nodes
 from jinja2.idtracking import VAR_LOAD_ALIAS, VAR_LOAD_RESOLVE, VAR_LOAD_UNDEFINED, Symbols
 
-from streamtok.chat.template._expressions import Choice, TypeTest
+from streamtok.chat.template._calls import Apply, Arguments
+from streamtok.chat.template._expressions import Choice
 from streamtok.chat.template._nodes import Constant, Given, Node, Variable
 from streamtok.chat.template._statements import Assign
-from streamtok.chat.template.predicates import TYPE_TESTS
+
+_UNSET = "%r is not set yet"
+
+
+def _is_unset(_: object, value: object) -> bool:
+    return isinstance(value, Undefined) and value._undefined_hint == _UNSET % (value._undefined_name,)
 
 
 @dataclass
@@ -73,7 +79,7 @@ class Scope:
             elif action == VAR_LOAD_ALIAS and self.parent:
                 source = self.parent._find(name, self.frame.depth)
             elif action == VAR_LOAD_UNDEFINED:
-                source = Constant(Undefined(name=name))
+                source = Constant(Undefined(_UNSET % name, name=name))
             else:
                 continue
             if name in self.symbols.stores:
@@ -94,4 +100,4 @@ class Scope:
         if self.context is None:
             return given
         seen = self.context._find(name, depth)
-        return Choice(TypeTest(seen, TYPE_TESTS["defined"]), seen, given)
+        return Choice(Apply(_is_unset, seen, Arguments([])), given, seen)
