@@ -31,6 +31,7 @@ cdef class Lazy:
 
     cdef Output out
     cdef object iterator
+    cdef Py_ssize_t count
 
     def __iter__(self):
         return self
@@ -38,6 +39,9 @@ cdef class Lazy:
     def __next__(self):
         descend(self.out)
         toil(self.out, 8)
+        self.count += 1
+        if not self.count & 0xFFFF:
+            check_items(self.count)
         return next(self.iterator)
 
 
@@ -75,7 +79,7 @@ cdef _key(Output out, value, case_sensitive):
 
 cdef list _keyed(Output out, value, attribute, case_sensitive, default=None):
     cdef list path = _path(out, attribute)
-    return [(_key(out, _follow(out, each, path, default), case_sensitive), each) for each in elements(value)]
+    return [(_key(out, _follow(out, each, path, default), case_sensitive), each) for each in lazily(out, value)]
 
 
 cdef list _in_order(list keyed, reverse):
@@ -96,7 +100,9 @@ def to_list(Output out not None, value):
     if isinstance(inner, (str, list, tuple, dict, range)):
         check_items(len(inner))
         toil(out, len(inner))
-    return value if type(inner) is list else list(elements(value))
+    if type(inner) is list:
+        return value
+    return list(elements(value))
 
 
 def attributes(Output out not None, value, attribute, default=None):
@@ -157,21 +163,21 @@ def dictsort(Output out not None, value, case_sensitive=False, by="key", reverse
 def sort(Output out not None, value, reverse=False, case_sensitive=False, attribute=None):
     names = bare(attribute).split(",") if isinstance(bare(attribute), str) else [attribute]
     cdef list keyed = [], paths = [_path(out, name) for name in names]
-    for each in elements(to_list(out, value)):
+    for each in lazily(out, value):
         keyed.append(([_key(out, _follow(out, each, path), case_sensitive) for path in paths], each))
     return _in_order(keyed, reverse)
 
 
 def smallest(Output out not None, value, case_sensitive=False, attribute=None):
-    return min(_keyed(out, to_list(out, value), attribute, case_sensitive), key=FIRST, default=(0, NO_ITEM))[1]
+    return min(_keyed(out, value, attribute, case_sensitive), key=FIRST, default=(0, NO_ITEM))[1]
 
 
 def largest(Output out not None, value, case_sensitive=False, attribute=None):
-    return max(_keyed(out, to_list(out, value), attribute, case_sensitive), key=FIRST, default=(0, NO_ITEM))[1]
+    return max(_keyed(out, value, attribute, case_sensitive), key=FIRST, default=(0, NO_ITEM))[1]
 
 
 def groupby(Output out not None, value, attribute, default=None, case_sensitive=False):
-    keyed = sorted(_keyed(out, to_list(out, value), attribute, case_sensitive, default), key=FIRST)
+    keyed = sorted(_keyed(out, value, attribute, case_sensitive, default), key=FIRST)
     groups = [[each for _, each in group] for _, group in itertools.groupby(keyed, FIRST)]
     cdef list path = _path(out, attribute)
     return [_GroupTuple(_follow(out, group[0], path, default), group) for group in groups]
@@ -184,7 +190,7 @@ def unique(Output out not None, value, case_sensitive=False, attribute=None):
 def _unique(Output out, value, case_sensitive, attribute):
     cdef list path = _path(out, attribute)
     cdef set seen = set()
-    for each in elements(value):
+    for each in lazily(out, value):
         if (key := _key(out, _follow(out, each, path), case_sensitive)) not in seen:
             seen.add(key)
             yield each

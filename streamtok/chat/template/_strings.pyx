@@ -33,7 +33,7 @@ from streamtok.chat.template._values cimport (
     plain,
     within,
 )
-from streamtok.chat.template._work cimport toil
+from streamtok.chat.template._work cimport check_items, toil
 
 cdef enum:
     QUICK_TRIES = 4
@@ -114,6 +114,7 @@ cdef inline int _check_str(value) except -1:
 
 cdef _located(Output out, text, parts, separator):
     """The parts that splitting a text gave, with their marks. Without a separator, white space may be between them."""
+    check_items(len(parts))
     toil(out, 4 * len(parts))
     if not has_runs(text):
         return within(text, parts)
@@ -176,6 +177,8 @@ def split(Output out not None, text, /, sep=None, maxsplit=-1):
     while count and (at := find(out, bare(text), sep, start)) >= 0:
         toil(out, 4)
         parts.append(cut(text, start, at))
+        if not len(parts) & 0xFFFF:
+            check_items(len(parts))
         start, count = at + length_of(sep), count - 1
     parts.append(cut(text, start, length_of(bare(text))))
     return parts
@@ -202,10 +205,13 @@ def replace(Output out not None, text, old, new, /, count=-1):
 
 
 def join(Output out not None, text, iterable, /):
-    items = list(elements(iterable))
+    return join_with(out, text, _only_strings(elements(iterable)))
+
+
+def _only_strings(items):
     for item in items:
         _check_str(bare(item))
-    return join_with(out, text, items)
+        yield item
 
 
 def upper(Output out not None, text, /):

@@ -180,7 +180,12 @@ cpdef elements(value):
     if type(value) is not Marked:
         return value
     inner = (<Marked>value).value
-    return _characters(value) if isinstance(inner, str) else [within(value, item) for item in inner]
+    return _characters(value) if isinstance(inner, str) else _items(value, iter(inner))
+
+
+def _items(owner, iterator):
+    for item in iterator:
+        yield within(owner, item)
 
 
 def _characters(text):

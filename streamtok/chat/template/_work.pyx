@@ -25,7 +25,7 @@ cdef class Work:
             raise TooDear(f"the chat template takes more than {self.max_steps:,} steps")
         if self.allowance is None:
             self.allowance = Allowance()
-        self.allowance.check(steps - self.bulk)
+        self.allowance.check(steps - self.bulk, -self.left)
         self.left = min(self.max_steps - steps, STEPS_BETWEEN_CHECKS)
         self.granted = steps + self.left
         return 0

@@ -8,9 +8,10 @@ from markupsafe import Markup
 from streamtok.chat.template._loops import Loop
 from streamtok.chat.template._output import Output
 from streamtok.chat.template._printing import as_markup, concat, escaped, to_text
+from streamtok.chat.template._sequences import lazily
 from streamtok.chat.template._strings import METHODS, blurred
 from streamtok.chat.template._values import elements, opened, plain, trusted, unmarked, weigh
-from streamtok.chat.template._work import check_items, check_widths
+from streamtok.chat.template._work import check_widths
 from streamtok.chat.template.formatting import adopted, fill
 from streamtok.chat.template.sandbox import SANDBOX, make_dict
 
@@ -42,6 +43,7 @@ def call_method(out: Output, owner: Any, name: str, args: list[Any], kwargs: dic
     if name == "format_map":
         if kwargs or len(args) != 1:
             raise TypeError("format_map() takes exactly one argument, by position")
+        weigh(out, args[0])
         return fill(out, owner, (), opened(args[0]))
     if name in METHODS:
         return (
@@ -76,11 +78,7 @@ def _of_container(out: Output, owner: Any, name: str, args: list[Any], kwargs: d
 
 
 def _keys(out: Output, iterable: Any) -> list[Any]:
-    keys = []
-    for key in elements(iterable):
-        out.charge(8)
-        keys.append(key)
-        check_items(len(keys))
+    keys = list(lazily(out, iterable))
     weigh(out, keys)
     return keys
 
@@ -88,7 +86,7 @@ def _keys(out: Output, iterable: Any) -> list[Any]:
 def _of_markup(out: Output, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """`Markup` escapes what is put into it, and gives `Markup` back."""
     if name == "join" and args:
-        args = [[escaped(out, item) for item in elements(args[0])], *args[1:]]
+        args = [(escaped(out, item) for item in elements(args[0])), *args[1:]]
     elif name == "replace" and len(args) > 1:
         args = [args[0], escaped(out, args[1]), *args[2:]]
     result = METHODS[name](out, to_text(out, owner), *args, **kwargs)
