@@ -17,7 +17,7 @@ under libasan.so -c "import streamtok; assert streamtok.__file__.startswith('$(p
 STREAMTOK_VECTORS=portable under libasan.so "${tests[@]}" -k "not every_code_point and not forked" \
     tests/encode/test_{pipelines,batches,turns,text}.py tests/encode/{models,splitters,normalizers} \
     tests/inputs/test_{batch,details}.py tests/decode tests/chat/test_guard.py tests/tables/test_image.py
-under libasan.so "${tests[@]}" tests/encode/test_pipelines.py
+under libasan.so "${tests[@]}" tests/encode/test_pipelines.py tests/chat/template
 
 # This build leaves out the vectors that are chosen when compiling, so that their portable twins are tested too.
 find streamtok -name '*.so' -delete
@@ -27,4 +27,4 @@ STREAMTOK_CFLAGS="-O1 -g1 -fsanitize=thread -DSTREAMTOK_PORTABLE" "$python" setu
 # The oracle has no instrumentation, so it is kept to one thread. Python keeps its own allocator, or the run takes long.
 export PYTHONMALLOC=pymalloc TOKENIZERS_PARALLELISM=false
 setarch -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" "$python" "${tests[@]}" --assert=plain \
-    tests/encode/test_batches.py -k threads
+    tests/encode/test_batches.py tests/chat/template/test_limits.py -k threads

@@ -1,7 +1,7 @@
 """Provides the filters that pick, order and group the items of a sequence. The items keep their marks.
 
-Each takes the rendering and the value, and then the arguments of Jinja's filter of the same name. As in Jinja, some give
-an iterator that does its work, and raises its errors, only when it is used.
+Each takes the rendering and the value, and then the arguments of Jinja's filter of the same name. As in Jinja, some
+give an iterator that does its work, and raises its errors, only when it is used.
 """
 
 cimport cython
