@@ -13,6 +13,7 @@ from streamtok.chat.learn.joins import Join, Listing, learn_join, learn_listing
 from streamtok.chat.learn.openings import Opening, learn_openings
 from streamtok.chat.learn.prober import Prober
 from streamtok.chat.learn.replies import learn_reply_format
+from streamtok.chat.learn.wording import learn_wording
 from streamtok.chat.options import ChatSettings, PromptOptions
 from streamtok.chat.parse.parser import ReplyParser
 from streamtok.chat.prompt.arranging import ROLES
@@ -23,6 +24,7 @@ from streamtok.chat.prompt.guard import Guard
 from streamtok.chat.prompt.trust import Trust, mark_variables
 from streamtok.chat.reply_format import ReplyFormat
 from streamtok.chat.template import compile_template
+from streamtok.chat.wording import Wording
 from streamtok.encode.encoder import Mode
 from streamtok.errors import ChatTemplateError
 from streamtok.slicing import leave_the_loop
@@ -92,6 +94,12 @@ class ChatModel:
         """Opens the streams that read the model's replies."""
         leave_the_loop()
         return ReplyParser(self.reply_format, self.runner.decoder)
+
+    @cached_property
+    def wording(self) -> Wording:
+        """The exact text around the parts of a reply, which a grammar makes the model write."""
+        leave_the_loop()
+        return learn_wording(self.reply_format, self.prober)
 
     @cached_property
     def listing(self) -> Listing | None:

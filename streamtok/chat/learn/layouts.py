@@ -57,7 +57,7 @@ class Layout(NamedTuple):
             start, end = self._span(written, done, call)
             around.append(written[done:start])
             done = end
-        return [_with_slots(text) for text in (*around, written[done:])]
+        return [with_slots(text) for text in (*around, written[done:])]
 
     def _span(self, written: str, after: int, call: SampleCall) -> tuple[int, int]:
         key = _find(written, KEYS[0], after)
@@ -93,7 +93,7 @@ def learn_layout(written: str, sampler: Sampler, symbols: Symbols) -> Layout:
     return Layout(CallFormat((), (), (), "tags", tags=tags._replace(wrapper=_wrapper(sampler, tags, symbols))))
 
 
-def _with_slots(text: str) -> str:
+def with_slots(text: str) -> str:
     """The text with a slot for each name, id and number of a call."""
     for call in (FIRST_CALL, SECOND_CALL):
         text = text.replace(call.name, NAME).replace(call.id, ID)
