@@ -52,7 +52,9 @@ _OPTIONS = {"encode": ENCODE_OPTIONS, "tokenizer": INPUT_OPTIONS, "apply_chat_te
 class Runner:
     """All that works on one set of tables. Each worker has one, and all copies of a tokenizer share one."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, *, in_worker: bool = False) -> None:
+        self.in_worker = in_worker
+        """Whether the parts of a result travel to another process, and so must be plain data."""
         self.tables, self.encoder = tables, Encoder(tables)
         self.vocabulary = Vocabulary(tables, self.encoder.max_model_id)
         self._model = lru_cache(_KEPT_MODELS)(self._make_model)

@@ -28,12 +28,12 @@ from streamtok.slicing import NeedsThread, Sliced, on_the_loop
 
 _Result = TypeVar("_Result")
 
-# Costs in characters. Up to the first, the work costs the loop less than any handing over would; up to the second,
-# about as much. The third bounds the work done in place in one turn of the loop.
+# Costs in characters. Up to the first, the work costs the loop less than any handing over would; up to the next two,
+# about as much. The last bounds the work done in place in one turn of the loop.
 _TINY = 2**9
 _SHORT = 2**12
-_TURN = 2**15
-_SHORT_CHAT = 2**14  # Handing over a chat costs more, since its options travel too.
+_SHORT_CHAT = 48 * 2**10  # A chat costs more to hand over, since its options travel too.
+_TURN = 2**16
 _STEPS_IN_PLACE = 2**16
 _JOBS_PER_WORKER = 3  # One at work, one in the pipe, and one that is done and waits for an earlier one.
 
@@ -146,15 +146,19 @@ class Scheduler:
 
     async def _submit(self, submission: Submission) -> None:
         request, take, may_be_slow, first_use = submission
-        division = await paced(split.divide(request, self.max_input_chars))
-        short = _SHORT_CHAT if hasattr(request, "options") else _SHORT
-        if not may_be_slow and self._fits_in_place(division.cost, short):
-            await self._take_turn(division.cost)
+        division = None
+        if (cost := split.raw_size(request)) is None:
+            division = await paced(split.divide(request, self.max_input_chars))
+            cost = division.cost
+        if not may_be_slow and self._fits_in_place(cost, _SHORT_CHAT if hasattr(request, "options") else _SHORT):
+            await self._take_turn(cost)
             if (parts := await self._try_request(request, first_use)) is not None:
-                await paced(_take_each(parts, take))
+                for part in parts:
+                    if work := take(part):
+                        await paced(work)
                 self._counters.in_place += 1
                 return
-        await self._run_in_workers(division, take)
+        await self._run_in_workers(division or await paced(split.divide(request, self.max_input_chars)), take)
 
     async def _try_request(self, request: Request, first_use: Hashable) -> list[Any] | None:
         """Run a small request in this process and return its parts, or None if it proves too dear for that."""

@@ -16,8 +16,10 @@ from functools import partial
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
+from streamtok.chat.options import PromptOptions
 from streamtok.chat.requests import MessagesRequest
 from streamtok.encode.encoder import Encoder
 from streamtok.errors import InputTooLongError
@@ -95,6 +97,11 @@ def first_allowance(cost: int) -> int:
     return _FIRST_STEPS + _STEPS_PER_CHAR * cost
 
 
+def raw_size(request: Any) -> int | None:
+    """Return the size of a request whose body is still bytes, and which so needs no measuring."""
+    return len(request.body) if type(getattr(request, "body", None)) is bytes else None
+
+
 def check_length(chars: int, limit: int) -> int:
     """Refuse one input that is over `max_input_chars`."""
     if chars > limit:
@@ -118,14 +125,18 @@ def measure(value: object) -> tuple[int, int]:
             chars += sum([len(key) for key in item if isinstance(key, str) and len(key) > _VALUE_COST])
         elif isinstance(item, list | tuple):
             pending += item
+        elif isinstance(item, Struct) and type(item) is not PromptOptions:
+            pending += astuple(item)
         elif isinstance(item, int):
             count += item.bit_length() // _VALUE_COST  # Writing a number takes the square of its length.
         elif isinstance(item, bytes | array):
-            count += len(item) // _VALUE_COST  # Only a rendering tells how many characters a body's bytes hold.
+            count += len(item) // _VALUE_COST
     return chars, chars + _VALUE_COST * count
 
 
 def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int]]]:
+    if (size := raw_size(request)) is not None:  # Only the rendering can tell whether its characters are too many.
+        return size, [(request, size)]
     if type(request) is not MessagesRequest:
         chars, cost = measure(request)
         return check_length(chars, limit), [(request, cost)]

@@ -32,7 +32,7 @@ def main(parent: str, tables: str, *setup: str) -> None:
     output = os.dup(1)
     os.dup2(2, 1)  # A stray print must not land among the frames.
     _tune(output)
-    runner = Runner(Tables(mmap.mmap(int(tables), 0, access=mmap.ACCESS_READ)))
+    runner = Runner(Tables(mmap.mmap(int(tables), 0, access=mmap.ACCESS_READ)), in_worker=True)
     if setup:
         import_module(setup[0]).prepare(runner, *setup[1:])
     with (
@@ -51,10 +51,9 @@ def main(parent: str, tables: str, *setup: str) -> None:
 
 def _run(runner: Runner, job: protocol.Frames) -> protocol.Frames:
     try:
-        reply = None, list(at_once(protocol.load(job)).run(runner))
+        return at_once(protocol.dump((None, list(at_once(protocol.load(job)).run(runner)))))
     except Exception as error:
         return protocol.dump_error(error)
-    return at_once(protocol.dump(reply))
 
 
 def _follow(parent: int) -> None:

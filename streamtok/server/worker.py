@@ -3,10 +3,12 @@
 On Linux its memory is capped, so a request that needs too much fails here and harms no other.
 """
 
+import ctypes
 import gc
 import os
 import sys
 from collections.abc import Coroutine, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,10 +18,12 @@ from streamtok.pipeline import Runner
 from streamtok.server import frames, routes  # noqa: F401 (the jobs, which are imported before the memory is capped)
 from streamtok.server.errors import RefusalError, as_refusals
 from streamtok.server.jobs import Blocking, Job, Tools
-from streamtok.server.limits import Limits, prompt_chars, worker_bytes
+from streamtok.server.limits import CHUNK_BYTES, Limits, prompt_chars, worker_bytes
 from streamtok.server.wire import Data
 from streamtok.tables.packing import unpack
 from streamtok.tokenizer import Tokenizer
+
+_M_MMAP_THRESHOLD = -3
 
 
 @dataclass
@@ -53,6 +57,8 @@ def prepare(runner: Runner, cap: str) -> None:
     if sys.platform == "linux":
         import resource
 
+        with suppress(AttributeError):  # glibc would keep freed chunks in its heap, where they count against the cap.
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, CHUNK_BYTES)
         used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
         limit, (soft, hard) = max(int(cap), used + int(cap) // 2), resource.getrlimit(resource.RLIMIT_DATA)
         if soft == resource.RLIM_INFINITY or limit < soft:

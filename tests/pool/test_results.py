@@ -183,9 +183,9 @@ async def test_an_edited_tokenizer_and_defaults_assigned_later():
         assert (await pool.encode(text))[-1] == new_id
         pool.tokenizer.truncation_side, tok.model_max_length = "left", 1
         assert await pool.encode(text, truncation=True) == [new_id]
-        tok.split_special_tokens, tok.chat_template = True, "{{ messages[0].content[:5] }}"
+        tok.split_special_tokens, tok.chat_template = True, "{{ messages[0].content | upper }}"
         assert new_id not in await pool.encode(text)
-        assert await pool.apply_chat_template([{"role": "user", "content": text}], tokenize=False) == "words"
+        assert await pool.apply_chat_template([{"role": "user", "content": text}], tokenize=False) == text.upper()
         assert pool.stats().in_workers == 4
 
 
