@@ -8,6 +8,9 @@ from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 _Result = TypeVar("_Result")
 _FEW_VALUES = 2**10
 _is_on_the_loop = ContextVar("is_on_the_loop", default=False)
@@ -66,7 +69,8 @@ def is_intricate(value: object) -> bool:
     for item in seen:
         if isinstance(item, str) or item is None:
             continue
-        inner = item if isinstance(item, dict | list | tuple) else getattr(item, "__dict__", ())
+        fields = astuple(item) if isinstance(item, Struct) else item
+        inner = fields if isinstance(fields, dict | list | tuple) else getattr(item, "__dict__", ())
         if len(seen) + len(inner) > _FEW_VALUES:
             return True
         seen += inner.values() if isinstance(inner, dict) else inner

@@ -19,6 +19,7 @@ from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from streamtok.chat.options import ChatSettings
 from streamtok.inputs.options import Plan
 from streamtok.pool._raw import from_raw, to_raw
 from streamtok.slicing import Sliced, aside, at_once
@@ -36,7 +37,8 @@ _HEAD = struct.Struct(">BI")
 _UINT_64, _BIN_32, _ARRAY_32 = 0xCF, 0xC6, 0xDD  # Codes of msgpack, whose own packer would copy each frame.
 _SHORT = 2**8
 
-_dump_plan, _load_plan = lru_cache(64)(pickle.dumps), lru_cache(64)(pickle.loads)
+# Plans and settings hardly change, so each is pickled once.
+_dump_kept, _load_kept = lru_cache(64)(pickle.dumps), lru_cache(64)(pickle.loads)
 
 
 class Excerpt(NamedTuple):
@@ -65,7 +67,7 @@ class _Writer(pickle.Pickler):
         elif kind is list and value and type(value[0]) is str and (raw := to_raw(value)):
             self.bulk.append(raw)
         else:
-            return _dump_plan(value) if kind is Plan else None
+            return _dump_kept(value) if kind is Plan or kind is ChatSettings else None
         return len(self.bulk) - 1
 
 
@@ -73,7 +75,7 @@ class _Reader(pickle.Unpickler):
     bulk: list[Any]
 
     def persistent_load(self, key: int | bytes) -> object:
-        return self.bulk[key] if isinstance(key, int) else _load_plan(key)
+        return self.bulk[key] if isinstance(key, int) else _load_kept(key)
 
 
 def dump(value: object, intricate: bool = False) -> Sliced[Frames]:

@@ -19,7 +19,6 @@ from typing import Any, NamedTuple, Protocol
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from streamtok.chat.options import PromptOptions
 from streamtok.chat.requests import MessagesRequest
 from streamtok.encode.encoder import Encoder
 from streamtok.errors import InputTooLongError
@@ -74,7 +73,7 @@ def divide(request: Any, limit: int) -> Sliced[Division]:
     if type(request) is CountRequest:
         chars = check_length(len(request.text), limit)
         return Division(chars, chars + TEXT_COST, partial(_send_count, request))
-    intricate = is_intricate(request)
+    intricate = is_intricate(_data_of(request))
     chars, parts = yield from aside(partial(_divide_data, request, limit), lambda: intricate)
 
     async def send(jobs: Jobs, _: Encoder, take: Take) -> None:
@@ -125,7 +124,7 @@ def measure(value: object) -> tuple[int, int]:
             chars += sum([len(key) for key in item if isinstance(key, str) and len(key) > _VALUE_COST])
         elif isinstance(item, list | tuple):
             pending += item
-        elif isinstance(item, Struct) and type(item) is not PromptOptions:
+        elif isinstance(item, Struct):
             pending += astuple(item)
         elif isinstance(item, int):
             count += item.bit_length() // _VALUE_COST  # Writing a number takes the square of its length.
@@ -134,11 +133,15 @@ def measure(value: object) -> tuple[int, int]:
     return chars, chars + _VALUE_COST * count
 
 
+def _data_of(request: Any) -> Any:
+    return request._replace(options=None) if hasattr(request, "options") else request
+
+
 def _divide_data(request: Any, limit: int) -> tuple[int, list[tuple[Request, int]]]:
     if (size := raw_size(request)) is not None:  # Only the rendering can tell whether its characters are too many.
         return size, [(request, size)]
     if type(request) is not MessagesRequest:
-        chars, cost = measure(request)
+        chars, cost = measure(_data_of(request))
         return check_length(chars, limit), [(request, cost)]
     groups: list[tuple[slice, int]] = []
     shared_chars, shared_cost = measure(request.surroundings)

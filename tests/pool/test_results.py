@@ -169,7 +169,7 @@ async def test_chats_equal_the_synchronous_ones():
         for messages, options in calls:
             expected = await outcome(tok.apply_chat_template, messages, **options)
             assert await outcome(pool.apply_chat_template, messages, **options) == expected
-        assert (pool.stats().in_place, pool.stats().in_workers) == (2, 7)
+        assert (pool.stats().in_place, pool.stats().in_workers) == (3, 6)
         tensor = await pool.apply_chat_template(long, return_tensors="np")
         assert tensor.tolist() == [tok.apply_chat_template(long)]
 
