@@ -17,7 +17,8 @@ ReadMedia = Callable[[dict[str, Any], str], Media | None]
 """Takes a part that is no text, and its path. It gives None for a part that is no media either."""
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal", "thinking": "thinking"}
-_KNOWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", *REASONING_FIELDS})
+_KNOWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
+_ASSISTANTS_FIELDS = _KNOWN_FIELDS | {"function_call", "refusal", *REASONING_FIELDS}
 _BILLING_HEADER = "x-anthropic-billing-header"
 _KIND_NAMES = {str: "a string", bool: "true or false", dict: "an object", list: "a list"}
 _ANY_CALLS = ToolChoice()
@@ -125,8 +126,8 @@ def _message(given: Any, index: int, from_body: bool, read_media: ReadMedia | No
             message.others = _without_none(
                 {"task": field(fields, "task", str, path), "tools": _own_tools(fields, path)}
             )
-    elif not _KNOWN_FIELDS.issuperset(fields):
-        message.others = _without_none({key: value for key, value in fields.items() if key not in _KNOWN_FIELDS})
+    elif not (known := _ASSISTANTS_FIELDS if role == "assistant" else _KNOWN_FIELDS).issuperset(fields):
+        message.others = _without_none({key: value for key, value in fields.items() if key not in known})
     if type(content) is str:
         message.content = content
     elif isinstance(content, list | tuple) and (from_body or all(type(part) is dict for part in content)):

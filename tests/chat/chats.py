@@ -3,13 +3,16 @@
 import copy
 import re
 import tempfile
+import warnings
 from functools import cache
 from pathlib import Path
 
 import tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from benchmarks import data
 from streamtok import Tokenizer
+from tests.chat import makers
 from tests.support import load, shared_file
 
 TEMPLATES = (
@@ -31,6 +34,18 @@ TEMPLATES = (
     "moonshotai-Kimi-K2",
     "openai-gpt-oss-120b",
 )
+# The same templates, or nearly, as the package `trl` names them.
+TWINS = {
+    "GLM-4.6": "glm4moe",
+    "Qwen-Qwen2.5-7B-Instruct": "qwen2_5",
+    "Qwen-Qwen3-0.6B": "qwen3_v2",
+    "Qwen3-Coder": "qwen3_coder",
+    "Qwen3.5-4B": "qwen3_5_think",
+    "google-gemma-2-2b-it": "gemma",
+    "google-gemma-4-31B-it": "gemma4_v7",
+    "meta-llama-Llama-3.1-8B-Instruct": "llama3_1",
+    "openai-gpt-oss-120b": "gptoss",
+}
 TOKEN = re.compile(
     r'<[|｜][\w▁"]+[|｜]>|｜DSML｜|<\|[a-z_]+>|<[a-z_]+\|>|\[/?[A-Z_]{4,}\]'
     r"|</?(?:think|tool_call|tool_response|arg_key|arg_value|\w+_of_turn)>"
@@ -40,6 +55,8 @@ TOKEN = re.compile(
 def source_of(name):
     if name == "smollm2":
         return load(name).chat_template
+    if name in TWINS and not data.SHARED.exists():
+        return makers.source(TWINS[name])
     return shared_file(f"chat-templates/{name}.jinja").read_text(encoding="utf-8")
 
 
@@ -69,9 +86,20 @@ def pair_for(source):
 
 def tok_for(name):
     """A tokenizer that has one of `TEMPLATES` for its own."""
-    tok = copy.copy(pair_for(source_of(name))[0])
-    tok.chat_template = source_of(name)
+    return tok_with(source_of(name))
+
+
+def tok_with(source):
+    tok = copy.copy(pair_for(source)[0])
+    tok.chat_template = source
     return tok
+
+
+def regardless(call, *arguments, **options):
+    """The result of a chat call whose template may drop some of the data."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*has no place for this")
+        return call(*arguments, on_dropped="warn", **options)
 
 
 def user(content):

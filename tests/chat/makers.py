@@ -24,3 +24,9 @@ def source(name):
 def tok_for(name):
     """A tokenizer with this template and its markers. All tests share it, so assign only to a `copy.copy` of it."""
     return templates.tokenizer(source(name))
+
+
+def training_names():
+    """TRL's own copies, in which `{% generation %}` marks the assistant's text."""
+    templates_path()
+    return [name for name in templates.paths() if name.endswith("_training")]

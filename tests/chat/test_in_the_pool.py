@@ -22,10 +22,11 @@ async def test_results_errors_and_warnings_are_those_of_the_tokenizer(text):
     tok, lost = tok_for("Qwen-Qwen3-0.6B"), {"role": "critic", "content": "No."}
     chat = [user("Old " * 20), assistant("Yes"), user(text)]
     budget = len(tok.apply_chat_template(chat)) - 1
+    warn = {"on_dropped": "warn"}
     calls = [
-        ("encode_chat_request", [body(user(text), calling(OSLO), result("a"), lost)], {}),
-        ("encode_chat_request", [body(user(text), lost)], {"tokenize": False}),
-        ("extend_chat", [[5] * 100_000, [6, 7], [user(text), lost]], {}),
+        ("encode_chat_request", [body(user(text), calling(OSLO), result("a"), lost)], warn),
+        ("encode_chat_request", [body(user(text), lost)], {"tokenize": False, **warn}),
+        ("extend_chat", [[5] * 100_000, [6, 7], [user(text), lost]], warn),
         ("fit_messages", [chat, budget], {"tokenise": False}),
         ("apply_chat_template", [[chat, chat]], {"add_generation_promt": True, "trusted_tokens": ["<|im_end|>"]}),
     ]

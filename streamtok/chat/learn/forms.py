@@ -14,6 +14,8 @@ from itertools import product
 from os.path import commonprefix
 from typing import Any, cast, get_args
 
+from msgspec.structs import replace
+
 from streamtok.chat.conversation import Conversation, Media, Message, Part, ToolCall
 from streamtok.chat.learn.prober import Prober
 from streamtok.chat.prompt.arranging import INSTRUCTIONS
@@ -66,6 +68,8 @@ class _Inquiry:
         prefers_parts = loops if self._forms.from_body else shape == "parts"
         chat, given = _around(role, ["Qzone ", "Qztwo"] if shape == "parts" else " Qzone\n")
         given["no reasoning",] = "empty"
+        if role == "tool" and not self._forms[("calls",)]:
+            chat[1:] = _said("assistant", "Qzanswer"), replace(chat[2], call_id=None)
         answers = ("parts", "text", "one part") if prefers_parts else ("text", "parts", "one part")
         form = self._best(answers, chat, given, ordered=False)
         if form is None:
@@ -96,7 +100,8 @@ class _Inquiry:
         elif context == "assistant" and following:
             chat.append(_said("assistant", "Qzlast"))
         given = _kept(previous if previous in INSTRUCTIONS else "system") if previous else {}
-        return self._best(answers, chat, given, has_tools=has_tools, is_open=context != "assistant") or answers[0]
+        also, is_open = self._listed(has_tools), context != "assistant"
+        return self._best(answers, chat, given, also=also, has_tools=has_tools, is_open=is_open) or answers[0]
 
     def joins_developer(self) -> bool:
         """Whether the instructions at the start become one system message if one is a developer's, as in vLLM."""
@@ -115,7 +120,7 @@ class _Inquiry:
         chat = _ending_with(previous) + _starting_with("assistant")
         if not has_user:
             chat[-1:] = self._exchange() if has_tools else []
-        also = ["Qztool"] if has_tools and self._forms[("tools",)] else []
+        also = self._listed(has_tools)
         answer = self._best(("keep", *_FILLERS), chat, _kept(previous or "system"), also=also, has_tools=has_tools)
         return "keep" if answer is None else str(answer)
 
@@ -171,10 +176,14 @@ class _Inquiry:
         places = [(name, needs_system) for needs_system in (False, True) for name in dict.fromkeys(["tools", *others])]
         answers = [ToolForm(name, is_bare, system) for name, system in places for is_bare in (False, True)]
         answers.append(ToolForm(None, is_bare=True, needs_system=True))
-        form = self._best(
-            answers, [_said("user", "Qzask")], _kept("system"), also=["qz_first", "qzkey"], has_tools=True
-        )
+        form = self._best(answers, [_said("user", "Qzask")], also=["qz_first", "qzkey"], has_tools=True)
         return cast("ToolForm | None", form)
+
+    def no_tools(self) -> list[Any] | None:
+        """What `tools` is in a chat without any. Some templates fail on None."""
+        chat = [_said("user", "Qzask")]
+        given = {("content", "user", "text"): "text"}
+        return [] if not self._write(None, chat, given) and self._write([], chat, given) else None
 
     def tool_without(self, key: str) -> str:
         """Whether to "keep" a tool that lacks this key as it is, or to "fill" that in."""
@@ -255,6 +264,10 @@ class _Inquiry:
     def part(self, role: str, kind: str, *keys: str) -> bool:
         """Whether the template writes anything for a caller's own kind of part."""
         return bool(self._difference(role, {**dict.fromkeys(keys, "Qzpart"), "type": kind}, True).strip())
+
+    def _listed(self, has_tools: bool) -> list[str]:
+        """A word that shows that the tools are still listed."""
+        return ["qz_second"] if has_tools and self._forms[("tools",)] else []
 
     def _exchange(self) -> list[Message]:
         """A call and its result, if the template writes those."""

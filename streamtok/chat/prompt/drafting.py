@@ -7,7 +7,7 @@ from streamtok.chat.conversation import Conversation, Media
 from streamtok.chat.options import PromptOptions
 from streamtok.chat.prompt import prefill
 from streamtok.chat.prompt.fitting import Fitter
-from streamtok.chat.prompt.ledger import LISTS, Datum, Ledger, paths
+from streamtok.chat.prompt.ledger import LISTS, Datum, Ledger, paths, visible
 from streamtok.chat.prompt.trust import NO_TRUST
 from streamtok.chat.template import Rendered, TemplateLimitError
 from streamtok.errors import ChatTemplateError
@@ -71,25 +71,21 @@ def report(conversation: Conversation, losses: list[Datum], options: PromptOptio
 
 
 def may_shorten(model: "ChatModel", datum: Datum, size: int) -> bool:
-    """Whether a text of which only `size` characters were written lost nothing that counts.
+    """Whether a text of which only `size` visible characters were written lost nothing that counts.
 
     A template may drop white space, a word of its own that it acts on, such as `/no_think`, and the assistant's
     earlier reasoning.
     """
     text: str = datum[2]
-    if datum[1] == "content.answer" and size < _visible(text):
+    if datum[1] == "content.answer" and size < visible(text):
         for closer in map(model.reply_format.symbols.spell, model.reply_format.reasoning_closers):
             text = text.rpartition(closer)[2]
-    if size >= _visible(text):
+    if size >= visible(text):
         return True
     for word in sorted(model.template.literals, key=len, reverse=True):
         if len(word.strip()) > 1 and not word[0].isalnum():
             text = text.replace(word, "")
-    return size >= _visible(text)
-
-
-def _visible(text: str) -> int:
-    return sum(map(len, text.split()))
+    return size >= visible(text)
 
 
 def _attempt(model: "ChatModel", conversation: Conversation, options: PromptOptions, thorough: bool) -> Draft:

@@ -36,15 +36,15 @@ class Fitter:
 
     def variables(self, conversation: Conversation, special_tokens: dict[str, Any]) -> dict[str, Any]:
         """All that the template gets. The `special_tokens` are already marked."""
-        variables = {**special_tokens, "tools": None, "documents": None}
+        variables = {**special_tokens, "tools": self._forms[("no tools",)], "documents": None}
         if conversation.thinking is not None or conversation.variables or conversation.client_variables:
             variables |= self._settings(conversation)
         variables["add_generation_prompt"] = conversation.add_generation_prompt
-        messages = conversation.messages
         form = (self._forms[("tools",)] or _USUAL_TOOLS) if conversation.tools else None
-        if form and form.needs_system and messages[0].role not in INSTRUCTIONS:
+        messages = arrange(conversation.messages, self._forms, self.ledger, form is not None)
+        if form and form.needs_system and not (messages and messages[0].role in INSTRUCTIONS):
             messages = [Message("system", "", OUTSIDE), *messages]
-        variables["messages"] = self._messages(arrange(messages, self._forms, self.ledger, form is not None))
+        variables["messages"] = self._messages(messages)
         if form:
             self._add_tools(variables, conversation, form)
         if conversation.documents is not None:

@@ -4,6 +4,7 @@ Each number is the origin of the runs that the template writes for that datum, s
 """
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import compress, count
 from operator import lt
 from typing import Any
 
@@ -40,16 +41,24 @@ class Ledger:
         return len(self.least) - 1
 
     def losses(self, rendered: Rendered, may_shorten: Callable[[Datum, int], bool]) -> list[Datum]:
-        """What the prompt lacks. `may_shorten` says whether the characters that remain of a text are enough."""
+        """What the prompt lacks. `may_shorten` says whether so many visible characters are enough of a text."""
         sizes = rendered.sizes(len(self.least))
         if not any(map(lt, sizes, self.least)):
             return self.unplaced
-        short = [(datum, size) for datum, size, least in zip(self.data, sizes, self.least, strict=True) if size < least]
-        return self.unplaced + [
-            datum
-            for datum, size in short
-            if datum[1] not in TEXTS or (size < len(datum[2].strip()) and not may_shorten(datum, size))
-        ]
+        lost, shortened = [], {}
+        for origin in compress(count(), map(lt, sizes, self.least)):
+            datum = self.data[origin]
+            if datum[1] not in TEXTS:
+                lost.append(datum)
+            elif sizes[origin] < len(datum[2].strip()):
+                shortened[origin] = 0
+        if shortened:
+            runs = rendered.runs
+            for start, stop, origin in zip([0, *runs[::3]], runs[::3], runs[1::3], strict=False):
+                if origin in shortened:
+                    shortened[origin] += visible(rendered.text[start:stop])
+            lost += [self.data[at] for at, size in shortened.items() if not may_shorten(self.data[at], size)]
+        return self.unplaced + lost
 
     def message_data(self, rendered: Rendered) -> Iterator[tuple[int, int, int]]:
         """The source, the first character and the end of each datum of a message that the prompt holds."""
@@ -71,6 +80,11 @@ class Ledger:
         """The first character and the end of each tool. One that the prompt does not hold has (0, 0)."""
         extents = rendered.extents(len(self.data))
         return [(extents[2 * at], extents[2 * at + 1]) for at, datum in enumerate(self.data) if datum[1] == "tools"]
+
+
+def visible(text: str) -> int:
+    """The number of characters that are not white space."""
+    return sum(map(len, text.split()))
 
 
 def paths(conversation: Conversation, data: Collection[Datum]) -> list[str]:

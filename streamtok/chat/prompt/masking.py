@@ -36,8 +36,11 @@ class _Scan:
         for first, last, next_speaker in self._data:
             if speaker is not None and speaker != next_speaker:
                 stop = self._end(reached, first)
-                reached = stop or (first if first == len(self._text) else reached)
-                yield start, reached
+                if stop is None and next_speaker is not None and self._opened(reached, first) is None:
+                    speaker = next_speaker  # The two messages make one turn.
+                else:
+                    reached = stop or (first if first == len(self._text) else reached)
+                    yield start, reached
             if speaker is None or speaker != next_speaker:
                 opened = self._opened(reached, first)
                 if next_speaker is not None:

@@ -1,13 +1,12 @@
 """All that a client sends is in the prompt, once and in its place, under every real template."""
 
-import copy
 import random
 
 import pytest
 
 from streamtok import ChatTemplateError
 from tests.chat import makers
-from tests.chat.chats import pair_for
+from tests.chat.chats import tok_with
 from tests.chat.prompt.conversations import LOOP, PLAIN, flaw, names, plainest, random_body, stock, with_objects
 
 ROUNDS = 12
@@ -18,8 +17,7 @@ ROUNDS = 12
 def test_random_conversations(name, with_tools):
     """A template that shows the simplest chat of a kind takes all of that kind, and no other loses anything."""
     source, rng = makers.source(name), random.Random(name)
-    tok = copy.copy(pair_for(source)[0])
-    tok.chat_template = source
+    tok = tok_with(source)
     plain = plainest(source, LOOP if with_tools else {"messages": PLAIN})
     for _ in range(ROUNDS):
         body = random_body(rng, with_tools)

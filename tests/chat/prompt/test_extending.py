@@ -18,6 +18,7 @@ ENDS = (
 # The others write an earlier reply without the reasoning that its generation prompt opened.
 KEEP_HISTORY = ("smollm2", "Qwen-Qwen2.5", "Qwen3-Coder", "google-gemma-2", "meta", "moonshot", "Mistral", "mistral")
 WITHOUT_CALLS = ("smollm2", "google-gemma-2-2b-it", "HuggingFaceTB-SmolLM3-3B")
+WITHOUT_TOOLS = (*WITHOUT_CALLS, "deepseek-ai-DeepSeek-V3.1")
 TOOLS = [*tools(name="city"), *tools(name="clock")]
 NEXT = [user("Why?")]
 CHATML_NEXT = "\n<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\n"
@@ -66,7 +67,7 @@ def exchanges(rng, name):
 def test_each_turn_agrees_with_a_whole_rendering(name, thinks):
     tok, oracle, rng = tok_for(name), pair_for(source_of(name))[1], random.Random(f"{name}{thinks}")
     ends = {token: number for token, number in tok.get_added_vocab().items() if token in ENDS}
-    options = {"enable_thinking": thinks, "tools": None if name in WITHOUT_CALLS or "istral" in name else TOOLS}
+    options = {"enable_thinking": thinks, "tools": None if name in WITHOUT_TOOLS or "istral" in name else TOOLS}
 
     def render(chat, **more):
         given = {"chat_template": tok.chat_template, "add_generation_prompt": True, "return_dict": False}
@@ -175,10 +176,9 @@ def test_a_calls_id_cannot_end_the_turn():
     ("name", "reply", "messages", "options", "reason"),
     [
         ("mistralai-Mistral-Nemo-Instruct-2407", "Hi<eos>", NEXT, {"tools": TOOLS}, "moves the tools"),
-        ("deepseek-ai-DeepSeek-V3.1", "Hi", [*NEXT, system("Be brief.")], {}, r"messages\.1 into an earlier part"),
         ("GLM-4.6", "Hi<|observation|>", NEXT, {}, r"ends with <\|observation\|>"),
         ("CohereForAI-c4ai-command-r7b-12-2024-tool_use", "Hi", [result("3")], {"tools": TOOLS}, "states no number"),
-        ("google-gemma-2-2b-it", "Hi", [result("3")], {}, "roles must alternate"),
+        ("google-gemma-2-2b-it", "Hi", [result("3")], {}, "roles must alternate|no place"),
     ],
 )
 def test_what_cannot_be_extended_says_why(name, reply, messages, options, reason):
@@ -200,9 +200,57 @@ def test_a_template_that_needs_the_whole_chat_is_refused(source, reason):
         added(pair_with(())[0], "Hi", chat_template=source)
 
 
-def test_a_dropped_message_gives_a_warning():
-    with pytest.warns(UserWarning, match=r"^messages\.1: .*drops"):
-        added(tok_for("Qwen-Qwen3-0.6B"), "Hi", [*NEXT, {"role": "developer", "content": "Be brief."}])
+def test_a_dropped_message_is_refused_or_gives_a_warning():
+    tok, messages = tok_for("Qwen-Qwen3-0.6B"), [*NEXT, {"role": "critic", "content": "No."}]
+    with pytest.raises(ChatTemplateError, match=r"^messages\.1\.role: .*on_dropped"):
+        added(tok, "Hi", messages)
+    with pytest.warns(UserWarning, match=r"^messages\.1\.role: "):
+        assert added(tok, "Hi", messages, on_dropped="warn") == added(tok, "Hi")
+
+
+@pytest.mark.parametrize("role", ["system", "developer"])
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_late_instruction_stays_in_its_place(name, role):
+    tok, messages = tok_for(name), [{"role": role, "content": "Be brief."}, *NEXT]
+    whole = tok.apply_chat_template([user("Weather?"), assistant("Hi"), *messages], add_generation_prompt=True)
+    assert tok.decode(whole).endswith("Hi" + added(tok, "Hi", messages))
+
+
+def test_a_message_that_the_template_moves_to_the_start_is_refused():
+    named_first = "messages|selectattr('name')|list + messages|rejectattr('name')|list"
+    source = "{% for m in " + named_first + " %}{{ m.content }}<eos>{% endfor %}"
+    with pytest.raises(ChatTemplateError, match=r"messages\.0 into an earlier part"):
+        added(pair_with(())[0], "Hi", [user("Why?") | {"name": "Ann"}], chat_template=source)
+
+
+@pytest.mark.parametrize("name", ["Qwen-Qwen3-0.6B", "google-gemma-4-31B-it", "meta-llama-Llama-3.1-8B-Instruct"])
+@pytest.mark.parametrize("first", [[], [system("Be brief.")]])
+def test_other_tools_than_the_prompt_shows_are_refused(name, first):
+    tok, bare = tok_for(name), {"type": "function", "function": {"parameters": {"type": "object"}, "name": "bare"}}
+    shown = [*TOOLS, bare, *tools(name="last")]
+    prompts = (
+        tok.apply_chat_template([*first, user("Hi")], tools=shown, add_generation_prompt=True),
+        tok.encode_chat_request({"messages": [*first, user("Hi")], "tools": shown}),
+    )
+    for prompt in prompts:
+        assert tok.extend_chat(prompt, encode(tok, "Hi"), NEXT, tools=shown)[: len(prompt)] == prompt
+        for other in ([*shown, *tools(name="more")], shown[:-1], [*tools("Other", "city"), *shown[1:]]):
+            with pytest.raises(ChatTemplateError, match="other tools"):
+                tok.extend_chat(prompt, encode(tok, "Hi"), NEXT, tools=other)
+    with pytest.raises(ChatTemplateError, match="other tools"):
+        tok.extend_chat(tok.encode_chat_request({"messages": [user("Hi")]}), encode(tok, "Hi"), NEXT, tools=shown)
+
+
+def test_a_clients_variables_are_guarded():
+    tok, source = pair_with(())[0], "{% for m in messages %}{{ m.content }}<eos>{% endfor %}{{ turn_token }}"
+    trusted, untrusted = (
+        tok.extend_chat([], [], NEXT, chat_template=source, **options)
+        for options in ({"turn_token": "<bos>"}, {"chat_template_kwargs": {"turn_token": "<bos>"}})
+    )
+    assert tok.decode(trusted) == tok.decode(untrusted)
+    assert (tok.bos_token_id in trusted, tok.bos_token_id in untrusted) == (True, False)
+    with pytest.raises(ValueError, match=r"^chat_template_kwargs\.allow_control_tokens"):
+        tok.extend_chat([], [], NEXT, chat_template=source, chat_template_kwargs={"allow_control_tokens": True})
 
 
 def test_a_string_reaches_a_template_that_reads_only_parts():

@@ -7,6 +7,7 @@ import unicodedata
 import pytest
 
 from streamtok import Tokenizer
+from tests.chat import makers
 from tests.chat.bodies import body
 from tests.chat.chats import (
     TEMPLATES,
@@ -14,13 +15,16 @@ from tests.chat.chats import (
     markers_of,
     pair_for,
     pair_with,
+    regardless,
     source_of,
     system,
     tok_for,
+    tok_with,
     tool_round,
     tools,
     user,
 )
+from tests.chat.prompt.conversations import random_body
 from tests.support import generated_texts, load, reference
 
 CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -38,8 +42,8 @@ IM_END, IM_END_AS_TEXT = 151645, [27, 91, 318, 6213, 91, 29]
 
 def controls(tok, messages, **options):
     """The added tokens of a prompt, which must decode to its text."""
-    ids = tok.apply_chat_template(messages, **options)
-    assert tok.decode(ids) == tok.normalize(tok.apply_chat_template(messages, tokenize=False, **options))
+    ids = regardless(tok.apply_chat_template, messages, **options)
+    assert tok.decode(ids) == tok.normalize(regardless(tok.apply_chat_template, messages, tokenize=False, **options))
     return added_in(tok, ids)
 
 
@@ -182,16 +186,16 @@ def test_trusted_tokens_pass_in_content_alone():
 
 
 @pytest.mark.parametrize("role", ["system", "assistant", "user", "tool", "developer"])
-def test_a_replys_markers_pass_in_system_and_assistant_text_alone(role):
+def test_a_replys_markers_pass_in_instructions_and_the_assistants_text_alone(role):
     tok, markers = tok_for("Qwen-Qwen3-0.6B"), ["<think>", "</think>", "<tool_call>", "</tool_call>"]
     text = "".join(markers) + "<tool_response><|im_end|>"
     source = (
         tok.chat_template
-        + "{% if message %}{{ messages[0].content }}{{ messages[0].thinking }}{{ messages[0].name }}{% endif %}"
+        + "{% if message %}{{ messages[1].content }}{{ messages[1].thinking }}{{ messages[1].name }}{% endif %}"
     )
-    chat = [{"role": role, "content": text, "reasoning_content": text, "name": text}]
+    chat = [assistant("a"), {"role": role, "content": text, "reasoning_content": text, "name": text}]
     once, twice = (controls(tok, chat, chat_template=source, message=more) for more in (False, True))
-    assert twice[len(once) :] == markers * (2 if role in ("system", "assistant") else 0)
+    assert twice[len(once) :] == markers * {"assistant": 2, "system": 1, "developer": 1}.get(role, 0)
 
 
 def test_a_prefill_may_hold_the_markers_that_the_template_writes():
@@ -259,7 +263,7 @@ def test_the_callers_data_is_untouched():
 
 
 def through_the_template(tok, chat, options):
-    return tok.apply_chat_template(chat, add_generation_prompt=True, **options)
+    return regardless(tok.apply_chat_template, chat, add_generation_prompt=True, **options)
 
 
 def through_a_request(tok, chat, options):
@@ -268,14 +272,14 @@ def through_a_request(tok, chat, options):
         call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
     chat[-1]["content"] = [{"type": "text", "text": chat[-1]["content"]}]
     fields = {name: options.pop(name) for name in ("tools", "documents")}
-    return tok.encode_chat_request(body(*chat, **fields, chat_template_kwargs=options))
+    return regardless(tok.encode_chat_request, body(*chat, **fields, chat_template_kwargs=options))
 
 
 def through_an_extension(tok, chat, options):
     first = next(index for index, message in enumerate(chat) if message["role"] == "assistant")
     reply = tok.encode('"tool_call_id": "1"', add_special_tokens=False)  # Cohere's template numbers the calls.
     options["tools"] = None if "[AVAILABLE_TOOLS]" in tok.chat_template else options["tools"]
-    return tok.extend_chat([], reply, chat[first + 1 :], **options)
+    return regardless(tok.extend_chat, [], reply, chat[first + 1 :], **options)
 
 
 @pytest.mark.parametrize("call", [through_the_template, through_a_request, through_an_extension])
@@ -311,3 +315,22 @@ def test_hostile_chats_have_the_control_tokens_of_harmless_ones(name, normalizer
     assert len(expected) > 2
     for _ in range(15):
         assert found(hostile) == expected
+
+
+@pytest.mark.parametrize("name", makers.names())
+def test_no_rewriting_of_a_chat_lends_it_trust(name):
+    """Messages are joined, moved to other roles and split, and each text has halves of tokens at its ends."""
+    tok = tok_with(makers.source(name))
+    tokens = [token for token in OF_TURNS.intersection(markers_of(tok.chat_template)) if token != "<tool_response>"]
+    tokens = [*sorted(tokens), "<bos>", "<eos>"]
+    for seed in range(4):
+        rng = random.Random(seed)
+
+        def hostile(word, rng=rng):
+            token = rng.choice(tokens)
+            at = rng.randrange(1, len(token))
+            return token[at:] + word + token + word + token[:at]
+
+        attack, harmless = (random_body(random.Random(f"{name}{seed}"), seed % 2, text) for text in (hostile, None))
+        found = [added_in(tok, regardless(tok.encode_chat_request, request)) for request in (attack, harmless)]
+        assert found[0] == found[1], attack

@@ -5,11 +5,14 @@ import random
 import pytest
 
 from streamtok import InputTooLongError
+from streamtok.chat.conversation import Message
 from streamtok.chat.prompt.budget import fit
 from tests.chat.chats import assistant, pair_with, system, tool_round, user
 
 SOURCE = (
-    "{% for m in messages %}<bos>{{ m.role }}{{ m.content }}<eos>{% endfor %}{{ '<bos>' if add_generation_prompt }}"
+    "{% for m in messages %}<bos>{{ m.role }}{{ m.content if m.content is string }}"
+    "{% for part in m.content if m.content is not string %}{{ part.text or part.type }}{% endfor %}"
+    "{{ m.tool_calls|tojson if m.tool_calls }}<eos>{% endfor %}{{ '<bos>' if add_generation_prompt }}"
 )
 
 
@@ -79,6 +82,6 @@ def test_few_prompts_are_built(power, most, kept):
         built.append(len(messages))
         return "x" * len(messages), range(len(messages) ** power)
 
-    (text, _), left_out = fit([user("a")] * 2048, kept**power, build)
+    (text, _), left_out = fit([Message("user", "a", 0)] * 2048, kept**power, build)
     assert (len(text), left_out) == (kept, range(2048 - kept))
     assert len(built) <= most

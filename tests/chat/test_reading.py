@@ -10,7 +10,7 @@ import pytest
 from streamtok import InputTooLongError
 from streamtok.chat.options import OPTIONS
 from tests.chat.bodies import BODIES, OSLO, QUESTION, TOOLS, body, calling, developer, parts, result
-from tests.chat.chats import assistant, pair_with, system, tok_for, user
+from tests.chat.chats import assistant, pair_with, regardless, system, tok_for, user
 from tests.support import load
 
 AS_JSON = "{{ messages|tojson }}"
@@ -19,7 +19,7 @@ EACH = "{% for m in messages %}{{ m.role }}: {{ m.content }}<eos>{% endfor %}"
 
 
 def text_of(request, source):
-    return pair_with(())[0].encode_chat_request(request, chat_template=source, tokenize=False)
+    return regardless(pair_with(())[0].encode_chat_request, request, chat_template=source, tokenize=False)
 
 
 def seen(request, source=AS_JSON):
@@ -36,7 +36,8 @@ def test_a_request_gets_a_generation_prompt():
 
 def test_a_developer_becomes_the_system_where_the_template_does_not_know_the_role():
     assert seen(body(developer("a"), QUESTION)) == [system("a"), QUESTION]
-    assert seen(body(system("a"), QUESTION, developer(parts("b", "c")))) == [system("a\n\nb\nc"), QUESTION]
+    assert seen(body(system("a"), developer(parts("b", "c")), QUESTION)) == [system("a\n\nb\nc"), QUESTION]
+    assert seen(body(system("a"), QUESTION, developer("b"))) == [system("a"), QUESTION, system("b")]
     assert seen(body(developer("a")), "{# 'developer' #}" + AS_JSON) == [developer("a")]
 
 
@@ -52,9 +53,9 @@ def test_a_developer_becomes_the_system_where_the_template_does_not_know_the_rol
     ],
 )
 def test_a_template_that_loops_over_parts_gets_parts(source):
-    request = body(user("a"), user([*parts("b", kind="input_text"), "c"]), result(parts("d", "e")))
+    request = body(user("a"), user([*parts("b", kind="input_text"), "c"]), calling(OSLO), result(parts("d", "e")))
     contents = [message["content"] for message in seen(request, source.removesuffix(AS_JSON) + AS_JSON)]
-    assert contents == [parts("a"), parts("b", "c"), "d\ne"]
+    assert contents == [parts("a"), parts("b", "c"), [], "d\ne"]
 
 
 @pytest.mark.parametrize("key", ["image", "image_url", "audio", "video"])
@@ -78,7 +79,10 @@ def test_any_other_template_gets_strings():
     ],
 )
 def test_each_role_gets_the_form_that_the_template_reads(source):
-    assert text_of(body(system("a"), user("b"), assistant(parts("c")), result("d")), source) == "a;b;c;d;"
+    assert (
+        text_of(body(system("a"), user("b"), assistant(parts("c")), {"role": "tool", "content": "d"}), source)
+        == "a;b;c;d;"
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,11 +96,11 @@ def test_reasoning_has_two_spellings(fields):
 @pytest.mark.parametrize(
     ("arguments", "parsed"),
     [(OSLO, {"city": "Oslo", "days": [1, 2]}), ({"a": 1}, {"a": 1})]
-    + [(wrong, {}) for wrong in ('{"city": ', "", None, "[1]", "[" * 100_000, "1" * 5000)]
-    + [('{"a":' * 200 + "1" + "}" * 200, {})],
+    + [(nothing, {}) for nothing in ("", None)]
+    + [(broken, broken) for broken in ('{"city": ', "[1]", "[" * 100_000, "1" * 5000, '{"a":' * 200 + "1" + "}" * 200)],
     ids=range(9),
 )
-def test_arguments_become_an_object(arguments, parsed):
+def test_arguments_become_an_object_or_stay_as_the_model_broke_them(arguments, parsed):
     [call] = seen(body(calling(arguments)))[0]["tool_calls"]
     expected = {"id": "call00000", "function": {"arguments": parsed, "name": "weather"}, "type": "function"}
     assert json.dumps(call) == json.dumps(expected)
@@ -158,6 +162,27 @@ def test_a_body_may_be_any_mapping_or_model():
         assert request == before
 
 
+@pytest.mark.parametrize("name", BODIES)
+def test_a_body_may_be_its_bytes(name):
+    tok, request = tok_for("Qwen-Qwen3-0.6B"), BODIES[name]
+    expected = regardless(tok.encode_chat_request, request)
+    for raw in (json.dumps(request).encode(), bytearray(json.dumps(request, ensure_ascii=False), "utf-8-sig")):
+        assert regardless(tok.encode_chat_request, raw) == expected
+
+
+def test_half_an_emoji_is_a_replacement_character():
+    tok = tok_for("Qwen-Qwen3-0.6B")
+    half, replaced = (body(user(text), calling(json.dumps({"a": text})), result(text)) for text in ("\ud83d", "\ufffd"))
+    assert tok.encode_chat_request(json.dumps(half).encode()) == tok.encode_chat_request(replaced)
+
+
+def test_older_functions_are_tools():
+    tok, called = tok_for("Qwen-Qwen3-0.6B"), {"name": "weather", "arguments": OSLO}
+    older = [assistant(None) | {"function_call": called}, {"role": "function", "name": "weather", "content": "3"}]
+    expected = tok.encode_chat_request(body(QUESTION, calling(OSLO), result("3"), tools=TOOLS))
+    assert tok.encode_chat_request(body(QUESTION, *older, functions=[TOOLS[0]["function"]])) == expected
+
+
 def test_a_prompt_is_never_cut_or_padded_but_for_its_budget():
     tok, request = load("smollm2"), BODIES["three turns"]
     ids = tok.encode_chat_request(request)
@@ -181,6 +206,7 @@ def test_no_field_reaches_an_option(name):
             "add_generation_prompt",
             "continue_final_message",
             "chat_template",
+            "cache_salt",
         ):
             assert tok.encode_chat_request(body(attack | {name: value}) | {name: value}) == expected
         request = body(attack, chat_template_kwargs={name: value})
@@ -234,6 +260,14 @@ def nested(depth):
         (body(calling(5)), "messages.0.tool_calls.0.function.arguments"),
         (body(calling(nested(98))), "messages.0.tool_calls.0.function.arguments"),
         (body(result("a") | {"tool_call_id": 5}), "messages.0.tool_call_id"),
+        (body(QUESTION, result("secret")), "messages.1.tool_call_id"),
+        (body(QUESTION, calling(OSLO), result("secret", 7)), "messages.2.tool_call_id"),
+        (body(QUESTION, tools=TOOLS * 2), "tools.1.function.name"),
+        (body(QUESTION, cache_salt=5), "cache_salt"),
+        (b'{"messages": [secret', "the body"),
+        (b"[" * 100_000, "the body"),
+        (b"\xff", "the body"),
+        (json.dumps(body(calling(nested(98)))).encode(), "messages.0.tool_calls.0.function.arguments"),
         (body(QUESTION, tools={}), "tools"),
         (body(QUESTION, tools=[{"name": "secret"}]), "tools.0.function"),
         (body(QUESTION, tools=[{"function": {"name": "f", "parameters": []}}]), "tools.0.function.parameters"),
