@@ -84,7 +84,7 @@ def _parse(text: str | bytes) -> Any:
 def _check_depth(value: object, path: str) -> None:
     if (steps := path_past(value, MAX_DEPTH)) is None:
         return
-    for step in reversed(steps[-5:]):
+    for step in reversed(steps[-6:]):
         if type(step) is not int and step not in _FIELDS:
             break
         path = f"{path}.{step}" if path else str(step)
