@@ -95,7 +95,8 @@ cdef class Preparer:
         if keeps:
             self.turns.remember(task, <char *>work.ids.data, work.count, self.chain, work.scope)
         if veto is not None and veto.watched:
-            veto.was_bypassed = veto.count_watched(<uint32_t *>work.ids.data, work.count) > watched_tokens(veto, task)
+            watched = veto.count_watched(<uint32_t *>work.ids.data, work.count)
+            veto.was_bypassed = watched and watched > watched_tokens(veto, task)
         return sources
 
     cdef int add(self, Task *task, list sources, text, bint continues, Veto veto) except -1:

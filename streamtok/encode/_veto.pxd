@@ -5,8 +5,7 @@ from libc.stdint cimport uint32_t
 cdef class Veto:
     cdef object control_ids, offsets
     cdef readonly str text
-    cdef array.array runs
-    cdef bytes watched
+    cdef array.array runs, watched
     cdef readonly bint was_bypassed
     cdef Py_ssize_t run  # The one that was looked at last. Tokens come in order, so the next one is near.
 

@@ -2,13 +2,16 @@
 
 cimport cython
 from cpython cimport array
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint32_t
 
 from streamtok.encode._text cimport char_of, repair
 
 from bisect import bisect_left
 
 from streamtok.encode.traced import joined_pairs
+
+cdef enum:
+    BLOCK = 64
 
 
 cdef struct Run:
@@ -21,13 +24,13 @@ cdef struct Run:
 cdef class Veto:
     """`runs` has a stop, an origin and whether it is trusted, for each run of the text. Text beyond them is not.
 
-    A veto serves one call, and its `text` is the repaired one. `watched` has a 1 for each control id that the model
-    itself can make. If the model did, then afterwards the veto `was_bypassed`.
+    A veto serves one call, and its `text` is the repaired one. `watched` has the control ids that the model itself
+    can make, in rising order. If the model did, then afterwards the veto `was_bypassed`.
     """
 
-    def __cinit__(self, control_ids, text, array.array runs not None, bytes watched not None=b""):
-        if runs.ob_descr.typecode != c"I":
-            raise TypeError("runs come in an array of type 'I'")
+    def __cinit__(self, control_ids, text, array.array runs not None, array.array watched=None):
+        if runs.ob_descr.typecode != c"I" or watched is not None and watched.ob_descr.typecode != c"I":
+            raise TypeError("runs and ids come in arrays of type 'I'")
         self.control_ids, self.text, self.runs, self.watched = control_ids, repair(text), runs, watched
         if len(self.text) != len(text):  # A pair of surrogates is now one character, in the run of its first half.
             seconds = [index + count + 1 for count, index in enumerate(joined_pairs(text))]
@@ -55,11 +58,23 @@ cdef class Veto:
         return True
 
     cdef size_t count_watched(self, const uint32_t *ids, size_t count) noexcept:
-        cdef const uint8_t *watched = self.watched
-        cdef size_t i, found = 0, size = len(self.watched)
-        for i in range(count):
-            found += watched[min(ids[i], size)]  # A zero follows the last byte.
+        cdef const uint32_t *watched = self.watched.data.as_uints
+        cdef size_t start = 0, i, found = 0, size = len(self.watched)
+        cdef uint32_t lowest = watched[0], width = watched[size - 1] - lowest, is_near
+        while start < count:
+            is_near = 0
+            for i in range(start, min(start + BLOCK, count)):  # The compiler turns this loop into vector instructions.
+                is_near |= ids[i] - lowest <= width
+            for i in range(start, min(start + BLOCK, count) if is_near else 0):
+                found += ids[i] - lowest <= width and is_among(ids[i], watched, size)
+            start += BLOCK
         return found
+
+
+cdef inline bint is_among(uint32_t number, const uint32_t *rising, size_t size) noexcept:
+    while size > 1:
+        rising, size = rising + size // 2 * (rising[size // 2] <= number), size - size // 2
+    return rising[0] == number
 
 
 cdef bint is_trusted(Veto veto, Py_ssize_t start, Py_ssize_t stop) noexcept:

@@ -40,7 +40,7 @@ class Guard:
         self.find = Finder(dict.fromkeys([*(token.content for token in tokens), *filter(None, normalized)], 0)).find
         """Finds the next control token in a text."""
         self._reachable = {token.id: token.content for token in tokens if tables and self._is_reachable(tables, token)}
-        self._watched = bytes(number in self._reachable for number in range(max(self._reachable, default=-1) + 1))
+        self._watched = array("I", sorted(self._reachable))
 
     @classmethod
     def none(cls, encoder: Encoder) -> Self:

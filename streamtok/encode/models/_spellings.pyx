@@ -66,11 +66,12 @@ cdef class Spellings:
             tokens.append(spelling)
         return tokens
 
-    def widths(self, bint on_bytes, bytes prefix not None, list irregular not None):
+    def widths(self, bint on_bytes, bytes prefix not None, list irregular not None, bint lone_bytes=False):
         """By id, the fewest bytes of text that the token covers, or 0 where only the model can tell; then one more 0.
 
         With `on_bytes` a character spells a byte. A token's `prefix` covers nothing. A token that holds one of the
-        `irregular` strings, such as the unknown token, has no width of its own.
+        `irregular` strings, such as the unknown token, has no width of its own. With `lone_bytes`, one that is spelled
+        like `<0x0A>` may cover one byte.
         """
         cdef bytearray widths = bytearray(self.starts.shape[0] + 1)
         cdef const uint8_t *token
@@ -78,6 +79,7 @@ cdef class Spellings:
         for token_id in range(self.starts.shape[0]):
             size = self.find(token_id, &token)
             if size <= 0 or holds_any(token, size, irregular):
+                widths[token_id] = lone_bytes and size == 6 and not memcmp(token, b"<0x", 3)
                 continue
             if on_bytes:
                 size = count_chars(token, size)

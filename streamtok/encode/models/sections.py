@@ -71,7 +71,8 @@ def token_widths(model: BPE | WordPiece | Unigram, opened: OpenModel) -> bytes:
         return b"\0"
     else:
         unknown = model.unk_token
-    return opened.spellings.widths(False, b"", [b"<0x"] if unknown is None else [b"<0x", unknown.encode()])
+    irregular = [b"<0x"] if unknown is None else [b"<0x", unknown.encode()]
+    return opened.spellings.widths(False, b"", irregular, isinstance(model, BPE) and "<0x" not in (unknown or ""))
 
 
 def _compile_wordpiece(model: WordPiece) -> dict[str, bytes]:
