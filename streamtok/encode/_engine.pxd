@@ -2,7 +2,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from streamtok.encode._basics cimport Buffer, Span, reserve
 from streamtok.encode._lists cimport IntPool
-from streamtok.encode._text cimport Chars
+from streamtok.encode._text cimport Chars, Marks
 from streamtok.encode._workspace cimport CHAIN_LENGTH, Known, Workspace
 from streamtok.encode.models._model cimport Model
 from streamtok.encode.splitters._rules cimport Rules
@@ -18,6 +18,7 @@ cdef struct Part:
     Kind kind
     uint32_t token
     Chars chars
+    Marks marks
     Known known  # Of all but a text.
     Span source  # The characters of the caller's text that it was made of, if the task `keeps_places`.
 
@@ -26,7 +27,7 @@ cdef struct Task:  # Parts that any thread can read, while someone keeps their P
     Buffer parts
     size_t count
     size_t size  # A measure of the work, in characters.
-    bint keeps_places  # Whether each text has a character for each of its source, after at most a prefix.
+    bint keeps_places  # Whether no stage has changed a text, other than by its marks.
 
 
 cdef class Chain:
@@ -47,7 +48,7 @@ cdef class Engine:
 
 cdef bint run_task(Workspace work, Chain chain, Task *task, size_t limit) noexcept nogil
 cdef int run_whole(Workspace work, Chain chain, Task *task) except -1
-cdef int run_text(Workspace work, Chain chain, Chars chars) except -1
+cdef int run_text(Workspace work, Chain chain, Chars chars, Marks marks) except -1
 
 
 cdef inline Part *add_part(Task *task, Kind kind) except NULL:

@@ -9,7 +9,7 @@ cimport cython
 from libc.stdint cimport SIZE_MAX, uint8_t, uint32_t
 
 from streamtok.encode._basics cimport LONG_TEXT, PADDING, Buffer, reserve
-from streamtok.encode._text cimport Chars, write_padded
+from streamtok.encode._text cimport Chars, Marks, write_marked
 from streamtok.encode.splitters._rules cimport BATCH, Pieces, add_piece, forget
 from streamtok.encode.splitters._scanner cimport Scanner, scan
 
@@ -65,11 +65,11 @@ cdef class Engine:
             work.busy = False
 
 
-cdef int run_text(Workspace work, Chain chain, Chars chars) except -1:
+cdef int run_text(Workspace work, Chain chain, Chars chars, Marks marks) except -1:
     """Leave the ids of one text in the workspace."""
     cdef Part part
     cdef Task task = Task(Buffer(&part, sizeof(part)), 1, chars.length, False)
-    part.kind, part.chars = TEXT, chars
+    part.kind, part.chars, part.marks = TEXT, chars, marks
     return run_whole(work, chain, &task)
 
 
@@ -111,7 +111,7 @@ cdef bint run_task(Workspace work, Chain chain, Task *task, size_t limit) noexce
             if not work.add_known(&part.known, at):
                 return False
         elif work.count < work.enough:  # Strings lie side by side in one buffer, so that short ones share a batch.
-            stop = write_padded(part.chars, &work.text, at)
+            stop = write_marked(part.chars, part.marks, &work.text, at, &work.scratch)
             if stop < 0 or not descend(work, chain, 0, at, stop):
                 return False
             at = stop

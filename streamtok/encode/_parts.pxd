@@ -1,3 +1,5 @@
+from libc.stdint cimport uint32_t
+
 from streamtok.encode._added cimport AddedFinder
 from streamtok.encode._engine cimport Chain, Engine, Task
 from streamtok.encode._turns cimport TurnCache
@@ -5,10 +7,16 @@ from streamtok.encode._veto cimport Veto
 from streamtok.encode._workspace cimport Workspace
 
 
+cdef struct Marking:  # What `marking.Marking` is in Python.
+    uint32_t marker
+    bint before_first, before_later, doubles
+
+
 cdef class Preparer:
     cdef object stages, normalize, find_change, lead
     cdef AddedFinder raw_tokens, normalized_tokens
-    cdef bint split_special_tokens, needs_origins, normalizer_keeps_places, lead_keeps_places
+    cdef bint split_special_tokens, needs_origins
+    cdef Marking marking
     cdef TurnCache turns
     cdef readonly Engine engine
     cdef readonly Chain chain

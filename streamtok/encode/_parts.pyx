@@ -13,13 +13,14 @@ from streamtok.encode._added cimport Search, new_search
 from streamtok.encode._basics cimport Span
 from streamtok.encode._engine cimport TEXT, TOKEN, Engine, Part, Task, add_part, run_whole
 from streamtok.encode._finder cimport Match
-from streamtok.encode._text cimport Chars, chars_of, repair, slice_of
+from streamtok.encode._text cimport Chars, Marks, char_of, chars_of, no_marks, repair, slice_of
 from streamtok.encode._turns cimport TurnCache
 from streamtok.encode._veto cimport Veto
 from streamtok.encode._workspace cimport Workspace
 
 from array import array as new_array
 
+from streamtok.encode.marking import of_splitters
 from streamtok.encode.splitters.splitter import Place
 from streamtok.encode.traced import Traced
 
@@ -30,8 +31,7 @@ cdef object FIRST = Place.FIRST, LATER = Place.LATER, AFTER_CUT = Place.AFTER_CU
 cdef struct Stretch:  # The normalized text between two raw tokens, within a string.
     Chars chars  # Of the whole string.
     Py_ssize_t start, stop
-    Span source
-    bint continues
+    bint is_first, continues
 
 
 @cython.final
@@ -45,14 +45,16 @@ cdef class Preparer:
         self.stages, self.chain, self.engine, self.turns = stages, stages.splitter.chain, engine, turns
         self.split_special_tokens, self.needs_origins = stages.split_special_tokens, stages.needs_origins
         self.raw_tokens = stages.raw_tokens.kernel
-        if stages.normalizer.steps:
-            self.normalize, self.find_change = stages.normalizer.apply, stages.normalizer.find_change
+        marking = stages.normalizer.marking
         if stages.normalized_tokens.longest:
-            self.normalized_tokens = stages.normalized_tokens.kernel
+            self.normalized_tokens, marking = stages.normalized_tokens.kernel, None
         if stages.splitter.leading:
-            self.lead = stages.splitter.apply
-        self.normalizer_keeps_places = stages.normalizer.keeps_places
-        self.lead_keeps_places = stages.splitter.keeps_places
+            marking = of_splitters(stages.splitter.leading)
+            self.lead = None if marking else stages.splitter.apply
+        if stages.normalizer.steps and (stages.splitter.leading or not marking):
+            self.normalize, self.find_change = stages.normalizer.apply, stages.normalizer.find_change
+        marker, before_first, before_later, doubles = marking or (" ", False, False, False)
+        self.marking = Marking(ord(marker), before_first, before_later, doubles)
 
     def encode(self, text, bint continues=False, Veto veto=None, salt=None):
         """The ids as an array."""
@@ -81,7 +83,7 @@ cdef class Preparer:
         """Leave the parts in the task and their ids in the workspace. Return the objects that the parts point into."""
         cdef list sources = []
         cdef bint keeps = self.turns is not None and (self.turns.serves_all or salt)
-        task[0] = Task(work.parts, 0, 0, self.lead_keeps_places)
+        task[0] = Task(work.parts, 0, 0, self.lead is None)
         try:
             self.add(task, sources, text, continues, veto)
         finally:
@@ -102,7 +104,7 @@ cdef class Preparer:
     cdef int add(self, Task *task, list sources, text, bint continues, Veto veto) except -1:
         """Add the parts of a text to a task, and to `sources` the objects that they point into."""
         cdef str whole = repair(text) if veto is None else veto.text
-        cdef Stretch stretch = Stretch(chars_of(whole), 0, 0, Span(0, 0), continues)
+        cdef Stretch stretch = Stretch(chars_of(whole), 0, 0, True, continues)
         cdef Search search = new_search(0, len(whole), self.split_special_tokens)
         cdef Py_ssize_t unchanged = len(whole) if self.normalize is None else -1  # The text is normal up to here.
         cdef bint goes_on = True
@@ -112,8 +114,7 @@ cdef class Preparer:
         while goes_on:
             goes_on = self.raw_tokens.advance(&search, whole, veto)
             if search.start > search.plain:
-                stretch.start, stretch.stop = search.plain, search.start
-                stretch.source = Span(search.plain, search.start)
+                stretch.start, stretch.stop, stretch.is_first = search.plain, search.start, search.plain == 0
                 if unchanged < stretch.start and self.find_change is not None:
                     unchanged = self.find_change(whole, stretch.start)
                 if unchanged < stretch.stop:
@@ -136,7 +137,7 @@ cdef size_t watched_tokens(Veto veto, const Task *task) noexcept:
 
 cdef int add_changed(Preparer preparer, Task *task, list sources, str whole, Stretch stretch, Veto veto) except -1:
     """Add a stretch that must pass the normalizer."""
-    cdef bint continues = stretch.continues and not stretch.start
+    cdef bint continues = stretch.continues and stretch.is_first
     cdef str raw = PyUnicode_Substring(whole, stretch.start, stretch.stop), text = preparer.normalize(raw, continues)
     cdef Match match
     if text is raw:
@@ -145,7 +146,7 @@ cdef int add_changed(Preparer preparer, Task *task, list sources, str whole, Str
         if preparer.normalized_tokens.finder.find_within(text, 0, len(text), &match):
             veto = veto.through(Traced(*preparer.stages.normalizer.trace(raw, continues), stretch.start).offsets)
     sources.append(text)
-    task.keeps_places &= preparer.normalizer_keeps_places
+    task.keeps_places = False
     stretch.chars, stretch.start, stretch.stop = chars_of(text), 0, len(text)
     return add_normalized(preparer, task, sources, text, &stretch, veto)
 
@@ -161,7 +162,7 @@ cdef inline int add_normalized(
         goes_on = preparer.normalized_tokens.advance(&search, text, veto)
         add_plain(preparer, task, sources, text, stretch, search.plain, search.start)
         if search.stop > search.start:
-            add_token(task, search.id, source_of(stretch, search.start, search.stop))
+            add_token(task, search.id, Span(search.start, search.stop))
     return 0
 
 
@@ -169,16 +170,23 @@ cdef inline int add_plain(
     Preparer preparer, Task *task, list sources, str text, const Stretch *stretch, Py_ssize_t start, Py_ssize_t stop
 ) except -1:
     """Add normalized text that has no token."""
+    cdef const Marking *marking = &preparer.marking
+    cdef bint is_first = stretch.is_first and start == stretch.start
+    cdef Marks marks = Marks(marking.marker, marking.before_later)
     cdef str piece
     if stop <= start:
         return 0
     if preparer.lead is None:
-        return add_text(task, slice_of(stretch.chars, start, stop), source_of(stretch, start, stop))
-    place = LATER if stretch.source.start or start > stretch.start else AFTER_CUT if stretch.continues else FIRST
+        if is_first:
+            marks.is_prefixed = marking.before_first and not stretch.continues
+        if marks.is_prefixed and not marking.doubles:
+            marks.is_prefixed = <uint32_t>char_of(text, start) not in (<uint32_t>c" ", marking.marker)
+        return add_text(task, slice_of(stretch.chars, start, stop), marks, Span(start, stop))
+    place = (AFTER_CUT if stretch.continues else FIRST) if is_first else LATER
     pieces = preparer.lead(PyUnicode_Substring(text, start, stop), place)
     sources.append(pieces)
     for piece in pieces:
-        add_text(task, chars_of(piece), source_of(stretch, start, stop))
+        add_text(task, chars_of(piece), no_marks(), Span(0, 0))
     return 0
 
 
@@ -187,21 +195,15 @@ cdef int add_traced(Task *task, list sources, parts) except -1:
     for part, token in parts:
         if token is None:
             sources.append(part.text)
-            add_text(task, chars_of(part.text), Span(0, 0))
+            add_text(task, chars_of(part.text), no_marks(), Span(0, 0))
         else:
             add_token(task, token, Span(0, 0))
     return 0
 
 
-cdef inline Span source_of(const Stretch *stretch, Py_ssize_t start, Py_ssize_t stop) noexcept:
-    """Where some characters came from, if the normalizer keeps places. A prefix comes from the first character."""
-    cdef Py_ssize_t shift = stretch.source.stop - stretch.stop, first = stretch.source.start
-    return Span(max(start + shift, first), max(stop + shift, first + 1))
-
-
-cdef inline int add_text(Task *task, Chars chars, Span source) except -1:
+cdef inline int add_text(Task *task, Chars chars, Marks marks, Span source) except -1:
     cdef Part *part = add_part(task, TEXT)
-    part.chars, part.source = chars, source
+    part.chars, part.marks, part.source = chars, marks, source
     task.size += chars.length
     return 0
 

@@ -21,11 +21,21 @@ cdef struct Chars:  # The characters of a `str`, which any thread can read while
     int widest  # The most bytes of UTF-8 that one of them can take.
 
 
+cdef struct Marks:  # What is done to some characters while they are copied.
+    uint32_t space  # The character that each space becomes.
+    bint is_prefixed  # With one more of those.
+
+
 cpdef str repair(text)
 cdef Chars chars_of(str text) except *
 cdef Py_ssize_t write_padded(Chars chars, Buffer *buffer, size_t at) noexcept nogil
+cdef Py_ssize_t write_marked(Chars chars, Marks marks, Buffer *buffer, size_t at, Buffer *scratch) noexcept nogil
 cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1
 cdef uint32_t count_chars(const uint8_t *text, uint32_t size) noexcept nogil
+
+
+cdef inline Marks no_marks() noexcept nogil:
+    return Marks(c" ", False)
 
 
 cdef inline Py_UCS4 char_of(str text, Py_ssize_t at) noexcept:

@@ -73,6 +73,29 @@ cdef Py_ssize_t write_padded(Chars chars, Buffer *buffer, size_t at) noexcept no
     return at + size
 
 
+cdef Py_ssize_t write_marked(Chars chars, Marks marks, Buffer *buffer, size_t at, Buffer *scratch) noexcept nogil:
+    """`write_padded`, with the marks. Each byte is written as a word of four, so there is no branch on spaces."""
+    if marks.space == c" " and not marks.is_prefixed:
+        return write_padded(chars, buffer, at)
+    cdef uint32_t marker = 0, word
+    cdef Py_ssize_t width = write_char(marks.space, <uint8_t *>&marker), i
+    cdef Py_ssize_t size = chars.length if chars.widest == 1 else write_padded(chars, scratch, 0)
+    if size < 0 or not reserve(buffer, at + (chars.length + 1) * max(width, chars.widest) + PADDING):
+        return -1
+    cdef const uint8_t *plain = <uint8_t *>(chars.data if chars.widest == 1 else scratch.data)
+    cdef uint8_t *out = <uint8_t *>buffer.data + at
+    cdef size_t is_space
+    memcpy(out, &marker, sizeof(marker))
+    out += width * marks.is_prefixed
+    for i in range(size):
+        is_space = -<size_t>(plain[i] == c" ")
+        word = plain[i] ^ ((marker ^ c" ") & is_space)
+        memcpy(out, &word, sizeof(word))
+        out += 1 + ((width - 1) & is_space)
+    memset(out, 0, PADDING)
+    return out - <uint8_t *>buffer.data
+
+
 cdef Py_ssize_t copy_utf8(str text, Buffer *buffer, size_t at) except -1:
     """`write_padded`, for callers that hold the GIL."""
     cdef Py_ssize_t stop = write_padded(chars_of(text), buffer, at)

@@ -5,14 +5,14 @@ that string, and then, through the string's origins, characters of the caller's 
 """
 
 from cpython cimport array
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from streamtok.encode._basics cimport Span, lowest_bit
 from streamtok.encode._cache cimport load
 from streamtok.encode._engine cimport TEXT, TOKEN, Chain, Engine, Part, Task, ids_before, run_text, stands_alone
 from streamtok.encode._parts cimport Preparer
-from streamtok.encode._text cimport Chars, chars_of, write_padded
+from streamtok.encode._text cimport PyUnicode_IS_ASCII, chars_of, no_marks, write_marked
 from streamtok.encode._veto cimport Veto
 from streamtok.encode._workspace cimport Workspace
 
@@ -49,9 +49,10 @@ def trace_parts(
                 words.append(work.word)
                 work.word += 1
                 continue
-            run_text(work, chain, chars_of(text))
+            run_text(work, chain, chars_of(text), no_marks())
             if work.count:
-                count_characters(work, chars_of(text), <Span *>work.spans.data, work.count)
+                if not PyUnicode_IS_ASCII(text):
+                    count_characters(work, len(text), <Span *>work.spans.data, work.count)
                 spell_unknown(work, text, unspelled, spellings, len(ids))
                 move_to_origins(work, origins, base)
                 array.extend_buffer(ids, <char *>work.ids.data, work.count)
@@ -63,7 +64,7 @@ def trace_parts(
 
 
 def place_tokens(Preparer preparer not None, bytes widths not None, Veto veto not None, bint continues, salt):
-    """The ids of a veto's text and their spans, or None if a stage moved its characters about.
+    """The ids of a veto's text and their spans, or None if a stage has changed the text.
 
     This costs little more than the ids, since it finds those as usual and then lays them along each part.
     """
@@ -99,10 +100,10 @@ cdef int lay_out(
     Workspace work, Chain chain, const Part *part, const uint32_t *ids, Span *spans, size_t count
 ) except -1:
     """Fill in the spans of a text's tokens. Where their widths do not add up to it, it is encoded once more."""
-    cdef Py_ssize_t size = part.chars.length if part.chars.widest == 1 else write_padded(part.chars, &work.text, 0)
+    cdef Py_ssize_t size = write_marked(part.chars, part.marks, &work.text, 0, &work.scratch)
+    cdef uint32_t length = part.chars.length + part.marks.is_prefixed, first = part.source.start
     cdef const uint8_t *widths = work.widths
     cdef uint32_t at = 0, last = work.width_count - 1, width
-    cdef int64_t shift = <int64_t>part.source.stop - part.chars.length, first = part.source.start
     cdef bint all_known = True
     cdef size_t i
     for i in range(count):
@@ -110,16 +111,16 @@ cdef int lay_out(
         spans[i] = Span(at, at + width)
         at, all_known = at + width, all_known & (width != 0)
     if at != size or not all_known:
-        run_text(work, chain, part.chars)
+        run_text(work, chain, part.chars, part.marks)
         if work.count != count:  # Only damaged tables give another count.
             return False
         memcpy(spans, work.spans.data, count * sizeof(Span))
-    if size != part.chars.length:
-        count_characters(work, part.chars, spans, count)
-    for i in range(2 * count):
-        (<uint32_t *>spans)[i] += <uint32_t>shift
-    for i in range(count if shift < first else 0):  # A prefix has the place of the first character.
-        spans[i] = Span(max(<int32_t>spans[i].start, first), max(<int32_t>spans[i].stop, first + 1))
+    if size != length:
+        count_characters(work, length, spans, count)
+    for i in range(count if part.marks.is_prefixed else 0):  # A prefix has the place of the first character.
+        spans[i] = Span(max(spans[i].start, 1U) - 1, max(spans[i].stop, 2U) - 1)
+    for i in range(count):
+        spans[i] = Span(first + spans[i].start, first + spans[i].stop)
     return True
 
 
@@ -147,11 +148,9 @@ cdef inline Py_ssize_t count_below(const uint32_t *edges, Py_ssize_t count, uint
     return low + (count and edges[2 * low] < limit)
 
 
-cdef void count_characters(Workspace work, Chars chars, Span *spans, size_t count) noexcept:
+cdef void count_characters(Workspace work, uint32_t length, Span *spans, size_t count) noexcept:
     """Turn each span of bytes of the workspace's text into the characters that it touches."""
-    if chars.widest == 1:
-        return
-    cdef Cursor starts = Cursor(<uint8_t *>work.text.data, chars.length, 0, 0), stops
+    cdef Cursor starts = Cursor(<uint8_t *>work.text.data, length, 0, 0), stops
     cdef size_t i
     find_continuation(&starts)
     stops = starts

@@ -12,7 +12,7 @@ from libc.string cimport memcmp
 
 from streamtok.encode._cache cimport mix
 from streamtok.encode._engine cimport KNOWN_IDS, TEXT, Chain, Part, Task, ids_before, stands_alone
-from streamtok.encode._text cimport Chars, PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ, kind_of, unit
+from streamtok.encode._text cimport Chars, Marks, PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ, kind_of, unit
 from streamtok.encode._workspace cimport Known
 
 from collections import OrderedDict
@@ -34,6 +34,7 @@ cdef class Entry:
     cdef str text
     cdef bytes ids
     cdef Chain chain
+    cdef Marks marks
     cdef uint64_t scope
     cdef size_t size
     cdef bint was_used
@@ -59,7 +60,7 @@ cdef class TurnCache:
                 entry = (<dict>self.entries).get(fingerprint_of(part.chars, scope))
                 if entry is None or entry.scope != scope or entry.chain is not chain:
                     continue
-                if spells(entry.text, part.chars):
+                if not memcmp(&entry.marks, &part.marks, sizeof(Marks)) and spells(entry.text, part.chars):
                     sources.append(entry.ids)
                     part.kind, part.known = KNOWN_IDS, Known(<uint32_t *><char *>entry.ids, len(entry.ids) // 4, 0)
                     task.size -= part.chars.length - part.chars.length // COPY_GAIN
@@ -78,6 +79,7 @@ cdef class TurnCache:
             chars = (<Part *>task.parts.data)[i].chars
             start, stop = 4 * ids_before(task, i, count), 4 * ids_before(task, i + 1, count)
             entry = Entry.__new__(Entry)
+            entry.marks = (<Part *>task.parts.data)[i].marks
             entry.text = PyUnicode_FromKindAndData(kind_of(chars), chars.data, chars.length)
             entry.size = chars.length * PyUnicode_KIND(entry.text) + stop - start + ENTRY_BYTES
             if entry.size <= self.capacity // 2:

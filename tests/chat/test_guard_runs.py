@@ -5,12 +5,14 @@ from array import array
 from itertools import chain
 
 import pytest
+import tokenizers
+from tokenizers import normalizers, pre_tokenizers
 
 from streamtok.chat.prompt.guard import Guard
 from streamtok.chat.template import Rendered
 from streamtok.encode import Veto
 from streamtok.encode.encoder import DEFAULT, Mode
-from tests.encode.pipelines import ADDED, random_pipeline, random_text
+from tests.encode.pipelines import ADDED, pair, random_bpe, random_pipeline, random_text
 from tests.support import corpus_sample, load, reference
 
 
@@ -50,6 +52,27 @@ def test_the_single_pass_vetoes_what_the_trace_does(seed):
         expected = encoder.trace(text, mode, continues=continues, veto=Veto(ids, text, runs))
         assert encoder.preparers[mode].encode(text, continues, Veto(ids, text, runs)) == expected.ids
         assert encoder.place(Veto(ids, text, runs), mode, continues, None) == (expected.ids, expected.spans)
+
+
+@pytest.mark.parametrize("marker", ["▁", "_", "é", "😊"])
+@pytest.mark.parametrize("way", ["replace", "prepend", "always", "first", "never"])
+def test_marked_spaces_have_the_ids_and_offsets_of_tokenizers(way, marker):
+    rng = random.Random(way + marker)
+    oracle = tokenizers.Tokenizer(random_bpe(rng, on_bytes=False, unk_token="<unk>", byte_fallback=True))
+    if way in ("replace", "prepend"):
+        steps = [normalizers.Prepend(marker), normalizers.Replace(" ", marker)]
+        oracle.normalizer = normalizers.Sequence(steps[way == "replace" :])
+    else:
+        oracle.pre_tokenizer = pre_tokenizers.Metaspace(marker, way, split=rng.random() < 0.5)
+    oracle.add_special_tokens(["<s>"])
+    tok, oracle = pair(oracle)
+    turn = "st a" * 20
+    for text in [f"{turn}<s>{turn}", f"<s>{turn}", *(random_text(rng, size) for size in range(40))]:
+        expected = oracle.encode(text)
+        ids, spans = guard_of(tok).trace(rendering(text), DEFAULT, salt="a")
+        assert (list(ids), list(spans)) == (expected.ids, list(chain(*expected.offsets))), text
+        after_cut = tok._encoder.encode(text, continues=True)
+        assert after_cut == tok._encoder.trace(text, continues=True).ids
 
 
 @pytest.mark.parametrize("model", ["qwen2", "deepseek", "llama2", "mistral", "t5"])

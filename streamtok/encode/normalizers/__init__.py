@@ -6,6 +6,7 @@ The kernels map single characters, make the normal forms, replace runs, and appl
 from typing import assert_never
 
 from streamtok import spec
+from streamtok.encode import marking
 from streamtok.encode.normalizers import characters, edits
 from streamtok.encode.normalizers._charmap import CharMap
 from streamtok.encode.normalizers._forms import Form
@@ -19,20 +20,13 @@ __all__ = ["Normalizer"]
 class Normalizer(Steps):
     """The normalizers of a spec, ready to run in any thread. One that cannot be run exactly is a `LoadError`.
 
-    If it has `find_change(text, start)`, that finds where it may first have work. If it `keeps_places`, it gives one
-    character for each, after at most a prefix.
+    If it has `find_change(text, start)`, that finds where it may first have work.
     """
 
     def __init__(self, steps: tuple[spec.Normalizer, ...], version_2: bool = False) -> None:
         super().__init__([_build(step, version_2) for step in steps])
+        self.marking = marking.of_normalizers(steps)
         self.find_change = self.steps[0].find_change if len(steps) == 1 and isinstance(self.steps[0], Form) else None
-        self.keeps_places = all(isinstance(step, spec.Prepend) or _swaps_a_character(step) for step in steps)
-
-
-def _swaps_a_character(step: spec.Normalizer) -> bool:
-    return (
-        isinstance(step, spec.Replace) and isinstance(step.pattern, str) and len(step.pattern) == len(step.content) == 1
-    )
 
 
 def _build(step: spec.Normalizer, version_2: bool) -> Step:
@@ -51,8 +45,6 @@ def _build(step: spec.Normalizer, version_2: bool) -> Step:
             return edits.StripEnds(left, right)
         case spec.Prepend(text):
             return edits.PrependText(text)
-        case spec.Replace(pattern, content) if _swaps_a_character(step):
-            return CharMap(lambda character: content if character == pattern else character)
         case spec.Replace(pattern, content):
             return _replace(pattern, content)
         case spec.Precompiled(charsmap, longest_match):
@@ -62,6 +54,8 @@ def _build(step: spec.Normalizer, version_2: bool) -> Step:
 
 def _replace(pattern: str | spec.Regex, content: str) -> Step:
     if isinstance(pattern, str) and pattern:
+        if len(pattern) == len(content) == 1:
+            return CharMap(lambda character: content if character == pattern else character)
         return edits.ReplaceText(pattern, content)
 
     from streamtok.patterns.oniguruma import translate

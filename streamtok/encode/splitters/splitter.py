@@ -6,7 +6,7 @@ from itertools import chain
 
 from streamtok.encode._engine import MAX_SCANNERS, Chain
 from streamtok.encode.splitters._scanner import Scanner
-from streamtok.encode.splitters.steps import MarkSpaces, Prefix, Scan, ScanAndSpell, Search, SpellBytes, SplitStep
+from streamtok.encode.splitters.steps import Prefix, Scan, ScanAndSpell, Search, SpellBytes, SplitStep
 from streamtok.encode.traced import Traced
 
 
@@ -36,7 +36,6 @@ class Splitter:
             scanners.append(last.scanner)
             self.leading.pop()
         self.chain = Chain(tuple(reversed(scanners)))
-        self.keeps_places = all(isinstance(step, Prefix | MarkSpaces) for step in self.leading)
         self._fused = _fused(self.leading)
         firsts = [index for index, step in enumerate(steps) if isinstance(step, Prefix) and step.first_only]
         self.prefixes_first = bool(firsts)
