@@ -32,7 +32,7 @@ cpdef add(Output out, left, right):
         check_items(len(first) + len(second))
         toil(out, (len(first) + len(second)) >> 2)
         return opened(left) + opened(right)
-    return first + second
+    return _opaque(first) + second
 
 
 cdef int compare(Output out, left, right, int operator) except -1:
@@ -95,7 +95,7 @@ def multiply(Output out not None, left, right):
         return _repeated(out, right, first)
     if isinstance(first, int) and isinstance(second, int):
         _check_bits(out, first.bit_length() + second.bit_length())
-    return first * second
+    return _opaque(first) * _opaque(second)
 
 
 def divide(Output out not None, left, right):
@@ -111,7 +111,7 @@ def modulo(Output out not None, left, right):
     if isinstance(bare(left), str):
         return percent(out, left, right)
     weigh(out, right)
-    return bare(left) % bare(right)
+    return _opaque(bare(left)) % bare(right)
 
 
 def power(Output out not None, left, right):
@@ -127,6 +127,12 @@ def negative(Output out not None, value):
 
 def positive(Output out not None, value):
     return +bare(value)
+
+
+cdef inline _opaque(value):
+    if isinstance(value, bytes):
+        raise TypeError("a template can print bytes, but cannot work on them")
+    return value
 
 
 cdef int _check_bits(Output out, bits) except -1:

@@ -51,7 +51,7 @@ cdef inline within(owner, part):
     """A part of a value that has one mark or none, with that mark."""
     if type(owner) is not Marked:
         return part
-    if isinstance(part, (str, dict, list, tuple, float)) or (isinstance(part, int) and type(part) is not bool):
+    if isinstance(part, (str, dict, list, tuple, float, bytes)) or (isinstance(part, int) and type(part) is not bool):
         return with_mark(part, (<Marked>owner).mark)
     return part
 

@@ -201,7 +201,7 @@ cpdef Py_ssize_t weigh(Work work, value) except -1:
     """
     cdef Py_ssize_t size = 0
     value = bare(value)
-    if isinstance(value, str):
+    if isinstance(value, (str, bytes)):
         toil(work, len(value) >> 6)
         return len(value)
     if isinstance(value, int):

@@ -27,7 +27,7 @@ class _Generation(Extension):
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        return attr not in _BYTES_METHODS and super().is_safe_attribute(obj, attr, value)
+        return attr not in _BYTES_METHODS and not isinstance(obj, bytes) and super().is_safe_attribute(obj, attr, value)
 
 
 class _Constructor:

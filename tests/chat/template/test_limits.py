@@ -118,6 +118,13 @@ def test_deep_and_huge_values_are_refused(source):
         render(source)
 
 
+@pytest.mark.parametrize("source", ["value * 10**10", "value + value", "value.center(10**10)"])
+def test_bytes_are_only_printed(source):
+    assert Template("{{ data.value }}").render({"data": attributed({"value": b"a"}, 1)}).sizes(2).tolist() == [0, 4]
+    with pytest.raises(ChatTemplateError, match="bytes"):
+        Template("{{ " + source + " }}").render({"value": b"a"})
+
+
 def test_data_that_holds_itself_is_refused():
     value = []
     value.append(value)
