@@ -20,5 +20,5 @@ else
     # Every object is larger without the GIL, so the test of a stream's size does not hold there.
     "$other" -m pytest -q -m "not heavy" -k "not an_open_stream_is_small" tests/test_threads.py tests/released/test_released.py \
         tests/encode/test_{batches,turns}.py tests/decode/test_{stream,deltas,iterators}.py \
-        tests/chat/parse/test_stream.py tests/pool/test_lifecycle.py
+        tests/chat/parse/test_stream.py tests/chat/template/test_limits.py tests/pool/test_lifecycle.py
 fi
