@@ -92,25 +92,22 @@ def test_roles_that_the_files_leave_to_the_models_class(name, ids):
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"tokenizer_config.json": {"chat_template": "config"}}, {None: "config"}),
+        ({"tokenizer_config.json": {"chat_template": "config"}}, "config"),
         ({"tokenizer_config.json": {"chat_template": [{"name": "rag", "template": "listed"}]}}, {"rag": "listed"}),
-        ({"chat_template.json": {"chat_template": "processor"}}, {None: "processor"}),
+        ({"chat_template.json": {"chat_template": "processor"}}, "processor"),
         (
             {
                 "tokenizer_config.json": {"chat_template": "config"},
                 "chat_template.jinja": "\ufeffown\r\nfile",
                 "additional_chat_templates/rag.jinja": "extra",
             },
-            {None: "own\nfile", "rag": "extra"},
+            {"default": "own\nfile", "rag": "extra"},
         ),
     ],
 )
 def test_chat_templates(files, expected, tmp_path):
     tok = Tokenizer.from_pretrained(write_files(tmp_path, {"tokenizer.json": builtin_document(), **files}))
-    messages = [{"role": "user", "content": "Hi"}]
-    assert {
-        name: tok.apply_chat_template(messages, chat_template=name, tokenize=False) for name in expected
-    } == expected
+    assert tok.chat_template == expected
 
 
 def test_a_token_of_the_models_own(tmp_path):

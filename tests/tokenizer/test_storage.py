@@ -74,7 +74,7 @@ def test_assigned_defaults_are_saved_and_change_no_id(tmp_path):
     again = Tokenizer.from_pretrained(tmp_path)
     assert (again.pad_token, again.padding_side, again.model_max_length, again.eos_token) == ("e", "left", 99, None)
     assert again.encode("Hello") == AutoTokenizer.from_pretrained(tmp_path).encode("Hello") == tok.encode("Hello")
-    assert again.apply_chat_template(CHAT, chat_template="rag", tokenize=False) == "two"
+    assert again.chat_template == {"default": "one", "rag": "two"}
 
 
 def test_files_of_an_earlier_save_do_not_win(tmp_path):
