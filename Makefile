@@ -34,7 +34,7 @@ sanitize: $(VENV)/.group-test $(VENV)/.group-kernels
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0 # Zero draws a new seed.
 fuzz: $(VENV)/.group-test $(VENV)/.group-kernels
-	for name in loaders kernels patterns streams replies templates; do \
+	for name in loaders kernels patterns streams replies bodies templates; do \
 		$(BIN)/python -m fuzz.$$name -max_total_time=$(FUZZ_SECONDS) -seed=$(FUZZ_SEED) || exit; \
 	done
 

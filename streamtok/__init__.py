@@ -12,6 +12,7 @@ from streamtok.errors import (
     InputTooLongError,
     LoadError,
     OverloadedError,
+    RequestError,
     StreamtokError,
     WorkerError,
 )
@@ -20,6 +21,8 @@ from streamtok.tokenizer import Tokenizer
 from streamtok.version import VERSION
 
 if TYPE_CHECKING:
+    from streamtok.chat.apis.prepared import PreparedRequest
+    from streamtok.chat.apis.writer import ResponseWriter
     from streamtok.chat.parse.stream import ReplyDecoder
     from streamtok.decode.generate import GenerateStreamer
     from streamtok.editor import VocabularyEditor
@@ -40,8 +43,11 @@ __all__ = [
     "LoadError",
     "OverloadedError",
     "PoolStats",
+    "PreparedRequest",
     "ReplyDecoder",
     "ReplyDelta",
+    "RequestError",
+    "ResponseWriter",
     "StreamDecoder",
     "StreamtokError",
     "Tokenizer",
@@ -56,7 +62,9 @@ _IMPORTED_ON_USE = {
     "AsyncTokenizer": "streamtok.pool.client",
     "GenerateStreamer": "streamtok.decode.generate",
     "PoolStats": "streamtok.pool.stats",
+    "PreparedRequest": "streamtok.chat.apis.prepared",
     "ReplyDecoder": "streamtok.chat.parse.stream",
+    "ResponseWriter": "streamtok.chat.apis.writer",
     "VocabularyEditor": "streamtok.editor",
     "patch_transformers": "streamtok.integrations.transformers",
 }

@@ -67,6 +67,7 @@ from streamtok.tables import Tables
 from streamtok.tables.packing import pack, unpack
 
 if TYPE_CHECKING:
+    from streamtok.chat.apis.prepared import PreparedRequest
     from streamtok.chat.parse.stream import ReplyDecoder
     from streamtok.editor import VocabularyEditor
     from streamtok.integrations.tiktoken import TiktokenEncoding
@@ -528,6 +529,36 @@ class Tokenizer:
         `apply_chat_template`.
         """
         return self._pipeline.call(chat_calls.encode_chat_request(self._pipeline, locals()))
+
+    def prepare_request(
+        self,
+        body: object,
+        *,
+        api: Literal["chat", "messages", "responses"] = "chat",
+        max_model_len: int | None = None,
+        allow_media: bool = False,
+        chat_template: str | None = None,
+        token_budget: int | None = None,
+        trusted_tokens: Iterable[str] = (),
+        allow_control_tokens: bool = False,
+        on_dropped: Literal["raise", "warn"] = "raise",
+        cache_salt: str | None = None,
+    ) -> "PreparedRequest":
+        """Check and encode a client's request, given as JSON's bytes, a mapping or a Pydantic model.
+
+        `api` is OpenAI's chat completions, Anthropic's Messages or OpenAI's Responses. All that a client can get wrong
+        is a `RequestError`, including a prompt that leaves no room under `max_model_len`. Without `allow_media`, a
+        body may hold only text. The other options are as in `encode_chat_request`.
+
+        >>> tok = Tokenizer.builtin()
+        >>> request = tok.prepare_request(b'{"input": "Hi", "max_output_tokens": 50}', api="responses")
+        >>> tok.decode(request.prompt_ids), request.max_tokens
+        ('<|im_start|>user\\nHi<|im_end|>\\n<|im_start|>assistant\\n', 50)
+        """
+        from streamtok.chat.apis import preparing
+
+        with preparing.Refusals(api):
+            return self._pipeline.call(preparing.prepare_request(self._pipeline, locals()))
 
     def extend_chat(
         self, prompt_ids: TokenIds, reply_ids: TokenIds, messages: Iterable[Any], **options: Any

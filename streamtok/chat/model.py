@@ -102,6 +102,12 @@ class ChatModel:
         return learn_wording(self.reply_format, self.prober)
 
     @cached_property
+    def stop_token_ids(self) -> tuple[int, ...]:
+        """The sorted ids at which generation ends: those of the model's files, and the template's ends of a turn."""
+        known = (self.runner.vocabulary.id_of(token) for token in self._stop_tokens)
+        return tuple(sorted({*self.settings.stop_token_ids, *(token_id for token_id in known if token_id is not None)}))
+
+    @cached_property
     def listing(self) -> Listing | None:
         """Where the template lists the tools, if that is before the first reply."""
         return learn_listing(self.prober)

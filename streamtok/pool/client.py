@@ -15,6 +15,8 @@ import anyio
 
 from streamtok.arguments import check_choice, check_count
 from streamtok.chat import calls as chat_calls
+from streamtok.chat.apis.prepared import PreparedRequest
+from streamtok.chat.apis.preparing import Refusals, prepare_request
 from streamtok.chat.calls import Conversations
 from streamtok.chat.options import ChatOptions
 from streamtok.cpus import usable_cpus
@@ -310,6 +312,24 @@ class AsyncTokenizer:
     ) -> Any:
         """As `Tokenizer.encode_chat_request`. A long chat is rendered in a worker, and its warnings are given here."""
         return await self._scheduler.call(chat_calls.encode_chat_request(self._pipeline(), locals()))
+
+    async def prepare_request(
+        self,
+        body: object,
+        *,
+        api: Literal["chat", "messages", "responses"] = "chat",
+        max_model_len: int | None = None,
+        allow_media: bool = False,
+        chat_template: str | None = None,
+        token_budget: int | None = None,
+        trusted_tokens: Iterable[str] = (),
+        allow_control_tokens: bool = False,
+        on_dropped: Literal["raise", "warn"] = "raise",
+        cache_salt: str | None = None,
+    ) -> PreparedRequest:
+        """As `Tokenizer.prepare_request`. A long body goes to a worker as its bytes, but never the data of media."""
+        with Refusals(api):
+            return await self._scheduler.call(prepare_request(self._pipeline(), locals()))
 
     async def extend_chat(
         self, prompt_ids: TokenIds, reply_ids: TokenIds, messages: Iterable[Any], **options: Any

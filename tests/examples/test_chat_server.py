@@ -75,14 +75,22 @@ def test_stop_max_tokens_and_temperature(ask):
     assert len({ask(temperature=2, max_tokens=6).choices[0].message.content for _ in range(3)}) > 1
 
 
+def test_a_response_format_is_enforced(ask):
+    schema = {"type": "object", "properties": {"city": {"enum": ["Paris", "Lima"]}}, "required": ["city"]}
+    output = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema | {"additionalProperties": False}}}
+    assert json.loads(ask(response_format=output).choices[0].message.content) == {"city": "Paris"}
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"messages": [{"role": "user", "content": "a " * 9000}]}, "context is 8192"),
+        ({"messages": [{"role": "user", "content": "a " * 9000}]}, "> 8191 maximum"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"messages": [{"content": "a"}]}, "role"),
+        ({"temperature": 3}, "temperature"),
+        ({"n": 2}, "one choice"),
     ],
-    ids=["too long", "no tokens", "no role"],
+    ids=["too long", "no tokens", "no role", "too hot", "two choices"],
 )
 def test_a_wrong_request_gets_its_cause(ask, options, cause):
     from openai import BadRequestError

@@ -283,6 +283,9 @@ class _Inquiry:
         plain = plain or self._write(answer, _around(role, "Qzone")[0], given)
         end = len(commonprefix([text[::-1], plain[::-1]]))  # noqa: RUF071
         start = len(commonprefix([text[: len(text) - end], plain[: len(plain) - end]]))  # noqa: RUF071
+        # After `[INST]`, the difference `][IMG` is as short as `[IMG]`, so it is moved to where a marker starts.
+        while end and start + end == len(plain) and text[start] == text[-end] and text[start] not in "<[":
+            start, end = start + 1, end - 1
         return text[start : len(text) - end]
 
     def _best(

@@ -17,6 +17,7 @@ from streamtok.decode import DeltaMaker, Ids
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.options import Options, TokenIds, check_options
 from streamtok.errors import ChatTemplateError
+from streamtok.slicing import leave_the_loop
 
 MOST_PREFILLED_TRIGGERS = 64
 """A client writes the prefill, so it is read only from so many triggers before its end."""
@@ -71,6 +72,10 @@ class ReplyParser:
                 "pass a chat_template= that writes them, or no tools"
             )
 
+    def prepare_events(self) -> None:
+        """Build now what the first stream of events would have to."""
+        self._of_events  # noqa: B018
+
     def called(self, prompt_ids: TokenIds, reply_ids: TokenIds) -> list[str]:
         """The names of the functions that a reply calls, whatever the request allowed."""
         stream = EventStream(
@@ -95,6 +100,7 @@ class ReplyParser:
 
     @cached_property
     def _of_events(self) -> Dialect:
+        leave_the_loop()
         graph = self._syntax.graph(self._decoder, lambda part: DeltaMaker(Event, "text", kind=GROW, part=part))
         return Dialect(self._decoder, self.format.symbols, graph, self._ends)
 

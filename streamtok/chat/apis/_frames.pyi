@@ -1,0 +1,19 @@
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from streamtok.decode.iterators import Step
+
+class Frame:
+    def __init__(self, head: bytes, tail: bytes, end: bytes = b"", numbers: Iterator[int] | None = None) -> None: ...
+    def __call__(self, text: str) -> bytes: ...
+
+class Lane:
+    stream: Any
+    taken: int
+    def __init__(self, stream: object) -> None: ...
+    def open(self, pieces: list[str], write: Callable[[str], bytes]) -> None: ...
+    def close(self) -> None: ...
+
+class Lanes:
+    _lanes: dict[int, Lane]
+    def push(self, ids: Step, *, index: int = 0, logprobs: Sequence[Mapping[int, float]] | None = None) -> bytes: ...

@@ -1,0 +1,137 @@
+"""What the readers of all APIs share: the options of a response, the check of declared shapes, and media."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from streamtok.chat.conversation import Conversation, Media, Message, Part
+from streamtok.chat.json_values import wrong
+from streamtok.chat.options import check_client_variables, refused_template
+from streamtok.chat.reading import EFFORTS, field, read_documents
+from streamtok.errors import RequestError
+
+MediaKind = Literal["image", "audio", "video", "file"]
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead to a value in a body."""
+
+TokenLimit = Annotated[int, Meta(ge=1)]
+TopLogprobs = Annotated[int, Meta(ge=0, le=20)]
+Stop = Annotated[str, Meta(min_length=1, max_length=1024)]
+Stops = Annotated[list[Stop], Meta(max_length=64)]
+
+ANY_OBJECT = {"type": "object"}
+NO_STATE = "needs state, and this server keeps none; send the whole conversation with each request"
+NO_HOSTED_TOOLS = "needs a hosted tool, and this server runs none"
+
+_Shape = TypeVar("_Shape")
+_PLACED = re.compile(r"(.*) - at (?:`key` in )?`\$(.*)`", re.DOTALL)
+_MISSING = re.compile(r"Object missing required field `(\w+)`")
+_UNKNOWN = re.compile(r"Invalid (?:enum )?value (?:'([a-z0-9_]{1,48})'$)?")
+
+
+class ResponseOptions(Struct):
+    """All that a body says about its response, apart from sampling. An API may add fields for its own writer."""
+
+    model: str = ""
+    stream: bool = False
+    max_tokens: int | None = None
+    stop: list[str] = []
+    schema: dict[str, Any] | None = None
+    """The JSON Schema that the content must follow."""
+    n: int = 1
+    top_logprobs: int | None = None
+
+
+class Attachments:
+    """Collects the images, sound and files of a body, each as the client's own part, if they are allowed."""
+
+    def __init__(self, body: dict[str, Any], allowed: bool) -> None:
+        self._body, self._allowed = body, allowed
+        self.parts: list[dict[str, Any]] = []
+
+    def add(self, kind: MediaKind, part: dict[str, Any], path: str) -> Media:
+        """What stands for this part in the conversation."""
+        if not self._allowed:
+            raise wrong(f"{path}.type", "this server takes only text; images, sound and files need allow_media")
+        self.parts.append(part)
+        return Media(kind, len(self.parts) - 1)
+
+    def add_at(self, kind: MediaKind, place: Place) -> Media:
+        """The same for the part at this place in the body."""
+        part: Any = self._body
+        for step in place:
+            part = part[step]
+        return self.add(kind, part, path_of(place))
+
+
+def path_of(place: Place) -> str:
+    """A place as errors name it."""
+    return ".".join(map(str, place))
+
+
+def checked(body: dict[str, Any], shape: type[_Shape]) -> _Shape:
+    """A body in its declared shape. Fields that the shape does not name are left out, and no text is copied."""
+    try:
+        return msgspec.convert(body, shape)
+    except msgspec.ValidationError as error:
+        raise _explained(str(error)) from None
+    except UnicodeEncodeError:
+        raise RequestError("the name or the type of a field holds half of a surrogate pair") from None
+
+
+def refuse(body: dict[str, Any], reasons: Mapping[str, str]) -> None:
+    """Refuse a body that sets any of these fields."""
+    for name in reasons:
+        if name in body and body[name] not in (None, False, [], ""):
+            raise wrong(name, reasons[name])
+
+
+def set_effort(conversation: Conversation, effort: str | None, path: str) -> None:
+    """Take the effort of reasoning that a body asks for."""
+    if effort is not None:
+        if effort not in EFFORTS:
+            raise wrong(path, f"must be one of {', '.join(EFFORTS)}")
+        conversation.reasoning_effort, conversation.thinking = effort, effort != "none"
+
+
+def read_extensions(conversation: Conversation, body: dict[str, Any]) -> None:
+    """Take the fields that vLLM adds to each of the APIs."""
+    if "chat_template" in body and body["chat_template"] is not None:
+        raise refused_template("chat_template")
+    if "chat_template_kwargs" in body:
+        variables = conversation.client_variables = check_client_variables(body["chat_template_kwargs"])
+        conversation.documents = read_documents(variables.pop("documents", None), "chat_template_kwargs.documents")
+    if "cache_salt" in body:
+        conversation.cache_salt = field(body, "cache_salt", str, "")
+
+
+def content_of(parts: list[Part]) -> str | list[Part]:
+    """A message's content, which is a string wherever it can be."""
+    return parts[0] if len(parts) == 1 and type(parts[0]) is str else parts or ""
+
+
+def resume(message: Message, content: str | list[Part]) -> None:
+    """Go on with an assistant's content after its reasoning or a call, as a chat completion would have joined it."""
+    if not message.content:
+        message.content = content
+    elif content:
+        before, after = ([part] if isinstance(part, str) else part for part in (message.content, content))
+        last, first = before[-1], after[0]
+        seam = [last + first] if isinstance(last, str) and isinstance(first, str) else [last, first]
+        message.content = content_of([*before[:-1], *seam, *after[1:]])
+
+
+def _explained(error: str) -> RequestError:
+    """msgspec's message in our form. Of the client's values it repeats only the name of a type."""
+    reason, place = placed.groups() if (placed := _PLACED.fullmatch(error)) else (error, "")
+    path = re.sub(r"\[(\d+)\]", r".\1", place).replace("[...]", "").lstrip(".")
+    if missing := _MISSING.fullmatch(reason):
+        return wrong(f"{path}.{missing[1]}".lstrip("."), "is missing")
+    if not (unknown := _UNKNOWN.match(reason)):
+        return wrong(path, reason[0].lower() + reason[1:])
+    if not path.endswith(".type"):
+        return wrong(path, "is none of the values that this field may have")
+    return wrong(path, f"{unknown[1] or 'this type'} is not taken; this server keeps no state and runs no hosted tool")
