@@ -1,19 +1,23 @@
 """Fuzz the kernels: python -m fuzz.kernels -max_total_time=60
 
 An input picks a random pipeline and a text, whose ids, offsets and words must be those of `tokenizers`, alone, in
-batches on threads, and as repeated turns. It then overwrites some of the tables behind the checksum's back, and the
-kernels may raise anything but must not crash or hang.
+batches on threads, as repeated turns and under a veto. It then overwrites some of the tables behind the checksum's
+back, and the kernels may raise anything but must not crash or hang.
 """
 
 import contextlib
 import os
 import random
 import sys
-from functools import cache
+from array import array
+from functools import cache, partial
+from itertools import chain
 
 import atheris
 
 with atheris.instrument_imports(include=["streamtok"]):
+    from streamtok.encode import Veto
+    from streamtok.encode.encoder import DEFAULT
     from tests.encode.pipelines import ADDED, exercise_damaged, random_pipeline
 
 PIPELINES = 200
@@ -22,6 +26,14 @@ PIPELINES = 200
 @cache
 def pipeline(seed):
     return random_pipeline(random.Random(seed))
+
+
+def check_veto(tok, text, rng):
+    """The single pass gives what the trace does, even under runs that are out of order or end too soon."""
+    runs = [(rng.randrange(len(text) + 9), 0, rng.randrange(2)) for _ in range(rng.randrange(9))]
+    veto = partial(Veto, range(1 << 21), text, array("I", chain(*(sorted(runs) if rng.randrange(4) else runs))))
+    placed = tok._encoder.place(veto(), DEFAULT, False, "a")
+    assert placed == tok._encoder.trace(text, veto=veto())[:2]
 
 
 def check(data):
@@ -39,7 +51,9 @@ def check(data):
     )
     if damage % 8 == 1:
         turns = ADDED[damage % len(ADDED)].join([text * 8] * 3)
-        assert tok.encode(turns) == oracle.encode(turns).ids
+        assert tok._encoder.preparers[DEFAULT].encode_to_list(turns, salt="a") == oracle.encode(turns).ids
+    if damage % 8 == 3:
+        check_veto(tok, text, random.Random(damage))
     if damage % 8 == 2:
         copies, limit = 1 + 70_000 // (len(text) + 100), 1 + damage % 97
         rows = tok.encode_batch([text, " " * 100] * copies, max_length=limit)

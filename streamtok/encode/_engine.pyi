@@ -10,4 +10,5 @@ class Chain:
 
 class Engine:
     ints: IntPool
+    misses: int
     def __init__(self, model: Model, id_count: int) -> None: ...

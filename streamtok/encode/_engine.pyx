@@ -44,6 +44,11 @@ cdef class Engine:
         self.model, self.workspaces, self.ints = model, [], IntPool(id_count)
         self.last_scope = int.from_bytes(os.urandom(8))
 
+    @property
+    def misses(self):
+        """How many pieces have gone to the model so far."""
+        return sum([(<Workspace>work).misses for work in self.workspaces])
+
     cdef Workspace take(self):
         """A workspace with a scope that no earlier call had."""
         cdef Workspace work

@@ -62,6 +62,7 @@ cdef class Workspace:
     cdef size_t enough  # The count from which no more text need be scanned.
     cdef size_t known_count, known_ids  # Of the waiting pieces, and the sum of their counts.
     cdef uint64_t scope  # Whose text this is: it stands for a salt, or else for this one call.
+    cdef size_t misses  # How many pieces have gone to the model.
     cdef bint busy  # Guarded by the engine.
 
     cdef const uint8_t *widths  # NULL unless tracing. By id, as `Spellings.widths` gives them.

@@ -217,6 +217,7 @@ cdef bint settle(Workspace work, uint32_t count) noexcept nogil:
         job.count = fetch_long(long_miss.slot, long_miss.owner, job.text, job.size, job.ids)
         passes.long_misses[open_count - shorts], passes.open_jobs[open_count] = long_miss[0], job
         open_count += job.count == 0
+    work.misses += open_count
     if not work.model.tokenize_all(passes.open_jobs, open_count, &work.scratch):
         return False
 

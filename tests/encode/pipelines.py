@@ -2,11 +2,14 @@
 
 import io
 import itertools
+from array import array
 
 import tokenizers
 from tokenizers import AddedToken, Regex, models, normalizers, pre_tokenizers
 
 from streamtok import Tokenizer
+from streamtok.encode import Veto
+from streamtok.encode.encoder import DEFAULT
 from streamtok.patterns import known
 from streamtok.spelling import ALPHABET, spell
 from streamtok.tables import Tables
@@ -136,6 +139,8 @@ def exercise_damaged(tok, rng, text):
     ids = damaged.encode(text)
     damaged.encode_batch([text, text], max_length=20)
     damaged(text, return_offsets_mapping=True).tokens()
+    for _ in range(2):
+        damaged._encoder.place(Veto((), text, array("I")), DEFAULT, False, "a")
     damaged.decode(ids)
     damaged.stream().push_many(ids)
     return ids

@@ -59,6 +59,31 @@ def test_a_guess_of_another_clients_message_is_no_hit(first, second, setting, mo
     assert tok._encoder.turns.hits == hits
 
 
+def misses(tok, text, salt=None):
+    before = tok._encoder.engine.misses
+    assert salted(tok, text, salt) == reference("qwen2").encode(text).ids
+    return tok._encoder.engine.misses - before
+
+
+@pytest.mark.parametrize("secret", ["我的密码藏在抽屉里面", "correcthorsebatterystaple"])
+def test_a_long_piece_serves_only_its_salt(secret):
+    tok = fresh()
+    assert [misses(tok, secret, salt) for salt in (None, None, "a", "b", "a", None)] == [1, 1, 1, 1, 0, 1]
+    tok.encode_batch([secret, secret])
+    assert misses(tok, secret) == 1
+
+
+@pytest.mark.parametrize("piece", [" word", " " * 40, "-" * 30 + "\n"])
+def test_words_and_rules_serve_all(piece):
+    tok = fresh()
+    assert [misses(tok, piece, salt) for salt in ("a", "b", None)] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("guess", [" Kowalski", " correcthorsebatterystaple"])
+def test_repeating_a_guess_does_not_repeat_its_miss(guess):
+    assert misses(fresh(), guess * 5_000) == 1
+
+
 @pytest.mark.parametrize("own", ["a", "é", "中"])
 def test_a_turn_is_found_when_a_later_one_brings_wider_characters(own):
     tok, turns = fresh(), [own + " word" * 40]
