@@ -12,7 +12,8 @@ from tests.test_docs import run_page
 RELEASE = Path(__file__).with_name("b2b70ae")
 UPGRADE_STEPS: dict[str, dict[str, str]] = {
     "replies.md": {
-        "reply_stream(prompt_ids=prompt, tools=tools)": "reply_stream(prompt_ids=prompt, tools=tools, seed=7)"
+        '"Rain?"}], "tools": tools})': '"Rain?"}]})',  # The page's template does not list tools.
+        "reply_stream(prompt_ids=prompt, tools=tools)": "reply_stream(prompt_ids=prompt, tools=tools, seed=7)",
     },
 }
 """For each page, the code that a user has to change, and what it becomes."""
