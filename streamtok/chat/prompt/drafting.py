@@ -94,6 +94,8 @@ def _attempt(model: "ChatModel", conversation: Conversation, options: PromptOpti
         trust = trust._replace(tokens=options.trusted_tokens)
     fitter = Fitter(model.forms[conversation.from_body, thorough], trust)
     variables = fitter.variables(conversation, model.special_tokens)
+    if fitter.ledger.unplaced and not variables["messages"]:  # The template would fail without naming the cause.
+        report(conversation, fitter.ledger.unplaced, options)
     whole = rendered = model.template.render(variables, max_chars=options.max_chars, max_steps=options.max_steps)
     ledger = fitter.ledger
     if conversation.continued is not None:
