@@ -129,6 +129,7 @@ def learn_listing(prober: Prober) -> Listing | None:
         return None
     if REPLY not in after:
         return None
+    fixed_after = fixed_after.partition(_QUESTION)[0]
     sides = (before, with_earlier, fixed_before), (after, with_later, fixed_after)
     reaches = [(len(commonprefix([text, more])) + 1, len(commonprefix([text, fixed]))) for text, more, fixed in sides]  # noqa: RUF071
     return Listing(*(needed if needed <= fixed else 0 for needed, fixed in reaches))

@@ -234,7 +234,8 @@ def test_other_tools_than_the_prompt_shows_are_refused(name, first):
     )
     for prompt in prompts:
         assert tok.extend_chat(prompt, encode(tok, "Hi"), NEXT, tools=shown)[: len(prompt)] == prompt
-        for other in ([*shown, *tools(name="more")], shown[:-1], [*tools("Other", "city"), *shown[1:]]):
+        fewer = shown[1:] if "llama" in name else shown[:-1]  # Nothing of the template's own follows Llama's tools.
+        for other in ([*shown, *tools(name="more")], fewer, [*tools("Other", "city"), *shown[1:]]):
             with pytest.raises(ChatTemplateError, match="other tools"):
                 tok.extend_chat(prompt, encode(tok, "Hi"), NEXT, tools=other)
     with pytest.raises(ChatTemplateError, match="other tools"):
