@@ -528,7 +528,7 @@ class Tokenizer:
         its path. It warns of each message whose text the template drops. The options are as in
         `apply_chat_template`.
         """
-        return self._pipeline.call(chat_calls.encode_chat_request(self._pipeline, locals()))
+        return chat_calls.encode_chat_request_now(self._pipeline, locals())
 
     def prepare_request(
         self,

@@ -22,7 +22,7 @@ from streamtok.chat.options import (
     listed,
 )
 from streamtok.chat.prompt.budget import without
-from streamtok.chat.requests import BodyRequest, ExtensionRequest, MessagesRequest, Surroundings
+from streamtok.chat.requests import BodyRequest, ExtensionRequest, MessagesRequest, Surroundings, body_prompt
 from streamtok.inputs import BatchEncoding
 from streamtok.inputs.assembly import Assembler
 from streamtok.inputs.options import Plan
@@ -94,6 +94,17 @@ def encode_chat_request(pipeline: Pipeline, arguments: dict[str, Any]) -> Call[A
     return (yield from as_list(pipeline, ids)), len(ids)
 
 
+def encode_chat_request_now(pipeline: Pipeline, arguments: dict[str, Any]) -> Any:
+    """Make that call in this thread. For a short chat, driving its steps would cost a third as much again."""
+    if arguments["return_assistant_tokens_mask"] or not arguments["tokenize"]:
+        return pipeline.call(encode_chat_request(pipeline, arguments))
+    runner, options = pipeline.runner, pipeline.chat_options(arguments)
+    prompt = body_prompt(runner, sendable(arguments["body"]), options, pipeline.default_mode)
+    if prompt.warnings:
+        _warn(prompt.warnings)
+    return runner.encoder.to_list(prompt.ids)
+
+
 def extend_chat(
     pipeline: Pipeline, prompt_ids: Any, reply_ids: Any, messages: Any, given: dict[str, Any]
 ) -> Call[list[int]]:
@@ -141,8 +152,7 @@ def submit(request: Any, take: Callable[[Any], Sliced[None] | None]) -> Iterator
         lambda part: warned.append(part) if isinstance(part, Warning) else take(part),
         may_be_slow=options.chat_template is not None and not options.settings.has(options.chat_template),
     )
-    for text in dict.fromkeys(map(str, warned)) if warned else ():
-        warnings.warn(text, stacklevel=_levels_to_the_caller())
+    _warn(warned)
 
 
 def as_list(pipeline: Pipeline, ids: "array[int]") -> Sliced[list[int]]:
@@ -229,6 +239,11 @@ def _records(items: list[Any] | None, name: str, expected: str) -> Any:
         if type(record) is not dict:
             raise TypeError(f"{name}[{index}] is a {type(items[index]).__name__}, but must be {expected}")
     return records
+
+
+def _warn(warned: Iterable[object]) -> None:
+    for text in dict.fromkeys(map(str, warned)):
+        warnings.warn(text, stacklevel=_levels_to_the_caller())
 
 
 def _levels_to_the_caller() -> int:

@@ -30,7 +30,7 @@ def wrong(path: str, reason: str) -> RequestError:
 
 def sendable(body: object) -> Any:
     """A body that can travel to a worker: its bytes, or else a copy of the mapping or the Pydantic model."""
-    if isinstance(body, bytes | bytearray | memoryview):
+    if isinstance(body, (bytes, bytearray, memoryview)):
         return bytes(body)
     fields = copied(body)
     was_set = getattr(body, "model_fields_set", None)

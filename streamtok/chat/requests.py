@@ -17,6 +17,7 @@ from streamtok.encode.encoder import Mode
 if TYPE_CHECKING:
     from array import array
 
+    from streamtok.chat.prompt.building import Prompt
     from streamtok.pipeline import Runner
 
 Wanted = Literal["ids", "text", "left_out", "masked ids"]
@@ -95,16 +96,16 @@ class ExtensionRequest(NamedTuple):
         return [*map(UserWarning, prompt.warnings), prompt.ids]
 
 
+def body_prompt(runner: "Runner", body: Any, options: PromptOptions, mode: Mode) -> "Prompt":
+    """The prompt that a `BodyRequest` for ids makes."""
+    conversation = chat.read(parse_body(body))
+    return runner.chat_model(options, conversation.tools is not None).prompt(conversation, options, mode)
+
+
 def _parts(
     runner: "Runner", conversation: Conversation, options: PromptOptions, mode: Mode, wanted: Wanted
 ) -> list[Any]:
     model = runner.chat_model(options, conversation.tools is not None)
-    if wanted == "ids":
-        prompt = model.prompt(conversation, options, mode)
-        result: Any = prompt.ids
-    else:
-        prompt = model.prompt(conversation, options, mode, tokenize=False, mask=wanted == "masked ids")
-        result = {"text": prompt.text, "left_out": prompt.left_out, "masked ids": (prompt.ids, prompt.generated)}[
-            wanted
-        ]
-    return [*map(UserWarning, prompt.warnings), result] if prompt.warnings else [result]
+    prompt = model.prompt(conversation, options, mode, tokenize=wanted == "ids", mask=wanted == "masked ids")
+    result = (prompt.ids, prompt.generated) if wanted == "masked ids" else getattr(prompt, wanted)
+    return [*map(UserWarning, prompt.warnings), result]

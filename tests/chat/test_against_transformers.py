@@ -56,7 +56,9 @@ def loses_nothing(oracle, chat, **options):
     wanted = [word for word in ("parts", "Be brief.", "Oslo", "Thanks", "Rules") if word in str(chat)]
     wanted += ["Looks it up"] if options["tools"] else []
     return (
-        all(word in text for word in wanted) and "'type': 'text'" not in text and text.count("Oslo") == str(chat).count("Oslo")
+        all(word in text for word in wanted)
+        and "'type': 'text'" not in text
+        and text.count("Oslo") == str(chat).count("Oslo")
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamtok.chat.conversation import Conversation
-from streamtok.chat.prompt.fitting import Fitter
+from streamtok.chat.prompt._fitting import Fitter
 from streamtok.chat.prompt.forms import Forms
 from streamtok.chat.prompt.ledger import Ledger
 from streamtok.chat.prompt.linking import link

@@ -12,8 +12,6 @@ from streamtok.chat.prompt.ledger import Ledger
 INSTRUCTIONS = ("system", "developer")
 ROLES = (*INSTRUCTIONS, "user", "assistant", "tool")
 
-# The roles that may follow each role under every template that takes them at all.
-_USUAL = {"": "user", "system": "user", "user": "assistant", "assistant": "user"}
 _UNUSUAL = {("user", "user"), ("assistant", "assistant"), ("tool", "user")}
 
 
@@ -25,7 +23,7 @@ class Combined(Message):
 
 def arrange(messages: list[Message], forms: Forms, ledger: Ledger, has_tools: bool) -> list[Message]:
     """The messages to render. What the template has no place for is noted in the ledger."""
-    if _is_usual(messages, forms, has_tools):
+    if not forms.thorough and _is_usual(messages, forms, has_tools):
         return messages
     messages = [message for message in messages if message.role in ROLES or _keeps_role(message, forms, ledger)]
     if forms.thorough:
@@ -36,16 +34,25 @@ def arrange(messages: list[Message], forms: Forms, ledger: Ledger, has_tools: bo
 
 
 def _is_usual(messages: list[Message], forms: Forms, has_tools: bool) -> bool:
-    """Whether turns alternate, perhaps after a system message that the template takes, with nothing else."""
-    previous, rest = "", messages
+    """Whether turns alternate, with each call alone and right before its result, after at most one system message."""
+    expected, call, rest = "user", None, messages
     if len(messages) > 1 and messages[0].role == "system" and messages[1].role == "user":
         if forms["instruction", "", "system", "user", has_tools, _ending(messages)] != "keep":
             return False
         rest = messages[1:]
     for message in rest:
-        if message.role != _USUAL[previous] or message.calls or type(message.content) is list:
+        if message.role != expected or message.answers is not call:
             return False
-        previous = message.role
+        if expected != "assistant":
+            if call is not None and type(message.content) is list:
+                return False
+            expected, call = "assistant", None
+        elif not message.calls:
+            expected = "user"
+        elif len(message.calls) > 1 or (message.content and forms["remark", bool(message.reasoning)] != "keep"):
+            return False
+        else:
+            expected, call = "tool", message.calls[0]
     return True
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streamtok.chat.conversation import Conversation, Media
 from streamtok.chat.options import PromptOptions
 from streamtok.chat.prompt import prefill
-from streamtok.chat.prompt.fitting import Fitter
+from streamtok.chat.prompt._fitting import Fitter
 from streamtok.chat.prompt.ledger import LISTS, Datum, Ledger, paths, visible
 from streamtok.chat.prompt.trust import NO_TRUST
 from streamtok.chat.template import Rendered, TemplateLimitError

@@ -1,6 +1,6 @@
-"""Numbers the data of a conversation as it goes to the template, and tells afterwards what the prompt lacks.
+"""Lists the data of a conversation as they go to the template, and tells afterwards what the prompt lacks.
 
-Each number is the origin of the runs that the template writes for that datum, so nothing is searched for.
+A datum's place in the list is the origin of the runs that the template writes for it, so nothing is searched for.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -33,12 +33,6 @@ class Ledger:
         """What never went to the template, which has no place for it."""
         self.tag = 0
         """The origin of the tag that follows a prefill."""
-
-    def enter(self, source: int, field: str, value: Any, least: int) -> int:
-        """Add a datum, and give its origin."""
-        self.data.append((source, field, value))
-        self.least.append(least)
-        return len(self.least) - 1
 
     def losses(self, rendered: Rendered, may_shorten: Callable[[Datum, int], bool]) -> list[Datum]:
         """What the prompt lacks. `may_shorten` says whether so many visible characters are enough of a text."""

@@ -1,6 +1,7 @@
 """Makes the checks that hold for a conversation under any template, and links each result to its call."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from streamtok.chat.conversation import Conversation, Message, ToolCall
 from streamtok.chat.json_values import wrong
@@ -14,17 +15,37 @@ def link(conversation: Conversation) -> None:
             if tool.name and tool.name in names:
                 raise wrong(f"tools.{index}.function.name", "is also the name of an earlier tool")
             names.add(tool.name)
+    if not _link_in_order(conversation.messages):
+        _link_by_id(conversation)
+
+
+def _link_in_order(messages: list[Message]) -> bool:
+    """Mostly each result answers the next call of the last message that made any."""
+    calls: Sequence[ToolCall] = ()
+    answered = 0
+    for message in messages:
+        if message.calls:
+            calls, answered = message.calls, 0
+        elif message.role == "tool":
+            if answered == len(calls) or calls[answered].id != message.call_id:
+                return False
+            message.answers = calls[answered]
+            answered += 1
+    return True
+
+
+def _link_by_id(conversation: Conversation) -> None:
     by_id: dict[str | None, deque[ToolCall]] = {}
-    speaker = None
+    has_spoken = False
     for message in conversation.messages:
         if message.role == "assistant":
-            speaker = message
+            has_spoken = True
             if message.calls:
                 _expect(message, by_id)
         elif message.role == "tool":
             if calls := by_id.get(message.call_id or None) or by_id.get(""):
                 message.answers = calls.popleft() if len(calls) > 1 else calls[0]
-            elif message.call_id or speaker is None:  # Without ids, the assistant may have written its call as text.
+            elif message.call_id or not has_spoken:  # Without ids, the assistant may have written its call as text.
                 path = conversation.path(message.source, "tool_call_id")
                 raise wrong(path, "this result answers no call of an earlier message")
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from streamtok.chat.conversation import Conversation, Message, Unfinished
 from streamtok.chat.json_values import wrong
-from streamtok.chat.prompt.fitting import PREFILL_TAG
+from streamtok.chat.prompt._fitting import PREFILL_TAG
 from streamtok.chat.prompt.ledger import Ledger
 from streamtok.chat.reading import REASONING_FIELDS
 from streamtok.chat.template import Rendered

@@ -6,7 +6,7 @@ from typing import Any
 from streamtok.chat.conversation import Tool, ToolCall
 from streamtok.chat.prompt.forms import Forms, ToolForm
 
-_ID_LENGTH = 9  # The strictest templates take exactly so many letters and digits.
+ID_LENGTH = 9  # The strictest templates take exactly so many letters and digits.
 
 
 def shown_tool(tool: Tool, form: ToolForm, forms: Forms) -> dict[str, Any]:
@@ -35,10 +35,10 @@ def fitting_id(call: ToolCall, number: int, forms: Forms) -> str | None:
     form, given = forms[("calls",)], call.id or ""
     if form is not None and form.ids == "named":
         return given if call.name in given else f"functions.{call.name}:{number}"
-    if (len(given) == _ID_LENGTH and (given.isalnum() or not forms.thorough)) or forms["id", bool(given)] == "keep":
+    if (len(given) == ID_LENGTH and (given.isalnum() or not forms.thorough)) or forms["id", bool(given)] == "keep":
         return call.id
     # Made from the id alone, it is the same in every turn, whichever earlier turns a budget has dropped.
-    return hashlib.sha256((given or str(number)).encode(errors="replace")).hexdigest()[:_ID_LENGTH]
+    return hashlib.sha256((given or str(number)).encode(errors="replace")).hexdigest()[:ID_LENGTH]
 
 
 def _filled(schema: dict[str, Any]) -> dict[str, Any]:

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
-from streamtok.chat.template import attributed, partly_trusted, trusted
+from streamtok.chat.template import partly_trusted, trusted
 
 TRUSTED_ROLES = {
     role: trusted(role)
     for role in ("system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation")
 }
 """Templates build tokens from these, as in `'<|' + role + '|>'`. Any other role is data."""
-
-MARKER_ROLES = ("assistant", "system")
-"""The assistant wrote a reply's markers itself, and a system message may show it how to write them."""
 
 
 class Trust(NamedTuple):
@@ -22,12 +19,9 @@ class Trust(NamedTuple):
     is_marker: Callable[[str], bool]
     tokens: Container[str]
 
-    def mark(self, text: str, origin: int, role: str) -> Any:
-        """The text of a message of this role, as the template gets it."""
-        takes_markers = role in MARKER_ROLES
-        if not (takes_markers or self.tokens) or (match := self.find(text, 0)) is None:
-            return attributed(text, origin)
-        spans = []
+    def mark(self, text: str, origin: int, takes_markers: bool) -> Any:
+        """The text of a message, as the template gets it."""
+        spans, match = [], self.find(text, 0)
         while match:
             start, stop, _ = match
             if text[start:stop] in self.tokens or (takes_markers and self.is_marker(text[start:stop])):
