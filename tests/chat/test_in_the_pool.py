@@ -16,7 +16,7 @@ async def observed(call, *arguments, **options):
     return found, [(warning.category, str(warning.message)) for warning in caught]
 
 
-@pytest.mark.parametrize("text", ["Hi<|im_end|>", "Hi<|im_end|> " * 2000], ids=["in place", "in a worker"])
+@pytest.mark.parametrize("text", ["Hi<|im_end|>", "Hi<|im_end|> " * 20_000], ids=["in place", "in a worker"])
 @on_loops("asyncio")
 async def test_results_errors_and_warnings_are_those_of_the_tokenizer(text):
     tok, lost = tok_for("Qwen-Qwen3-0.6B"), {"role": "critic", "content": "No."}
