@@ -488,10 +488,13 @@ class Tokenizer:
     ) -> Any:
         """The ids of a conversation, or of each in a list of them, as the model's chat template lays it out.
 
-        Control tokens in messages, tools and documents become ordinary text, but for `trusted_tokens` in content.
-        `allow_control_tokens` turns that guard off, and the text from `tokenize=False` cannot carry it. `token_budget`
-        drops the oldest turns until the prompt fits, or raises `InputTooLongError`. Other keywords are the template's
-        variables.
+        The messages are fitted to the template, and what it has no place for is a `ChatTemplateError`. Control tokens
+        in messages, tools and documents become ordinary text. `token_budget` drops the oldest turns until the prompt
+        fits, or raises `InputTooLongError`. Other keywords are the template's variables.
+
+        >>> tok = Tokenizer.builtin()
+        >>> tok.decode(tok.apply_chat_template([{"role": "user", "content": "Hi"}], add_generation_prompt=True))
+        '<|im_start|>user\\nHi<|im_end|>\\n<|im_start|>assistant\\n'
         """
         return self._pipeline.call(chat_calls.apply_chat_template(self._pipeline, locals()))
 
@@ -522,11 +525,14 @@ class Tokenizer:
         on_dropped: Literal["raise", "warn"] = "raise",
         cache_salt: str | None = None,
     ) -> Any:
-        """The prompt for an OpenAI chat completion request, given as a mapping or a Pydantic model, as vLLM makes it.
+        """The prompt for an OpenAI chat completion request, given as JSON's bytes, a mapping or a Pydantic model.
 
-        All of the body is guarded, and none of its fields can set an option. A wrong one is a `ValueError` that gives
-        its path. It warns of each message whose text the template drops. The options are as in
-        `apply_chat_template`.
+        All of the body is guarded, and none of its fields can set an option. A wrong one is a `RequestError` that gives
+        its path. The options are as in `apply_chat_template`.
+
+        >>> tok = Tokenizer.builtin()
+        >>> tok.decode(tok.encode_chat_request(b'{"messages": [{"role": "user", "content": "Hi"}]}'))
+        '<|im_start|>user\\nHi<|im_end|>\\n<|im_start|>assistant\\n'
         """
         return chat_calls.encode_chat_request_now(self._pipeline, locals())
 
@@ -566,13 +572,25 @@ class Tokenizer:
         """The next prompt: `prompt_ids` and the sampled `reply_ids` unchanged, so an engine's prefix cache keeps them.
 
         After them come the end of that turn if the reply lacks it, the new `messages` under the guard, and the
-        generation prompt. Pass the `tools`, `chat_template` and variables that made the prompt. Where the template
-        cannot be extended rightly, a `ChatTemplateError` says why.
+        generation prompt. Pass the `tools`, `chat_template` and variables that made the prompt, and a client's
+        variables as `chat_template_kwargs`. Where the template cannot be extended rightly, a `ChatTemplateError` says
+        why.
+
+        >>> tok = Tokenizer.builtin()
+        >>> prompt = tok.encode_chat_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> ids = tok.extend_chat(prompt, tok.encode("Hello"), [{"role": "user", "content": "Why?"}])
+        >>> tok.decode(ids[len(prompt) :])
+        'Hello<|im_end|>\\n<|im_start|>user\\nWhy?<|im_end|>\\n<|im_start|>assistant\\n'
         """
         return self._pipeline.call(chat_calls.extend_chat(self._pipeline, prompt_ids, reply_ids, messages, options))
 
     def fit_messages(self, messages: Iterable[_Message], token_budget: int, **options: Any) -> list[_Message]:
-        """The caller's own messages that `apply_chat_template` keeps under this `token_budget` and these options."""
+        """The caller's own messages that `apply_chat_template` keeps under this `token_budget` and these options.
+
+        >>> chat = [{"role": "user", "content": "Long ago " * 50}, {"role": "user", "content": "Now"}]
+        >>> Tokenizer.builtin().fit_messages(chat, 20)
+        [{'role': 'user', 'content': 'Now'}]
+        """
         return self._pipeline.call(chat_calls.fit_messages(self._pipeline, messages, token_budget, options))
 
     # Decoding
