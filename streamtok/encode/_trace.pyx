@@ -89,7 +89,7 @@ def place_tokens(Preparer preparer not None, bytes widths not None, Veto veto no
             count, laid = ids_before(&task, i + 1, len(ids)) - first, <Span *>spans.data.as_uints + first
             if part.kind == TOKEN:
                 laid[0] = part.source
-            elif not lay_out(work, preparer.chain, part, ids.data.as_uints + first, laid, count):
+            elif count and not lay_out(work, preparer.chain, part, ids.data.as_uints + first, laid, count):
                 return None
         return ids, spans
     finally:
