@@ -1,7 +1,8 @@
 """The real vLLM on a machine without a GPU, for the heavy tests. Only its worker is a stand-in.
 
 vLLM pins libraries that the other tests need in other versions, so it gets a virtual environment of its own in
-$STREAMTOK_DATA/vllm. The first use installs it, which takes about 2 GB and two minutes.
+$STREAMTOK_DATA/vllm. The first use installs it, which takes about 2 GB and two minutes. A later release, and SGLang,
+lie in folders beside it, which come first on the path.
 """
 
 import fcntl
@@ -12,6 +13,7 @@ import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from benchmarks.race import DATA
 from tests.servers import free_port, running
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RELEASES = {"0.35": (), "0.36": ("vllm==0.36.0", "meteorjson<4")}
 
 _CHECKOUT = Path(__file__).parents[2]
 _PROJECT = tomllib.loads((_CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -32,11 +35,14 @@ _LEFT_OUT = re.compile(
     re.IGNORECASE,
 )
 _SETTINGS = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
+_SETTINGS |= {"SGLANG_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_DISABLE_TELEMETRY": "1"}
 _SETTINGS["PYTHONDONTWRITEBYTECODE"] = ""  # Otherwise each start would compile all of vLLM and torch again.
 
 
 @contextmanager
-def vllm_server(*flags: object, model: object = MODEL) -> Iterator[httpx.Client]:
+def vllm_server(
+    *flags: object, model: object = MODEL, release: str = "0.35", env: Mapping[str, str] | None = None
+) -> Iterator[httpx.Client]:
     """Run `vllm serve MODEL *flags` on 127.0.0.1, and give a client of it. Starting takes about a minute.
 
     The server can import this checkout's streamtok, and sees the entry points of its pyproject.toml.
@@ -44,8 +50,24 @@ def vllm_server(*flags: object, model: object = MODEL) -> Iterator[httpx.Client]
     command = ["-m", "vllm.entrypoints.cli.main", "serve", model, "--host", "127.0.0.1", "--enforce-eager"]
     command += ["--dtype", "float32", "--max-model-len", "4096", *flags]
     command = [vllm_python(), *command, "--port", port := free_port()]
-    with plugged_in() as env, running(command, port, ready="/health", env=env) as (_, client):
+    with (
+        plugged_in(*overlay(f"vllm-{release}", *RELEASES[release])) as settings,
+        running(command, port, ready="/health", env={**settings, **(env or {})}) as (_, client),
+    ):
         yield client
+
+
+def overlay(name: str, *packages: str) -> list[Path]:
+    """The folders that hold these packages without their dependencies, for the path of `vllm_python`."""
+    if packages:
+        install("--no-deps", "--target", DATA / name, *packages)
+    return [DATA / name] if packages else []
+
+
+def install(*arguments: object) -> None:
+    """Install packages for `vllm_python`."""
+    python = vllm_python()
+    subprocess.run([python, "-m", "uv", "pip", "install", "-q", "--python", python, *arguments], check=True)
 
 
 @contextmanager
@@ -58,6 +80,7 @@ def plugged_in(*first_on_path: Path) -> Iterator[dict[str, str]]:
         yield _SETTINGS | {"PYTHONPATH": ":".join(map(str, path))}
 
 
+@cache
 def vllm_python() -> Path:
     """The interpreter that has vLLM. It is of this one's version, so it can load the checkout's kernels."""
     folder = DATA / "vllm"

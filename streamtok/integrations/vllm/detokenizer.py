@@ -9,13 +9,15 @@ from typing import Any
 from vllm.tokenizers.hf import ThreadSafeHFTokenizerMixin
 from vllm.v1.engine.detokenizer import BaseIncrementalDetokenizer, IncrementalDetokenizer
 
-from streamtok.integrations.guarded import GuardedTokenizer
+from streamtok import Tokenizer
 
 _REPLACEMENT = "\ufffd"
 
 
-class StreamingTokenizer(GuardedTokenizer, ThreadSafeHFTokenizerMixin):  # type: ignore[misc]
-    """The renderer's tokenizer. Its second base tells vLLM that threads need no copies of it."""
+class StreamingTokenizer(ThreadSafeHFTokenizerMixin):  # type: ignore[misc]
+    """A renderer's tokenizer that is on our kernels. Its base tells vLLM that threads need no copies of it."""
+
+    native: Tokenizer
 
     @cached_property
     def added_by_id(self) -> dict[int, str]:
@@ -126,8 +128,16 @@ class AppendingDetokenizer(StreamDetokenizer):
         return text
 
 
+def stream_with(tokenizer: Any) -> None:
+    """Have a guarded tokenizer's replies decoded by our streams."""
+    own = type(tokenizer)
+    tokenizer.__class__ = type(own.__name__, (own, StreamingTokenizer), {"__module__": __name__})
+    _ = tokenizer.irregular_ids  # It reads the whole vocabulary, which no request should wait for.
+    _install()
+
+
 @cache
-def install_detokenizer() -> None:
+def _install() -> None:
     """Have vLLM, which has no registry of detokenizers, use ours for our tokenizers and its own for all others."""
     stock = IncrementalDetokenizer.from_new_request
 

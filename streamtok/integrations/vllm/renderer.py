@@ -1,59 +1,138 @@
-"""vLLM's renderer for Jinja templates, with the ids of a chat made from its messages and not from its text.
+"""Guards the renderer that vLLM chose. Under a Jinja template we lay chats out; vLLM's own layouts go behind the fence.
 
-vLLM still reads the messages, picks the template, checks the length of the text before anything is encoded, and
-truncates. The chat travels beside its text, under a key of its own, since vLLM may replace the text by a part of it.
+vLLM still picks the template, fetches media, checks the length of the text before anything is encoded, and truncates.
 """
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from vllm.logger import init_logger
 from vllm.model_executor.model_loader import get_model_cls
+from vllm.renderers.base import BaseRenderer
 from vllm.renderers.chat_utils import PROMPT_EMBEDS_PLACEHOLDER_TOKEN
 from vllm.renderers.hf import HfRenderer
 
-from streamtok.integrations.guarded import RenderedChat
-from streamtok.integrations.vllm.detokenizer import StreamingTokenizer, install_detokenizer
+from streamtok.integrations.fence import MARK, Fence
+from streamtok.integrations.guarded import GuardedTokenizer, RenderedChat, has_media, salt_for
+from streamtok.integrations.vllm.detokenizer import stream_with
 
 _CHAT = "streamtok_chat"
+_SALT = "streamtok_salt"
+_BODY_FIELDS = ("tools", "documents", "add_generation_prompt", "continue_final_message", "reasoning_effort")
+_NO_VARIABLES = frozenset({*_BODY_FIELDS, _SALT, "chat_template", "tokenize", "return_dict"})
 _logger = init_logger("vllm.streamtok")
 
+Rendering = tuple[Any, dict[str, Any]]
+Steps = tuple[Any, Any, Callable[[Any, dict[str, Any]], Rendering]]
 
-class GuardedRenderer(HfRenderer):  # type: ignore[misc]
-    """Makes the prompts of `--tokenizer-mode streamtok`."""
+
+class VllmTokenizer(GuardedTokenizer):
+    """The tokenizer of a guarded renderer, which vLLM also hands to our parser."""
+
+    logger = _logger
+    server_template: str | None = None
+    """The value of `--chat-template`."""
+
+
+class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
+    """Stands in front of the class of vLLM's renderer."""
 
     def __init__(self, config: Any, tokenizer: Any) -> None:
         super().__init__(config, tokenizer)
-        placeholders = "".join(self._placeholders())
-        self.tokenizer.trusted_tokens = tuple(filter(placeholders.__contains__, self.tokenizer.get_added_vocab()))
-        _ = self.tokenizer.irregular_ids  # It reads the whole vocabulary, which no request should wait for.
-        install_detokenizer()
+        tokenizer = self.tokenizer
+        if isinstance(tokenizer, GuardedTokenizer):
+            placeholders = "".join(self._placeholders())
+            tokenizer.trusted_tokens = tuple(filter(placeholders.__contains__, tokenizer.get_added_vocab()))
+            tokenizer.lowers_case = self.default_chat_tok_params.do_lower_case
+        self._fence = tokenizer.fence if isinstance(tokenizer, GuardedTokenizer) else Fence(tokenizer)
 
-    def render_messages(self, messages: Any, params: Any) -> tuple[Any, dict[str, Any]]:
-        """The conversation as the template saw it, and its prompt."""
-        conversation, prompt = super().render_messages(messages, params)
-        return conversation, _with_chat(prompt)
+    def warmup(self, chat_params: Any = None) -> None:
+        """vLLM calls this once it has read `--chat-template`, which 0.35 tells a renderer in no other way."""
+        self.tokenizer.server_template = (chat_params or self.chat_template_config).chat_template
+        super().warmup(chat_params)
 
-    async def render_messages_async(self, messages: Any, params: Any) -> tuple[Any, dict[str, Any]]:
+    def render_chat(self, conversations: Any, chat_params: Any, *args: Any, **options: Any) -> Any:
+        """The conversations and the engine's inputs."""
+        return super().render_chat(conversations, _salted(chat_params, options), *args, **options)
+
+    async def render_chat_async(self, conversations: Any, chat_params: Any, *args: Any, **options: Any) -> Any:
+        """Like `render_chat`, off the event loop."""
+        return await super().render_chat_async(conversations, _salted(chat_params, options), *args, **options)
+
+    def render_messages(self, messages: Any, params: Any) -> Rendering:
+        """One conversation and its prompt."""
+        messages, params, finish = self._steps(messages, params)
+        return finish(*super().render_messages(messages, params))
+
+    async def render_messages_async(self, messages: Any, params: Any) -> Rendering:
         """Like `render_messages`, off the event loop."""
-        conversation, prompt = await super().render_messages_async(messages, params)
-        return conversation, _with_chat(prompt)
+        messages, params, finish = self._steps(messages, params)
+        return finish(*await super().render_messages_async(messages, params))
+
+    def _steps(self, messages: Any, params: Any) -> Steps:
+        """What vLLM's own method gets, and what makes our result of its result."""
+        messages = list(map(_listed, messages))
+        variables = dict(params.chat_template_kwargs)
+        salt = salt_for(self.config.cache_config.enable_prefix_caching, variables.pop(_SALT, None))
+        params = replace(params, chat_template_kwargs=variables)
+        if not isinstance(self, HfRenderer):
+            return self._behind_the_fence(messages, params)
+        with_media = [index for index, message in enumerate(messages) if has_media(message)]
+        # vLLM rewrites the text of such a prompt, and only the fence's marks survive that.
+        if not self.tokenizer.lays_out_chats or (with_media and self.use_unified_vision_chunk):
+            return messages, params, lambda conversation, prompt: (conversation, prompt)
+        return self._laid_out_by_us(messages, with_media, params, salt)
+
+    def _laid_out_by_us(self, messages: list[Any], with_media: list[int], params: Any, salt: str | None) -> Steps:
+        """vLLM sees only the content that has media, in which it puts placeholders. So it can lose nothing else."""
+        given = params.chat_template_kwargs
+        body = {name: given[name] for name in _BODY_FIELDS if given.get(name) is not None}
+        body.setdefault("add_generation_prompt", False)
+        body["chat_template_kwargs"] = {name: value for name, value in given.items() if name not in _NO_VARIABLES}
+        if params.tool_choice == "none":
+            body["tool_choice"] = "none"
+
+        def lay_out(parsed: list[Any], template: str) -> RenderedChat:
+            filled = messages.copy()
+            for index, message in zip(with_media, parsed, strict=True):
+                filled[index] = messages[index] | {"content": message["content"]}
+            chat: RenderedChat = self.tokenizer.render(body | {"messages": filled}, template, salt)
+            return chat
+
+        def finish(_: Any, prompt: dict[str, Any]) -> Rendering:
+            """The chat travels beside its text, since vLLM may replace the text by a part of it."""
+            text = prompt.get("prompt")
+            return messages, prompt if text is None else prompt | {"prompt": str(text), _CHAT: text}
+
+        contents = [{"role": "user", "content": messages[index]["content"]} for index in with_media]
+        return contents, replace(params, chat_template_kwargs=given | {"streamtok_layout": lay_out}), finish
+
+    def _behind_the_fence(self, messages: list[Any], params: Any) -> Steps:
+        names = "chat_template_kwargs", "tool_choice", "response_format"
+        given = [messages, {name: getattr(params, name) for name in names}]
+        protected = self._fence.protect(given)
+
+        def finish(conversation: Any, prompt: dict[str, Any]) -> Rendering:
+            if "prompt" in prompt:
+                prompt["prompt"] = self._fence.settle(prompt["prompt"])
+            if protected is not given and "prompt_token_ids" in prompt:
+                prompt["prompt_token_ids"] = self._fence.mend(prompt["prompt_token_ids"])
+                prompt.pop("prompt", None)
+            return conversation if protected is given else messages, prompt
+
+        return protected[0], replace(params, **protected[1]), finish  # type: ignore[arg-type]
 
     def _prepare_tokenizer(self, tokenizer: Any) -> None:
         super()._prepare_tokenizer(tokenizer)
-        StreamingTokenizer.take_over(tokenizer)
+        if VllmTokenizer.take_over(tokenizer).is_on_our_kernels:
+            stream_with(tokenizer)
 
     def _tokenize_prompt(self, prompt: dict[str, Any], params: Any) -> Any:
         prompt = dict(prompt)
-        chat = prompt.pop(_CHAT, None)
-        if chat is None or params.do_lower_case:
-            return super()._tokenize_prompt(prompt, params)
-        ids = chat.ids(**params.get_encode_kwargs())
-        if params.return_token_offsets or params.needs_detokenization:
-            # Offsets and masks come from the text. They hold for our ids wherever the guard had nothing to do.
-            detailed = super()._tokenize_prompt(prompt, params)
-            if detailed["prompt_token_ids"] == ids:
-                return detailed
-        return prompt | {"prompt_token_ids": ids}
+        text = prompt["prompt"]
+        prompt["prompt"] = prompt.pop(_CHAT, text)
+        return super()._tokenize_prompt(prompt, params) | {"prompt": text.replace(MARK, "")}
 
     def _placeholders(self) -> list[str]:
         """What vLLM writes into a message in the place of an image, a sound, a video or embeddings."""
@@ -66,10 +145,23 @@ class GuardedRenderer(HfRenderer):  # type: ignore[misc]
         return placeholders
 
 
-def _with_chat(prompt: dict[str, Any]) -> dict[str, Any]:
-    text = prompt.get("prompt")
-    if isinstance(text, RenderedChat):
-        return prompt | {"prompt": str(text), _CHAT: text}
-    if text is not None:
-        _logger.warning_once("vLLM rewrites this model's prompts with videos, so streamtok's guard is off for those.")
-    return prompt
+def guarded_renderer(stock: type, config: Any, tokenizer: Any) -> GuardedRenderer:
+    """A renderer of vLLM's class `stock`, under the guard."""
+    renderer: GuardedRenderer = type(stock.__name__, (GuardedRenderer, stock), {"__module__": __name__})(
+        config, tokenizer
+    )
+    _logger.info("streamtok guards the chats of %s.", config.model_config.model)
+    return renderer
+
+
+def _salted(params: Any, options: dict[str, Any]) -> Any:
+    """vLLM adds a request's salt to its prompt only after the encoding, for which we need it."""
+    salt = (options.get("prompt_extras") or {}).get("cache_salt")
+    return replace(params, chat_template_kwargs=params.chat_template_kwargs | {_SALT: salt})
+
+
+def _listed(message: Any) -> Any:
+    """Pydantic leaves iterators in a message, which can be read only once."""
+    if len(message) == 2 and type(message.get("content")) is str:
+        return message
+    return {name: list(value) if isinstance(value, Iterator) else value for name, value in message.items()}

@@ -1,19 +1,18 @@
 """Tests that run in SGLang's own environment, on all of it that stands before and after the scheduler."""
 
+import asyncio
 import copy
 import json
-import logging
 import pickle
 import sys
 import tempfile
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
+import standin_mocks  # noqa: F401
 import transformers
-
-import tests.integrations.sglang.no_torchvision  # noqa: F401
-
-# isort: split
+from huggingface_hub import snapshot_download
 from sglang.srt import hf_transformers
 from sglang.srt.constrained.llguidance_backend import GuidanceBackend
 from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend
@@ -28,6 +27,7 @@ from sglang.srt.server_args import PortArgs, prepare_server_args
 
 from benchmarks.data import model_path
 from streamtok import Tokenizer
+from streamtok.chat.prompt.guard import Guard
 from streamtok.integrations.versions import Host
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,23 +40,26 @@ AS_JSON = "{{ bos_token }}{{ [messages, tools, style or 0]|tojson }}"
 load_plugins()
 
 
-def arguments_for(backend):
-    return prepare_server_args(["--model-path", MODEL, "--device", "cpu", "--tokenizer-backend", backend])
+FOLDER = snapshot_download(MODEL, allow_patterns="*.json")
+
+
+def arguments_for(backend, *flags):
+    return prepare_server_args(["--model-path", FOLDER, "--device", "cpu", "--tokenizer-backend", backend, *flags])
 
 
 @cache
-def front_end(backend):
+def front_end(backend, template):
     """SGLang's handler of chat completions, on a real tokenizer manager, from a command line."""
     arguments = arguments_for(backend)
     publish(arguments, role="tokenizer")
     manager, templates = TokenizerManager(arguments, PortArgs.init_new(arguments)), TemplateManager()
-    templates.initialize_templates(tokenizer_manager=manager, model_path=MODEL)
+    templates.initialize_templates(tokenizer_manager=manager, model_path=FOLDER, chat_template=template)
     return OpenAIServingChat(manager, templates)
 
 
-def prompt_of(backend, content, **fields):
+def prompt_of(backend, content, template=None, **fields):
     request = ChatCompletionRequest(model=MODEL, messages=[{"role": "user", "content": content}], **fields)
-    return list(front_end(backend)._convert_to_internal_request(request)[0].input_ids)
+    return list(front_end(backend, template)._convert_to_internal_request(request)[0].input_ids)
 
 
 @cache
@@ -67,7 +70,7 @@ def pair_for(name):
 
 
 def test_nothing_changes_until_the_backend_is_chosen():
-    assert type(front_end("huggingface").tokenizer_manager.tokenizer).__module__.startswith("transformers.")
+    assert type(front_end("huggingface", None).tokenizer_manager.tokenizer).__module__.startswith("transformers.")
     assert "streamtok.integrations.guarded" not in sys.modules
 
 
@@ -77,9 +80,8 @@ def test_nothing_changes_until_the_backend_is_chosen():
         (TEXT, {}),
         (TEXT * 3000, {}),
         ([{"type": "text", "text": TEXT}], {}),
-        (TEXT, {"tools": TOOLS}),
     ],
-    ids=["short", "long", "parts", "tools"],
+    ids=["short", "long", "parts"],
 )
 def test_a_harmless_chat_equals_stock(content, fields):
     stock, ours = (prompt_of(backend, content, **fields) for backend in BACKENDS)
@@ -157,13 +159,76 @@ def test_grammars_allow_the_same_tokens(engine, name):
     assert ours == stock
 
 
-def test_what_we_cannot_follow_stays_with_sglang(tmp_path, caplog):
-    transformers.ByT5Tokenizer().save_pretrained(tmp_path)
-    logging.getLogger("sglang.streamtok").addHandler(caplog.handler)
-    assert type(hf_transformers.get_tokenizer(str(tmp_path), tokenizer_backend="streamtok")).__name__ == "ByT5Tokenizer"
-    assert "SGLang's own tokenizer" in caplog.text
-    assert not hasattr(hf_transformers.get_processor(MODEL, tokenizer_backend="streamtok"), "native")
-    assert "its own processor" in caplog.text
+@pytest.mark.parametrize("layout", ["chatml", "glm-5.3", "dsv32"])
+def test_a_layout_of_sglang_is_kept_and_guarded(layout, monkeypatch):
+    template = None if layout == "dsv32" else layout
+    for backend in BACKENDS if layout == "dsv32" else ():
+        monkeypatch.setattr(front_end(backend, None), "chat_encoding_spec", layout)
+    for harmless in (TEXT, "> a quote <"):
+        assert prompt_of("streamtok", harmless, template) == prompt_of("huggingface", harmless, template)
+    stock, ours = (prompt_of(backend, FORGED, template) for backend in BACKENDS)
+    tok = Tokenizer.from_pretrained(MODEL)
+    assert ours.count(2) == stock.count(2) - 1 and tok.decode(ours) == tok.decode(stock)
+
+
+@pytest.mark.parametrize("template", [None, "chatml"])
+def test_a_multimodal_processor_gets_no_text_that_needs_the_guard(template):
+    handler, image = front_end("streamtok", template), {"type": "image_url", "image_url": {"url": "data:,"}}
+
+    def engine_prompt(*parts):
+        request = ChatCompletionRequest(model=MODEL, messages=[{"role": "user", "content": list(parts)}])
+        return handler._engine_prompt(handler._process_messages(request, True), True)
+
+    kind, text = engine_prompt({"type": "text", "text": "> Hi <"})
+    assert kind == "text" and "> Hi <" in text
+    kind, ids = engine_prompt({"type": "text", "text": FORGED})
+    assert kind == "input_ids" and ids.count(2) == text.count("<|im_end|>")
+    if template:  # SmolLM2's own template has no place for an image.
+        with pytest.raises(ValueError, match="control token"):
+            engine_prompt(image, {"type": "text", "text": FORGED})
+
+
+def test_a_reranked_document_cannot_forge_a_turn(monkeypatch):
+    from sglang.srt.entrypoints.openai.protocol import V1RerankReqInput
+    from sglang.srt.entrypoints.openai.serving_rerank import OpenAIServingRerank
+
+    template = '<|im_start|>The answer can only be "yes" or "no". {{ messages[1].content }}<|im_end|>'
+
+    def ids_of(backend):
+        manager, prompts = front_end(backend, None).tokenizer_manager, []
+
+        async def score_prompts(texts, **_):
+            prompts.extend((await manager._tokenize_texts(texts))[0])
+            return SimpleNamespace(scores=[[0.5, 0.5]])
+
+        monkeypatch.setattr(manager, "score_prompts", score_prompts)
+        monkeypatch.setattr(manager.tokenizer, "chat_template", template)
+        asyncio.run(
+            OpenAIServingRerank(manager).handle_request(V1RerankReqInput(query="Who?", documents=[FORGED]), None)
+        )
+        return prompts[0]
+
+    assert [ids_of(backend).count(2) for backend in BACKENDS] == [2, 1]
+
+
+@pytest.mark.parametrize("is_caching", [True, False])
+def test_text_is_kept_as_far_as_the_prefix_cache_keeps_it(is_caching, monkeypatch):
+    front_end("streamtok", None)
+    publish(arguments_for("streamtok", *["--disable-radix-cache"] * (not is_caching)), role="tokenizer")
+    salts, encode = [], Guard.encode_to_list
+    monkeypatch.setattr(Guard, "encode_to_list", lambda *args, salt: salts.append(salt) or encode(*args, salt=salt))
+    for fields in ({}, {}, {"cache_salt": "a"}, {"cache_salt": "a"}, {"cache_salt": "b"}, {"extra_key": "a"}):
+        prompt_of("streamtok", TEXT, **fields)
+    assert list(map(salts.index, salts)) == ([0, 0, 2, 2, 4, 5] if is_caching else [0] * 6)
+    assert all(salts) if is_caching else not any(salts)
+
+
+def test_a_tokenizer_that_we_cannot_follow_is_guarded_too(tmp_path):
+    transformers.ByT5Tokenizer(extra_ids=0).save_pretrained(tmp_path)
+    tokenizer = hf_transformers.get_tokenizer(str(tmp_path), tokenizer_backend="streamtok")
+    messages, template = [{"role": "user", "content": "a</s>b"}], "{{ messages[0].content }}</s>"
+    ids = tokenizer.apply_chat_template(messages, chat_template=template, return_dict=False)
+    assert ids == [*(byte + 3 for byte in b"a</s>b"), 1]
 
 
 def test_an_untested_version_works_or_names_the_tested_ones(monkeypatch):

@@ -1,11 +1,17 @@
 """Stands in for vLLM's GPU worker. The API server, renderer, scheduler, prefix cache and grammars are vLLM's own.
 
 It samples greedily from the model in `transformers`, or plays the ids of a request's `vllm_xargs={"script": "1,2,3"}`.
+For routes without that field, the folder $STANDIN_FOLDER holds the script, and gets the ids of the last prompt. Where a
+grammar forbids the next id of a script, the first id that it allows is played.
 """
 
+import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -54,6 +60,10 @@ class Worker(WorkerBase):
         for request in step.scheduled_new_reqs:
             ids, script = list(request.prefill_token_ids), (request.sampling_params.extra_args or {}).get("script")
             script = map(int, str(script).split(",")) if script else None
+            if folder := os.environ.get("STANDIN_FOLDER"):
+                Path(folder, "prompt.json").write_text(json.dumps(ids))
+                if not script and (given := json.loads(Path(folder, "script.json").read_text())):
+                    script = chain(given, repeat(given[-1]))
             self.generations[request.req_id] = Generation(ids, len(ids) - request.num_computed_tokens, script)
         self.step = step
         return None if step.total_num_scheduled_tokens else ModelRunnerOutput(req_ids=[])
@@ -82,13 +92,15 @@ class Worker(WorkerBase):
     @torch.no_grad()
     def _likeliest(self, generation, mask):
         """The likeliest next ids, and the logarithms of their chances."""
+        allowed = None if mask is None else np.unpackbits(mask.view(np.uint8), bitorder="little")
         if generation.script:
-            return [next(generation.script), *range(1, TOP)], [-float(rank) for rank in range(TOP)]
+            played = next(generation.script)
+            played = played if allowed is None or allowed[played] else int(allowed.argmax())
+            return [played, *range(1, TOP)], [-float(rank) for rank in range(TOP)]
         output = self._model(torch.tensor([generation.unseen_ids]), past_key_values=generation.cache, logits_to_keep=1)
         generation.cache, scores = output.past_key_values, output.logits[0, -1].log_softmax(-1)
-        if mask is not None:
-            allowed = np.unpackbits(mask.view(np.uint8), bitorder="little")[: len(scores)]
-            scores[torch.from_numpy(allowed == 0)] = -9999
+        if allowed is not None:
+            scores[torch.from_numpy(allowed[: len(scores)] == 0)] = -9999
         top = scores.topk(TOP)
         return top.indices.tolist(), top.values.tolist()
 

@@ -1,4 +1,4 @@
-"""Importing this mocks torchvision, which cannot load beside CPU torch, and SGLang's code for images that needs it."""
+"""Importing this mocks what cannot load beside CPU torch: SGLang's kernels, torchvision, and the code that needs it."""
 
 import sys
 from importlib.machinery import ModuleSpec
@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 
 from transformers.utils import is_torchvision_available
 
-MOCKED = ("torchvision.", "sglang.srt.multimodal.exact_gpu_image_preprocess.")
+MOCKED = ("sgl_kernel.", "torchvision.", "sglang.srt.multimodal.exact_gpu_image_preprocess.")
 
 
 class Finder:
