@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
+from streamtok.chat.parse.events import Event
+from streamtok.chat.parse.stream import EventStream
 from streamtok.decode.iterators import Step
 
 class Frame:
@@ -8,12 +9,13 @@ class Frame:
     def __call__(self, text: str) -> bytes: ...
 
 class Lane:
-    stream: Any
+    stream: EventStream
     taken: int
-    def __init__(self, stream: object) -> None: ...
+    def __init__(self, stream: EventStream) -> None: ...
     def open(self, pieces: list[str], write: Callable[[str], bytes]) -> None: ...
     def close(self) -> None: ...
+    def grow(self, event: Event) -> bytes: ...
 
 class Lanes:
-    _lanes: dict[int, Lane]
+    _direct: dict[int, Lane]
     def push(self, ids: Step, *, index: int = 0, logprobs: Sequence[Mapping[int, float]] | None = None) -> bytes: ...

@@ -6,12 +6,15 @@ Such an event is a fixed head, the id's text as a JSON string, and a fixed tail.
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from streamtok.decode._ids cimport read_id
 from streamtok.decode._markers cimport MarkerStream
 
+from streamtok.chat.parse import events as kinds
+
+cdef str GROW = kinds.GROW, MARKUP = kinds.MARKUP
 cdef const char *DIGITS = b"0123456789abcdef"
 
 
@@ -40,9 +43,14 @@ cdef class Frame:
                 first -= 1
                 digits[first], number = DIGITS[number % 10], number // 10
         cdef Py_ssize_t fixed = len(self.head) + len(self.tail) + 20 - first + len(self.end)
-        cdef bytes event = PyBytes_FromStringAndSize(NULL, fixed + escape(data, size, NULL))
+        cdef Py_ssize_t escaped = escape(data, size, NULL)
+        cdef bytes event = PyBytes_FromStringAndSize(NULL, fixed + escaped)
         cdef char *out = append(PyBytes_AS_STRING(event), self.head)
-        out = append(out + escape(data, size, out), self.tail)
+        if escaped == size:
+            memcpy(out, data, size)
+        else:
+            escape(data, size, out)
+        out = append(out + escaped, self.tail)
         memcpy(out, &digits[0] + first, 20 - first)
         append(out + 20 - first, self.end)
         return event
@@ -92,7 +100,7 @@ cdef class Lane:
     """The stream of one choice. While a block is open, it has that block's `pieces` and the function that writes it."""
 
     cdef readonly MarkerStream stream
-    cdef readonly Py_ssize_t taken  # the ids of that block which took the short way
+    cdef readonly Py_ssize_t taken  # the ids of that block so far
     cdef list pieces
     cdef object write
 
@@ -101,39 +109,52 @@ cdef class Lane:
 
     @cython.critical_section
     def open(self, list pieces not None, write):
-        """Let the ids of a new block take the short way."""
+        """Start a block."""
         self.pieces, self.write, self.taken = pieces, write, 0
 
     @cython.critical_section
     def close(self):
-        """Let no id take the short way."""
+        """End the block."""
         self.pieces = self.write = None
 
     @cython.critical_section
-    cdef take(self, int64_t token_id):
-        """The event for this id; or None if it cannot take the short way, and then nothing has changed."""
-        pieces, write = self.pieces, self.write
-        if pieces is None:
-            return None
-        cdef str text
-        with cython.critical_section(self.stream):
-            text = self.stream.grow_by(token_id)
-        if text is None:
-            return None
-        self.taken += 1
+    def grow(self, event):
+        """The bytes for an event of the kind `GROW`."""
+        return self.take_event(event)
+
+    @cython.critical_section
+    cdef take(self, token_id):
+        """The bytes for this id, or else the list of its events if they do more than grow a block."""
+        cdef str text = None if self.pieces is None else self.stream.grow_by(read_id(token_id))
+        if text is not None:
+            return self.add(text, 1)
+        return self.take_events(token_id)
+
+    cdef take_events(self, token_id):
+        cdef list events = self.stream.push(token_id)
+        if not events:
+            return b""
+        return self.take_event(events[0]) if len(events) == 1 and events[0].kind == GROW else events
+
+    cdef take_event(self, event):
+        return b"" if event.part == MARKUP else self.add(event.text, len(event.token_ids))
+
+    cdef inline add(self, str text, Py_ssize_t id_count):
+        self.taken += id_count
         if not text:
             return b""
-        pieces.append(text)
+        write = self.write
+        self.pieces.append(text)
         return (<Frame>write).write(text) if type(write) is Frame else write(text)
 
 
 cdef class Lanes:
-    """The base of `ResponseWriter`, whose `_push` takes all that the short way does not."""
+    """The base of `ResponseWriter`, whose `_write` takes the other events, and whose `_push` takes the other calls."""
 
-    cdef readonly dict _lanes
+    cdef readonly dict _direct  # the lanes to which an id can be given with no further check
 
     def __cinit__(self):
-        self._lanes = {}
+        self._direct = {}
 
     def push(self, ids, *, index=0, logprobs=None):
         """Take an id or a list of ids for choice `index`, and return the server-sent events that they complete.
@@ -143,10 +164,8 @@ cdef class Lanes:
         """
         with cython.critical_section(ids):
             step = (<list>ids)[0] if type(ids) is list and len(<list>ids) == 1 else ids
-        if type(step) is int:
-            lane = self._lanes.get(index)
-            if lane is not None:
-                event = (<Lane?>lane).take(read_id(step))
-                if event is not None:
-                    return event
-        return self._push(ids, index, logprobs)
+        lane = self._direct.get(index) if type(step) is int else None
+        if lane is None:
+            return self._push(ids, index, logprobs)
+        taken = (<Lane?>lane).take(step)
+        return taken if type(taken) is bytes else self._write(index, taken)

@@ -1,6 +1,5 @@
 """The call behind `prepare_request`, written as `pipeline` describes, so that `Tokenizer` and the pool share it."""
 
-import os
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,8 +43,6 @@ class ApiRequest(NamedTuple):
     max_model_len: int | None
     options: PromptOptions
     mode: Mode
-    caller: int
-    """The id of the process that asks."""
 
     def run(self, runner: "Runner") -> list[Any]:
         """Make an `Outcome`, after any warnings."""
@@ -54,11 +51,10 @@ class ApiRequest(NamedTuple):
             reading = _read(fields := parse_body(reading), self.api, Attachments(fields, allowed=False))
         conversation, response, count = reading
         tools, choice = conversation.tools, conversation.tool_choice
-        # Places are found on first use, unless that would render a long chat again on an event loop.
-        is_in_worker = os.getpid() != self.caller
         model = runner.chat_model(options, tools is not None)  # An error here is the server's, and not the client's.
         try:
-            prompt = model.prompt(conversation, options, self.mode, places=is_in_worker or fields is None)
+            # Places are found on first use, unless that would render a long chat again on an event loop.
+            prompt = model.prompt(conversation, options, self.mode, places=runner.in_worker or fields is None)
             _check_room(len(prompt.ids), self.max_model_len)
             outcome = Outcome(
                 prompt.ids, response, tools, choice, None if prompt.sources is None else _places(prompt, count)
@@ -68,7 +64,7 @@ class ApiRequest(NamedTuple):
                 outcome.tag = structural_tag(model, tools, choice, response.schema, start, APIS[self.api].fields)
         except ChatTemplateError as error:
             raise APIS[self.api].refusal(error) from error
-        if not is_in_worker:
+        if not runner.in_worker:
             outcome.body = fields
             outcome.places = outcome.places or partial(_find_places, model, reading, options, self.mode)
         return [*map(UserWarning, prompt.warnings), outcome] if prompt.warnings else [outcome]
@@ -89,7 +85,7 @@ def prepare_request(pipeline: "Pipeline", arguments: dict[str, Any]) -> "Call[Pr
         attachments = Attachments(body, allowed=True)
         sent = yield from aside(partial(_read, body, api, attachments), partial(is_intricate, body))
     parts: list[Outcome] = []
-    yield from submit(ApiRequest(sent, api, max_model_len, options, pipeline.default_mode, os.getpid()), parts.append)
+    yield from submit(ApiRequest(sent, api, max_model_len, options, pipeline.default_mode), parts.append)
     outcome = parts[0]
     learn = partial(_model_for_writing, runner, options, outcome.tools is not None)
     try:

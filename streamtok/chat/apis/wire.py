@@ -124,6 +124,8 @@ def frame(sample: bytes, numbers: Iterator[int] | None = None) -> Frame:
 
 def encodable(value: Any) -> Any:
     """A client's value without what it may send but JSON in UTF-8 cannot hold: half of a surrogate pair, or NaN."""
+    if type(value) is str and value.isascii():
+        return value
     try:
         data = _encode(value)
     except UnicodeEncodeError:

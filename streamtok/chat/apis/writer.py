@@ -48,7 +48,7 @@ class ResponseWriter(Lanes):
         self._top: int | None = self._wire.options.top_logprobs
         self._choices = [Choice(index) for index in range(self._wire.options.n)]
         self._usage = Usage(self._wire.prompt_tokens)
-        self._growers: dict[int, Callable[[str], bytes]] = {}
+        self._lanes: dict[int, Lane] = {}
         self._scores: dict[int, deque[Mapping[int, float]]] = {}  # of the ids that are in no event yet
         self._is_over = self._is_whole = False
 
@@ -65,7 +65,7 @@ class ResponseWriter(Lanes):
         for choice in self._choices:
             events.append(self._begin(choice))
             stream = self._lanes[choice.index].stream
-            events.append(self._write(choice, stream.finish()))
+            events.append(self._write(choice.index, stream.finish()))
             self._usage.completion += stream.token_count
         self._usage.cached = min(cached_tokens, self._usage.prompt)
         self._is_over = self._is_whole = True
@@ -76,7 +76,7 @@ class ResponseWriter(Lanes):
         if self._is_over:
             return b""
         self._is_over = True
-        self._lanes.clear()
+        self._direct.clear()
         return self._wire.fail(encodable(str(message)))
 
     def response(self) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class ResponseWriter(Lanes):
                 raise ValueError("the request asks for logprobs, so each id needs a mapping that includes that id")
             self._scores.setdefault(choice.index, deque()).extend(map(dict, logprobs))
         begun = self._begin(choice)
-        return begun + self._write(choice, self._lanes[choice.index].stream.push_many(ids))
+        return begun + self._write(choice.index, self._lanes[choice.index].stream.push_many(ids))
 
     def _choice(self, index: int) -> Choice:
         if not 0 <= index < len(self._choices):
@@ -107,18 +107,19 @@ class ResponseWriter(Lanes):
             return b""
         seed = self._seed if self._seed is None or choice.index == 0 else _derived(self._seed, choice.index)
         self._lanes[choice.index] = Lane(self._open_stream(seed=seed))
+        if self._top is None:
+            self._direct[choice.index] = self._lanes[choice.index]
         return self._wire.begin(choice)
 
-    def _write(self, choice: Choice, events: list[Event]) -> bytes:
-        lane, wire, written = self._lanes[choice.index], self._wire, []
+    def _write(self, index: int, events: list[Event]) -> bytes:
+        choice, lane, wire, written = self._choices[index], self._lanes[index], self._wire, []
         for event in events:
             if event.kind == START:
                 block = Block(event.part, event.name or "", event.call_id or "")
                 choice.blocks.append(block)
-                started, self._growers[choice.index] = wire.start(choice, block)
+                started, write = wire.start(choice, block)
                 written.append(started)
-                if self._top is None:
-                    lane.open(block.pieces, self._growers[choice.index])
+                lane.open(block.pieces, write)
             elif event.kind == END:
                 lane.close()
                 self._usage.reasoning += lane.taken if event.part == REASONING else 0
@@ -128,21 +129,17 @@ class ResponseWriter(Lanes):
                 choice.finish_reason, choice.matched_stop = event.finish_reason, event.matched_stop
                 written.append(wire.finish(choice))
             else:
-                written.append(self._grow(choice, event))
+                written.append(lane.grow(event) if self._top is None else self._scored(choice, event))
         return b"".join(written)
 
-    def _grow(self, choice: Choice, event: Event) -> bytes:
-        if event.part == REASONING:
-            self._usage.reasoning += len(event.token_ids)
-        if event.text:
-            choice.blocks[-1].pieces.append(event.text)
-        if self._top is not None:
-            scores = [self._scores[choice.index].popleft() for _ in event.token_ids]
-            if event.part == CONTENT:
-                entries = list(map(self._entry, event.token_ids, scores))
-                choice.blocks[-1].logprobs += entries
-                return self._wire.scored(choice, event.text, entries)
-        return self._growers[choice.index](event.text) if event.text else b""
+    def _scored(self, choice: Choice, event: Event) -> bytes:
+        scores = [self._scores[choice.index].popleft() for _ in event.token_ids]
+        if event.part != CONTENT:
+            return self._lanes[choice.index].grow(event)
+        block, entries = choice.blocks[-1], list(map(self._entry, event.token_ids, scores))
+        block.pieces.append(event.text)
+        block.logprobs += entries
+        return self._wire.scored(choice, event.text, entries)
 
     def _entry(self, token_id: int, scores: Mapping[int, float]) -> Json:
         likeliest = heapq.nlargest(self._top or 0, scores, key=lambda other: _finite(scores[other]))
