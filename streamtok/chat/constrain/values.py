@@ -19,7 +19,6 @@ from streamtok.chat.wording import ValueWording
 MOST_IN_ANY_ORDER = 6
 """Keys in any order need a rule for each subset of them."""
 
-_PLAIN_KEY = re.compile(r"""[^\s"'\\:=,(){}\[\]<>]+""")
 _FREE_KEY = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
 # A bare string must not look like another type that its place allows, since the parser would read it as that.
 _UNLIKE = {"array": r"^(?!\s*\[)", "object": r"^(?!\s*\{)"} | dict.fromkeys(
@@ -190,6 +189,8 @@ class Values:
 class KeywordValues(Values):
     """Writes arguments as in Python: `(city="Lima", days=3)`."""
 
+    _plain_key = re.compile(r"[\w.$@/-]+")
+
     def _arguments(self, option: Object) -> str:
         return self._enclosed("(", self._members(option, self._keyword, self._comma(), any_order=True), ")")
 
@@ -199,7 +200,7 @@ class KeywordValues(Values):
     def _bare_key(self, key: Text | Constant) -> str | None:
         if isinstance(key, Text):
             key = key._replace(patterns=(*key.patterns, _FREE_KEY))
-        elif not _PLAIN_KEY.fullmatch(str(key.value)):
+        elif not self._plain_key.fullmatch(str(key.value)):
             return None
         return self._inside(key, Quoting("", self._banned))
 
@@ -208,6 +209,7 @@ class QuotedValues(KeywordValues):
     """Writes keys bare, and strings between two of a `quote` token, with no escapes."""
 
     quote = ""
+    _plain_key = re.compile(r"""[^\s"'\\:=,(){}\[\]<>]+""")
 
     def _arguments(self, option: Object) -> str:
         return Values._arguments(self, option)
