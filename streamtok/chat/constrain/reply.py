@@ -12,6 +12,7 @@ from streamtok.chat.constrain.strings import Strings
 from streamtok.chat.constrain.values import Values, values_for
 from streamtok.chat.conversation import Tool, ToolChoice
 from streamtok.chat.parse.patterns import NAME_SOURCE, trigger_of
+from streamtok.chat.reply_format import CallFormat
 from streamtok.chat.symbols import (
     ANYTHING,
     ID,
@@ -153,6 +154,8 @@ class _ReplyWriter:
         self._ends = tuple(dict.fromkeys((*form.turn_ends, *stop_ids)))
         tags = form.calls and form.calls.tags
         starts = _starts([*form.markers(), *([tags.before_key + KEY + tags.before_value] if tags else ())])
+        if form.calls and form.calls.is_declared:
+            starts += filter(None, map(trigger_of, form.calls.openers))
         self._markers = tuple(dict.fromkeys((*self._ends, *map(wording.symbols.spell, starts))))
         spare = [token for token in (form.header.others if form.header else ()) if token not in form.turn_markup]
         spare = [rules.marker(token) for token in spare if wording.symbols.spell(token) not in self._markers]
@@ -258,7 +261,7 @@ class _ReplyWriter:
         if is_open:
             closer = wording.preamble.closer if wording.preamble else wording.answer.closer
             before = sequence(content, self._loose(closer))
-        elif is_free and wording.preamble:
+        elif wording.preamble and (is_free or wording.preamble.opener.strip()):
             opener, closer = (self._loose(text) if text.strip() else EMPTY for text in wording.preamble)
             before = optional(sequence(opener, content, closer))
         return sequence(before, calls, content if wording.has_text_after_calls else EMPTY)
@@ -266,10 +269,7 @@ class _ReplyWriter:
     def _calls(self, tools: dict[int, Tool], choice: ToolChoice) -> str:
         rules, layout, fields = self._rules, self._form.calls, self._fields
         assert layout is not None
-        is_escaped = not (layout.tags or layout.quote)
-        values = values_for(
-            layout, rules, self._strings, self._wording.values, self._ends if is_escaped else self._markers
-        )
+        values = values_for(layout, rules, self._strings, self._wording.values, self._banned_in_values(layout))
         arguments = {}
         for index, tool in tools.items():
             with _blaming(fields.name.format(index)):
@@ -282,6 +282,15 @@ class _ReplyWriter:
                 else:
                     arguments[tool.name] = values.any_arguments(schema)
         return rules.add(either(self._row(way, arguments, choice) for way in self._wording.calls))
+
+    def _banned_in_values(self, layout: CallFormat) -> tuple[str, ...]:
+        """In a string with escapes the parser heeds only the end of the turn. A bare one may hold no marker at all."""
+        if not (layout.tags or layout.quote):
+            return self._ends
+        closers = (layout.tags.after_value, *layout.closers) if layout.tags else (layout.quote,)
+        # If such a closer is doubled, as `~~` is, its first half at the end of a value would start it too early.
+        plain = [text[0] if len(set(text)) == 1 else text for text in closers if not TAG.search(text)]
+        return tuple(dict.fromkeys((*self._markers, *plain)))
 
     def _row(self, way: CallWording, arguments: dict[str, str], choice: ToolChoice) -> str:
         rules = self._rules

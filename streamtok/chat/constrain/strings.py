@@ -92,7 +92,7 @@ class Strings:
             dispatched.append(f'("\\\\", {escape})')
         excluded = ", ".join(map(literal, (*quoting.banned, *quoting.never_plain.replace("\\", ""))))
         run = rules.add(f"TagDispatch({', '.join((*dispatched, f'excludes=({excluded})'))})")
-        spelled = [rules.spelled(text) for text in quoting.banned if text in rules.tokens and _is_plain(text, quoting)]
+        spelled = [rules.spelled(text) for text in quoting.banned if text in rules.tokens and _may_be_spelled(text, quoting)]
         return rules.add(sequence(run, repeat(sequence(either(spelled), run)))) if spelled else run
 
     def _limited(self, text: Text, quoting: Quoting) -> str:
@@ -186,5 +186,13 @@ def _holds(ranges: Ranges, character: str) -> bool:
     return any(low <= ord(character) <= high for low, high in ranges)
 
 
-def _is_plain(text: str, quoting: Quoting) -> bool:
-    return not any(character in quoting.never_plain for character in text)
+def _may_be_spelled(token: str, quoting: Quoting) -> bool:
+    """Not if it needs an escape, or if its spelling could complete another banned text or itself."""
+    overlaps = (
+        one.startswith(other[at:])
+        for text in quoting.banned
+        for one, other in ((token, text), (text, token))
+        for at in range(1, len(other))
+    )
+    inner = (text for text in (*quoting.banned, *quoting.never_plain) if text != token and text in token)
+    return not any(overlaps) and not any(inner)

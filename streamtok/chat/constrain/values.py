@@ -19,7 +19,7 @@ from streamtok.chat.wording import ValueWording
 MOST_IN_ANY_ORDER = 6
 """Keys in any order need a rule for each subset of them."""
 
-_FREE_KEY = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
+_FREE_KEY = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 # A bare string must not look like another type that its place allows, since the parser would read it as that.
 _UNLIKE = {"array": r"^(?!\s*\[)", "object": r"^(?!\s*\{)"} | dict.fromkeys(
     ("number", "integer"), r"^(?![\s+.-]*\d[\s\d.eE+-]*$)"

@@ -4,6 +4,8 @@ import copy
 import re
 from dataclasses import replace
 
+import regex
+
 from streamtok.chat.learn.layouts import with_slots
 from streamtok.chat.learn.prober import Prober
 from streamtok.chat.learn.samples import (
@@ -17,6 +19,7 @@ from streamtok.chat.learn.samples import (
     Sampler,
 )
 from streamtok.chat.learn.turns import find_turn, reasoning_markers
+from streamtok.chat.parse.patterns import source_of
 from streamtok.chat.reply_format import CallFormat, ReplyFormat
 from streamtok.chat.symbols import ANYTHING, ID, KEY, NAME, SLOT, TAG, TOKEN, TYPE, WORDS
 from streamtok.chat.wording import CallWording, Frame, ValueWording, Wording
@@ -58,6 +61,8 @@ class _Learner:
         wording = wording._replace(has_lone_closer=lead.startswith(self._form.reasoning_closers))
         if not self._form.calls or not self._sampler.writes_calls or not (around := self._around([_FIRST])):
             return wording
+        if not any(regex.search(source_of(opener), around[0] + "{") for opener in self._form.calls.openers):
+            return wording  # A response template has declared other calls.
         opener, head = _cut_before_name(with_slots(around[0]))
         tail, closer = _cut_after_name(with_slots(self._until_end(around[1])))
         between = None

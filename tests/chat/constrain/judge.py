@@ -131,9 +131,14 @@ class Judge:
         functions = [call["function"] for call in message.get("tool_calls", ())]
         return message["content"] or "", [(function["name"], function["arguments"]) for function in functions]
 
+    def show(self, ids):
+        """The text, with each added token in double brackets."""
+        added = {token_id: f"[[{token}]]" for token, token_id in self.tok.get_added_vocab().items()}
+        return "".join(added.get(token_id) or self.tok.decode([token_id]) for token_id in ids)
+
     def check(self, ids):
         """Assert that a reply is what the request allows."""
-        (content, calls), choice, shown = self.read(ids), self.choice, repr(self.tok.decode(ids))
+        (content, calls), choice, shown = self.read(ids), self.choice, ascii(self.show(ids))
         functions = {given["function"]["name"]: given["function"] for given in self.tools or ()}
         assert calls or choice.mode != "required", shown
         assert len(calls) <= 1 or choice.parallel, shown
@@ -155,13 +160,16 @@ def _validate(text, schema, shown):
 
 
 def own_reply(tok, tools, *message, thinking):
-    """The prompt's ids, and the reply that the template writes for a message; None if it has no such reply."""
+    """The prompt's ids, and the reply that the template writes for a message."""
     options = {"tools": tools, "tokenize": False, "enable_thinking": thinking, "thinking": thinking}
     with warnings.catch_warnings(action="ignore"):
         prompt = tok.apply_chat_template(QUESTION, add_generation_prompt=True, on_dropped="warn", **options)
         whole = tok.apply_chat_template([*QUESTION, message_of(*message)], on_dropped="warn", **options)
     if not whole.startswith(prompt):
-        return encode(tok, prompt), None
+        # The template writes the start of an earlier reply in another way than that of the next one.
+        question = whole.rindex(QUESTION[0]["content"])
+        anchors = tok.reply_format()["starts_after"]
+        prompt = whole[: min(at + len(anchor) for anchor in anchors if (at := whole.find(anchor, question)) > 0)]
     reply = whole.removeprefix(prompt)
     ends = [reply.rfind(end) + len(end) for end in tok.reply_format()["ends_at"] if end in reply]
     return encode(tok, prompt), reply[: max(ends, default=len(reply))]

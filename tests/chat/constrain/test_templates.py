@@ -1,14 +1,17 @@
 """Both directions under every template: a tag takes the template's own replies, and all that it takes parses."""
 
-from functools import cache
+from contextlib import suppress
+from itertools import groupby
 
 import pytest
 
 from streamtok import ChatTemplateError
+from streamtok.chat.constrain import start_of
 from streamtok.chat.conversation import ToolChoice
 from tests.chat import makers
 from tests.chat.constrain.judge import REQUIRED, Judge, made_up, model_of, own_reply, speaker, taking, tool
-from tests.chat.speakers import KINDS
+from tests.chat.learn.test_declared import CASES, declaring, with_calls
+from tests.chat.speakers import KINDS, QUESTION, encode
 
 pytestmark = pytest.mark.heavy
 
@@ -58,59 +61,62 @@ MESSAGES = [
 ]
 
 
-def _own_replies(tok, given, thinking):
-    """The prompt, and each reply that the template writes whole, with the requests that allow it."""
-    prompt, replies = None, []
+def _own_replies(tok, thinking):
+    """Each reply that the template writes whole, with its prompt and the requests that allow it."""
     for text, calls, fitting in MESSAGES:
-        try:
-            prompt, reply = own_reply(tok, given, text, THOUGHT * thinking, calls, thinking=thinking)
-        except ChatTemplateError:
-            continue
-        if reply is not None:
-            message = tok.parse_reply(tok.encode(reply, add_special_tokens=False), prompt_ids=prompt, tools=given)
+        with suppress(ChatTemplateError):
+            prompt, reply = own_reply(tok, tools(), text, THOUGHT * thinking, calls, thinking=thinking)
+            message = tok.parse_reply(encode(tok, reply), prompt_ids=prompt, tools=tools())
             if ((message["content"] or "").strip(), len(message.get("tool_calls", ()))) == (text, len(calls)):
-                replies.append((reply, fitting))
-    return prompt, replies
+                yield prompt, reply, fitting
 
 
-@cache
-def _seen():
-    return set()
+_CHECKED = set()
 
 
-def _check(tok):
-    taken = 0
-    for thinking in (False, True):
+def _check(tok, own):
+    """Many templates differ only in their prompts, so what has been checked under one is passed over."""
+    model, examples = model_of(tok), [reply for _, reply, _ in own]
+    for start, group in groupby(own, lambda written: start_of(model, written[0])):
+        prompts, replies, fitting = zip(*group, strict=True)
+        if (key := (start, replies, str(tok.reply_format()), model.wording[1:])) in _CHECKED:
+            continue
         for name, (given, choice, answer) in REQUESTS.items():
-            prompt, replies = _own_replies(tok, given, thinking)
-            judge = Judge(tok, given, choice, answer, prompt)
-            for reply, fitting in replies:
-                assert judge.accepts(reply) == (name in fitting), (name, reply)
-                taken += name in fitting
-            # Many templates differ only in their prompts.
-            key = name, tuple(reply for reply, _ in replies), str(tok.reply_format())
-            if key not in _seen():
-                _seen().add(key)
-                for ids in judge.walks(WALKS, [reply for reply, _ in replies]):
-                    judge.check(ids)
-    return taken
-
-
-WALKS = 3
+            judge = Judge(tok, given, choice, answer, prompts[0])
+            for reply, names in zip(replies, fitting, strict=True):
+                assert judge.accepts(reply) == (name in names), (name, reply)
+            for ids in judge.walks(3, examples):
+                judge.check(ids)
+        _CHECKED.add(key)
 
 
 @pytest.mark.parametrize("name", makers.names())
 def test_the_makers_templates(name):
     tok = speaker(name)
-    if model_of(tok).reply_format.calls:
-        _check(tok)
-    else:
-        prompt = tok.apply_chat_template([{"role": "user", "content": "Hi"}], add_generation_prompt=True)
-        judge = Judge(tok, None, ToolChoice(), ANSWER, prompt)
+    own = [*_own_replies(tok, False), *_own_replies(tok, True)] if model_of(tok).reply_format.calls else []
+    _check(tok, own)
+    if not any("required" in fitting for _, _, fitting in own):
+        prompt = tok.apply_chat_template(QUESTION, add_generation_prompt=True)
+        given, choice, answer = REQUESTS["required"] if own else (None, ToolChoice(), ANSWER)
+        judge = Judge(tok, given, choice, answer, prompt)
         for ids in judge.walks(2):
             judge.check(ids)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_format(kind):
-    assert _check(made_up(kind)) >= 20
+    own = [*_own_replies(made_up(kind), False), *_own_replies(made_up(kind), True)]
+    assert len(own) >= 8
+    _check(made_up(kind), own)
+
+
+@pytest.mark.parametrize("has_template", [True, False])
+@pytest.mark.parametrize("case", CASES)
+def test_the_formats_of_response_templates(case, has_template, tmp_path):
+    field, example = CASES[case]
+    tok = declaring(with_calls(field), tmp_path, has_template)
+    prompt = encode(tok, "<|turn|>user\nGo<|over|>\n<|turn|>assistant\n")
+    for given, choice, answer in REQUESTS.values():
+        judge = Judge(tok, given, choice, answer, prompt)
+        for ids in judge.walks(2, [example]):
+            judge.check(ids)
