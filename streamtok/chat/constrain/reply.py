@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
+from streamtok.chat.constrain.keywords import Schema
 from streamtok.chat.constrain.rules import EMPTY, Rules, UnwritableError, either, literal, optional, repeat, sequence
-from streamtok.chat.constrain.schemas import Schema, read_shape
+from streamtok.chat.constrain.schemas import read_shape
 from streamtok.chat.constrain.strings import Strings
 from streamtok.chat.constrain.values import Values, values_for
 from streamtok.chat.conversation import Tool, ToolChoice
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 Format = dict[str, Any]
 """One of the formats of which xgrammar builds a structural tag."""
 
-_NEW_LINES = repeat(literal("\n"), 0, 2)
+_NEW_LINES = repeat(literal("\n"), 0, 4)
 _OBJECT = {"type": "object"}
 _NO_ARGUMENTS: Schema = {"properties": {}}
 
@@ -115,7 +116,7 @@ def structural_tag(
     if not constrains(tools, choice, answer):
         return None
     leave_the_loop()
-    with _blaming(fields.choice if answer is None else fields.answer):
+    with _blaming(fields.choice if answer is None or choice.mode == "required" else fields.answer):
         written = _ReplyWriter(model, start, fields).write(tools or (), choice, answer)
     return {"type": "structural_tag", "format": written}
 
@@ -145,9 +146,7 @@ class _ReplyWriter:
         self._model, self._start, self._fields = model, start, fields
         form, wording, vocabulary = model.reply_format, model.wording, model.runner.vocabulary
         self._form, self._wording = form, wording
-        eos_token = dict(model.settings.special_tokens).get("eos_token", "")
-        stops = {vocabulary.added_tokens.get(token_id, "") for token_id in model.settings.stop_token_ids} | {eos_token}
-        stop_ids = {token: vocabulary.added_ids[token] for token in sorted(stops) if token in vocabulary.added_ids}
+        stop_ids = {token: at for at in model.stop_token_ids if (token := vocabulary.added_tokens.get(at))}
         self._rules = rules = Rules(wording.symbols, stop_ids, vocabulary.id_of)
         self._strings = Strings(rules)
         # Neither list holds a token twice. The second is for text in which the parser looks for markers.
@@ -178,6 +177,7 @@ class _ReplyWriter:
         calls = self._calls(allowed, choice) if allowed and form.calls else None
         if is_required and calls is None:
             raise UnwritableError(f"no call can be written, since {form.no_calls or 'the template has no tools'}")
+        content = self._json(answer) if isinstance(answer, dict) and not is_required else None
         end = optional(either([rules.marker(end) for end in form.ends] or [EMPTY]))
         ways = []
         if calls:
@@ -189,12 +189,12 @@ class _ReplyWriter:
         if isinstance(answer, OtherFormat):
             answered = {"type": "sequence", "elements": [rules.grammar(before), answer.format, rules.grammar(after)]}
             return {"type": "or", "elements": [answered, *map(rules.grammar, ways)]}
-        if answer is None:
-            content = self._content(tools)
-        else:
-            values = Values(rules, self._strings, ValueWording(), self._markers)
-            content = sequence(_NEW_LINES, values.whole(read_shape(answer, rules.effort)))
-        return rules.grammar(either([*ways, sequence(before, content, after)]))
+        return rules.grammar(either([*ways, sequence(before, content or self._content(tools), after)]))
+
+    def _json(self, schema: Schema) -> str:
+        with _blaming(self._fields.answer):
+            values = Values(self._rules, self._strings, ValueWording(), self._markers)
+            return sequence(_NEW_LINES, values.whole(read_shape(schema, self._rules.effort)))
 
     def _loose(self, marker: str) -> str:
         """A marker before which the model may vary the white space, since the prompt may hold some of it."""
@@ -220,7 +220,8 @@ class _ReplyWriter:
     def _free(self, banned: Sequence[str], *, is_before_text: bool = False) -> str:
         """Any text without these. Where all are tokens, the model may still spell them."""
         tokens = self._rules.tokens
-        if is_before_text or not all(text in tokens for text in banned):
+        # In a grammar that counts characters, xgrammar would try the whole vocabulary at each step of free tokens.
+        if is_before_text or self._strings.counts_characters or not all(text in tokens for text in banned):
             return self._rules.add(f"TagDispatch(excludes=({', '.join(map(literal, banned))}))")
         return self._rules.add(f"TokenTagDispatch(excludes=({', '.join(str(tokens[text]) for text in banned)}))")
 
@@ -244,9 +245,9 @@ class _ReplyWriter:
         ways += [sequence(self._loose(closers[0]), after)] if self._wording.has_lone_closer or not ways else []
         return either([direct, *ways])
 
-    def _content(self, tools: Sequence[Tool]) -> str:
+    def _content(self, tools: Sequence[Tool], *more_banned: str) -> str:
         """Free content, in which the parser can find no call."""
-        banned, calls = list(self._markers), self._form.calls
+        banned, calls = [*self._markers, *more_banned], self._form.calls
         if calls and not all(map(TAG.search, calls.openers)):
             ways = ('"{}"', "'{}'") if calls.envelope else ("{}(", "{} (", "{}{{", "{} {{")
             banned += [way.format(tool.name) for tool in tools for way in ways]
@@ -264,7 +265,10 @@ class _ReplyWriter:
         elif wording.preamble and (is_free or wording.preamble.opener.strip()):
             opener, closer = (self._loose(text) if text.strip() else EMPTY for text in wording.preamble)
             before = optional(sequence(opener, content, closer))
-        return sequence(before, calls, content if wording.has_text_after_calls else EMPTY)
+        # After a call, the parser takes a bracket that closes nothing for the real end of that call.
+        bracket = ")" if self._form.calls and self._form.calls.notation == "python" else "}"
+        after = self._content(tools, bracket) if is_free and wording.has_text_after_calls else EMPTY
+        return sequence(before, calls, after)
 
     def _calls(self, tools: dict[int, Tool], choice: ToolChoice) -> str:
         rules, layout, fields = self._rules, self._form.calls, self._fields

@@ -7,99 +7,37 @@ but it never holds an invalid one. A keyword for which that cannot be promised i
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import ROUND_CEILING, Context, Decimal
-from typing import Any, NamedTuple
+from decimal import Decimal
+from typing import Any
 
+from streamtok.chat.constrain.keywords import (
+    IMPLIED_BY,
+    Case,
+    Schema,
+    bound_of,
+    check_keywords,
+    number_options,
+    refuse_keywords,
+    text_options,
+)
 from streamtok.chat.constrain.patterns import searching
 from streamtok.chat.constrain.rules import Effort, UnwritableError
 from streamtok.chat.constrain.shapes import (
-    MAX_DIGITS,
     Array,
     Constant,
     Member,
-    Number,
     Object,
     Option,
     Shape,
     Text,
     kind_of,
+    prune,
 )
 from streamtok.chat.references import Place, References
 
 MAX_DEPTH = 32
 
-Schema = dict[str, Any]
-
 _MOST_LEVELS = 4 * MAX_DEPTH  # of JSON, of which `anyOf` and `properties` take two each
-_MOST_COUNT = 1_000_000
-_MOST_MULTIPLES = 1000
-_FLOAT = Context(prec=15, rounding=ROUND_CEILING)  # a float keeps this many digits apart
-_KINDS = ("string", "number", "integer", "boolean", "null", "array", "object")
-_IMPLIED = {
-    "string": {"minLength", "maxLength", "pattern", "format"},
-    "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
-    "array": {"items", "prefixItems", "minItems", "maxItems"},
-    "object": {"properties", "required", "additionalProperties", "patternProperties", "propertyNames"},
-}
-_REFUSED = {
-    "": ("then", "else", "$dynamicRef", "$recursiveRef"),
-    "array": ("contains", "unevaluatedItems"),
-    "object": ("dependencies", "dependentRequired", "dependentSchemas"),
-}
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("anyOf", "oneOf", "allOf", "enum", "required", "prefixItems"), list),
-    **dict.fromkeys(("properties", "patternProperties"), dict),
-    **dict.fromkeys(("$ref", "pattern", "format"), str),
-    **dict.fromkeys((*_IMPLIED["number"], "minLength", "maxLength", "minItems", "maxItems"), int | float),
-    **dict.fromkeys(("minProperties", "maxProperties"), int | float),
-    "type": str | list,
-}
-_DATE = (
-    r"[1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
-    r"|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29"
-)
-_TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)"
-_HOST = r"[a-zA-Z\d]+(-+[a-zA-Z\d]+)*"
-_BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-_FORMATS = {
-    "date": _DATE,
-    "time": _TIME,
-    "date-time": f"({_DATE})T{_TIME}",
-    "duration": r"P(\d+W|(\d+Y(\d+M)?(\d+D)?|\d+M(\d+D)?|\d+D)(T{0})?|T{0})".format(
-        r"(\d+H(\d+M)?(\d+S)?|\d+M(\d+S)?|\d+S)"
-    ),
-    "email": rf"[\w+'-]+(\.[\w+'-]+)*@{_HOST}(\.{_HOST})+",
-    "hostname": rf"{_HOST}(\.{_HOST})*",
-    "ipv4": rf"{_BYTE}(\.{_BYTE}){{3}}",
-    "uuid": r"[\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12}",
-}
-
-
-class _Case(NamedTuple):
-    """A value fits the own keywords of all the `parts`, and none of the `rivals`, which `oneOf` and `not` bring."""
-
-    parts: tuple[Schema, ...] = ()
-    rivals: tuple[Any, ...] = ()
-
-    def all(self, keyword: str) -> list[Any]:
-        return [part[keyword] for part in self.parts if keyword in part]
-
-    def counts(self, name: str) -> tuple[int, int | None]:
-        least, most = max([0, *self.all(f"min{name}")]), min(self.all(f"max{name}"), default=None)
-        return math.ceil(least), None if most is None else min(int(most), _MOST_COUNT)
-
-    def kinds(self) -> list[str]:
-        allowed = [[given] if isinstance(given, str) else given for given in self.all("type")]
-        if unknown := [name for names in allowed for name in names if name not in _KINDS]:
-            raise UnwritableError(f"{str(unknown[0])[:40]!r} is not a type of JSON Schema")
-        return [
-            kind
-            for kind in _KINDS
-            if all(kind in names or (kind == "integer" and "number" in names) for names in allowed)
-        ]
-
-    def listed(self) -> list[list[Any]]:
-        return [*([value] for value in self.all("const")), *self.all("enum")]
 
 
 def read_shape(root: Schema, effort: Effort, *also: Schema) -> Shape:
@@ -132,7 +70,7 @@ class _Reader:
                 self._settle(shape, option, rivals)
         except UnwritableError as error:
             raise UnwritableError(str(error), self._path) from None
-        _prune(list(self._shapes.values()), self._effort)
+        prune(list(self._shapes.values()), self._effort)
         if not top.options:
             raise UnwritableError("no value fits it", "")
         return top
@@ -161,25 +99,25 @@ class _Reader:
             self._pending.append((self._shapes[key], schemas, self._depth + 1))
         return self._shapes[key]
 
-    def _cases(self, schemas: Iterable[Any], within: tuple[int, ...] = ()) -> list[_Case]:
-        cases = [_Case()]
+    def _cases(self, schemas: Iterable[Any], within: tuple[int, ...] = ()) -> list[Case]:
+        cases = [Case()]
         for schema in schemas:
             cases = self._product(cases, self._cases_of(schema, within))
         return cases
 
-    def _product(self, first: list[_Case], second: list[_Case]) -> list[_Case]:
+    def _product(self, first: list[Case], second: list[Case]) -> list[Case]:
         cases = []
         for one in first:
             for other in second:
                 parts = {id(part): part for part in one.parts + other.parts}
-                cases.append(_Case(tuple(parts.values()), one.rivals + other.rivals))
+                cases.append(Case(tuple(parts.values()), one.rivals + other.rivals))
                 self._effort.spend(1 + len(parts) + len(cases[-1].rivals) // 16)
         return cases
 
-    def _cases_of(self, schema: Any, within: tuple[int, ...]) -> list[_Case]:
+    def _cases_of(self, schema: Any, within: tuple[int, ...]) -> list[Case]:
         if isinstance(schema, bool):
-            return [_Case()] * schema
-        _check(schema)
+            return [Case()] * schema
+        check_keywords(schema)
         if id(schema) in within or len(within) > MAX_DEPTH:
             raise UnwritableError(f"its references and unions form a loop, or are nested over {MAX_DEPTH} deep")
         if schema.get("not") in ({}, True):
@@ -190,19 +128,19 @@ class _Reader:
             if target is None:
                 raise UnwritableError(f"its $ref {schema['$ref'][:100]!r} leads to no part of the schema")
             linked.append(target.schema)
-        own = _Case((schema,), (schema["not"],) if "not" in schema else ())
+        own = Case((schema,), (schema["not"],) if "not" in schema else ())
         cases = self._product([own], self._cases(linked, within)) if linked else [own]
         for union in ("anyOf", "oneOf"):
             if (branches := schema.get(union)) is not None:
                 chosen = []
                 for at, branch in enumerate(branches):
                     rivals = (*branches[:at], *branches[at + 1 :]) if union == "oneOf" else ()
-                    chosen += self._product([_Case((), rivals)], self._cases_of(branch, within))
+                    chosen += self._product([Case((), rivals)], self._cases_of(branch, within))
                 cases = self._product(cases, chosen)
         return cases
 
-    def _options(self, case: _Case) -> Iterator[Option]:
-        _refuse(case, "")
+    def _options(self, case: Case) -> Iterator[Option]:
+        refuse_keywords(case, "")
         kinds = case.kinds()
         if listed := case.listed():
             for value in listed[0]:
@@ -211,15 +149,15 @@ class _Reader:
                     yield from [Constant(_writable(value))] * self._fits(value, case, kinds)
                 elif all(value in others for others in listed[1:]):
                     unlisted = [{k: v for k, v in part.items() if k not in ("const", "enum")} for part in case.parts]
-                    yield from self._options(_Case((_schema_of(value), *unlisted)))
+                    yield from self._options(Case((_schema_of(value), *unlisted)))
             return
         if not case.all("type"):
-            kinds = [kind for kind, words in _IMPLIED.items() if any(map(case.all, words))] or kinds
+            kinds = [kind for kind, words in IMPLIED_BY.items() if any(map(case.all, words))] or kinds
         for kind in kinds:
-            _refuse(case, kind)
+            refuse_keywords(case, kind)
             match kind:
                 case "string":
-                    yield from _text(case)
+                    yield from text_options(case)
                 case "null" | "boolean":
                     yield from map(Constant, [None] if kind == "null" else [True, False])
                 case "array":
@@ -227,9 +165,9 @@ class _Reader:
                 case "object":
                     yield self._object(case)
                 case _ if kind == "number" or "number" not in kinds:
-                    yield from _numbers(case, kind == "integer")
+                    yield from number_options(case, kind == "integer")
 
-    def _fits(self, value: Any, case: _Case, kinds: list[str]) -> bool:
+    def _fits(self, value: Any, case: Case, kinds: list[str]) -> bool:
         """Whether a constant is valid."""
         kind = kind_of(Constant(value))
         if kind not in kinds and not (kind == "number" and "integer" in kinds and value.is_integer()):
@@ -241,7 +179,7 @@ class _Reader:
             is_long_enough = least <= len(value) and (most is None or len(value) <= most)
             return is_long_enough and all(self._occurs(pattern, value) for pattern in case.all("pattern"))
         if kind in ("integer", "number"):
-            (low, is_above), (high, is_below) = _bound(case, "Minimum", 1), _bound(case, "Maximum", -1)
+            (low, is_above), (high, is_below) = bound_of(case, "Minimum", 1), bound_of(case, "Maximum", -1)
             number = Decimal(repr(value))
             return (
                 (low is None or number > low or (number == low and not is_above))
@@ -268,7 +206,7 @@ class _Reader:
                 return False
         return True
 
-    def _array(self, case: _Case) -> Array:
+    def _array(self, case: Case) -> Array:
         layouts = [
             (part["items"], part.get("additionalItems", True))
             if isinstance(part.get("items"), list)
@@ -285,7 +223,7 @@ class _Reader:
         is_unique = any(case.all("uniqueItems")) and (most is None or most > 1)
         return Array(first, self._shape((rest for _, rest in layouts), ".items"), least, most, is_unique)
 
-    def _object(self, case: _Case) -> Object:
+    def _object(self, case: Case) -> Object:
         required = dict.fromkeys(key for keys in case.all("required") for key in keys)
         keys = dict.fromkeys(key for properties in case.all("properties") for key in properties) | required
         names = [(name, name.kinds()) for name in self._cases(case.all("propertyNames"))]
@@ -301,7 +239,7 @@ class _Reader:
         others = tuple(self._others(case, [name for name, kinds in names if "string" in kinds], tuple(keys)))
         return Object(tuple(members), others, None if most is None else most - len(members), not least)
 
-    def _schemas_of(self, key: str, case: _Case) -> list[Any]:
+    def _schemas_of(self, key: str, case: Case) -> list[Any]:
         schemas = []
         for part in case.parts:
             patterns = part.get("patternProperties", {})
@@ -310,9 +248,7 @@ class _Reader:
             schemas += own or [part.get("additionalProperties", True)]
         return schemas
 
-    def _others(
-        self, case: _Case, names: list[_Case], keys: tuple[str, ...]
-    ) -> Iterator[tuple[Text | Constant, Shape]]:
+    def _others(self, case: Case, names: list[Case], keys: tuple[str, ...]) -> Iterator[tuple[Text | Constant, Shape]]:
         """The keys that the schema does not name, if it asks for such keys or names none."""
         owners = [part for part in case.parts if part.get("patternProperties")]
         if len(owners) > 1 or any(len(part["patternProperties"]) > 1 for part in owners):
@@ -328,7 +264,7 @@ class _Reader:
         for name in names:
             if name.rivals:
                 raise UnwritableError("its propertyNames has oneOf or not")
-            for key in self._options(_Case((*name.parts, {"type": "string"}, *({"pattern": one} for one in patterns)))):
+            for key in self._options(Case((*name.parts, {"type": "string"}, *({"pattern": one} for one in patterns)))):
                 if isinstance(key, Text):
                     yield key._replace(unlike=keys), shape
                 elif isinstance(key, Constant) and key.value not in keys:
@@ -341,7 +277,7 @@ class _Reader:
             raise UnwritableError("a grammar cannot tell the branches of its oneOf apart, or follow its not")
         shape.options = [other for other in shape.options if other is not option]
 
-    def _excludes(self, option: Option, rival: _Case, depth: int) -> bool:
+    def _excludes(self, option: Option, rival: Case, depth: int) -> bool:
         """Whether it is certain that no value of the option fits the rival."""
         self._effort.spend()
         kinds, kind = rival.kinds(), kind_of(option)
@@ -368,22 +304,7 @@ class _Reader:
         )
 
 
-def _check(schema: Any) -> None:
-    if not isinstance(schema, dict):
-        raise UnwritableError("a schema must be an object or a boolean")
-    for keyword in schema.keys() & _TYPES.keys():
-        value = schema[keyword]
-        is_wrong = not isinstance(value, _TYPES[keyword]) or (isinstance(value, float) and not math.isfinite(value))
-        if is_wrong or (keyword == "required" and not all(isinstance(key, str) for key in value)):
-            raise UnwritableError(f"its {keyword} has the wrong type")
-
-
-def _refuse(case: _Case, kind: str) -> None:
-    for keyword in filter(case.all, _REFUSED.get(kind, ())):
-        raise UnwritableError(f"a grammar cannot follow its {keyword}")
-
-
-def _lists(case: _Case) -> list[tuple[Schema, str]]:
+def _lists(case: Case) -> list[tuple[Schema, str]]:
     return [(part, word) for part in case.parts for word in ("enum", "const") if word in part]
 
 
@@ -403,78 +324,3 @@ def _schema_of(value: dict[str, Any] | list[Any]) -> Schema:
         return {"type": "array", "prefixItems": items, "items": False, "minItems": len(value)}
     properties = {key: {"const": item} for key, item in value.items()}
     return {"type": "object", "properties": properties, "required": list(value), "additionalProperties": False}
-
-
-def _text(case: _Case) -> list[Text]:
-    """A format is only a hint, so a pattern goes before it."""
-    formats = [f"^({_FORMATS[name]})$" for name in case.all("format") if name in _FORMATS]
-    least, most = case.counts("Length")
-    if most == 0:
-        return [Text((*case.all("pattern"), "^$"))] * (least == 0)
-    return [Text(tuple(case.all("pattern") or formats), least, most)] * (most is None or least <= most)
-
-
-def _bound(case: _Case, name: str, sign: int) -> tuple[Decimal | None, bool]:
-    """The tightest lower bound of the number times `sign`, and whether it is exclusive."""
-    bounds: list[tuple[Decimal | None, bool]] = []
-    for part in case.parts:
-        inclusive, exclusive = part.get(name.lower()), part.get(f"exclusive{name}")
-        if inclusive is not None:
-            bounds.append((Decimal(repr(sign * inclusive)), exclusive is True))  # a boolean, in draft 4
-        if exclusive is not None and not isinstance(exclusive, bool):
-            bounds.append((Decimal(repr(sign * exclusive)), True))
-    return max(bounds, default=(None, False))
-
-
-def _inclusive(bound: Decimal | None, is_exclusive: bool, is_integer: bool) -> Decimal | None:
-    """The least number that is written at or above a lower bound."""
-    if bound is None or bound <= -(10**MAX_DIGITS) + 1:
-        return None
-    if is_integer:
-        return Decimal(math.floor(bound) + 1 if is_exclusive else math.ceil(bound))
-    bound = _FLOAT.next_plus(bound) if is_exclusive else bound
-    return Decimal(math.ceil(bound.scaleb(MAX_DIGITS))).scaleb(-MAX_DIGITS)
-
-
-def _numbers(case: _Case, is_integer: bool) -> list[Option]:
-    steps = case.all("multipleOf")
-    if not all(step > 0 and step == int(step) for step in steps):
-        raise UnwritableError("a grammar cannot follow a multipleOf that is not a whole number")
-    step, is_integer = math.lcm(*map(int, steps)), is_integer or bool(steps)
-    least, most = (_inclusive(*_bound(case, *side), is_integer) for side in (("Minimum", 1), ("Maximum", -1)))
-    if any(bound is not None and bound >= 10**MAX_DIGITS - 1 for bound in (least, most)):
-        raise UnwritableError(f"its numbers have over {MAX_DIGITS} digits")
-    most = None if most is None else -most
-    if step == 1:
-        return [Number(is_integer, least, most)] if least is None or most is None or least <= most else []
-    if least is None or most is None or (most - least) // step > _MOST_MULTIPLES:
-        raise UnwritableError(f"its multipleOf needs a minimum and a maximum that leave {_MOST_MULTIPLES:,} values")
-    return list(map(Constant, range(int(least) + -int(least) % step, int(most) + 1, step)))
-
-
-def _prune(shapes: list[Shape], effort: Effort) -> None:
-    """Remove all that no finite value fits, so that a model never walks into a dead end."""
-    alive: set[Shape] = set()
-    count = None
-    while count != len(alive):
-        count = len(alive)
-        effort.spend(len(shapes) - count)
-        alive.update(s for s in reversed(shapes) if s not in alive and any(_pruned(o, alive) for o in s.options))
-    for shape in shapes:
-        shape.options = [pruned for option in shape.options if (pruned := _pruned(option, alive))]
-
-
-def _pruned(option: Option, alive: set[Shape]) -> Option | None:
-    if isinstance(option, Array):
-        items = (*option.first, option.rest)
-        limits = [option.most, next((at for at, item in enumerate(items) if item not in alive), None)]
-        most = min((limit for limit in limits if limit is not None), default=None)
-        is_possible = option.least <= (_MOST_COUNT if most is None else most)
-        return option._replace(first=option.first[:most], most=most) if is_possible else None
-    if isinstance(option, Object):
-        members = tuple(member for member in option.members if member.is_required or member.shape in alive)
-        others = tuple(other for other in option.others if other[1] in alive and option.most_others != 0)
-        if all(member.shape in alive for member in members) and (members or others or option.may_be_empty):
-            return option._replace(members=members, others=others)
-        return None
-    return option

@@ -61,6 +61,7 @@ class Strings:
     """The strings of one grammar, which share the states that they have in common."""
 
     def __init__(self, rules: Rules) -> None:
+        self.counts_characters = False  # some string has had xgrammar count its length
         self._rules = rules
         self._written: dict[tuple[Text, Quoting], str] = {}
         self._names: dict[tuple[Quoting, _State], str] = {}
@@ -92,7 +93,9 @@ class Strings:
             dispatched.append(f'("\\\\", {escape})')
         excluded = ", ".join(map(literal, (*quoting.banned, *quoting.never_plain.replace("\\", ""))))
         run = rules.add(f"TagDispatch({', '.join((*dispatched, f'excludes=({excluded})'))})")
-        spelled = [rules.spelled(text) for text in quoting.banned if text in rules.tokens and _may_be_spelled(text, quoting)]
+        spelled = [
+            rules.spelled(text) for text in quoting.banned if text in rules.tokens and _may_be_spelled(text, quoting)
+        ]
         return rules.add(sequence(run, repeat(sequence(either(spelled), run)))) if spelled else run
 
     def _limited(self, text: Text, quoting: Quoting) -> str:
@@ -107,6 +110,7 @@ class Strings:
         name = None if start is None else self._write(_State(start, ""), quoting)
         if name is None:
             raise UnwritableError("no string that the model can write fits it")
+        self.counts_characters |= counted is not None
         return name if counted is None else self._rules.add(name, f"[max_chars={counted}]")
 
     def _write(self, start: _State, quoting: Quoting) -> str | None:

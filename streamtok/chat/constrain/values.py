@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import combinations
 
+from streamtok.chat.constrain.keywords import Schema
 from streamtok.chat.constrain.numbers import number_expression
 from streamtok.chat.constrain.rules import EMPTY, Rules, UnwritableError, either, literal, optional, repeat, sequence
-from streamtok.chat.constrain.schemas import Schema, read_shape
+from streamtok.chat.constrain.schemas import read_shape
 from streamtok.chat.constrain.shapes import Array, Constant, Number, Object, Option, Shape, Text, kind_of
 from streamtok.chat.constrain.strings import Quoting, Strings
 from streamtok.chat.parse.schemas import read_schema
@@ -29,9 +30,15 @@ _UNLIKE = {"array": r"^(?!\s*\[)", "object": r"^(?!\s*\{)"} | dict.fromkeys(
 class Values:
     """Writes JSON. `banned` has the texts that no string may hold."""
 
-    _colon = '":" " "?'
-
-    def __init__(self, rules: Rules, strings: Strings, wording: ValueWording, banned: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        rules: Rules,
+        strings: Strings,
+        wording: ValueWording,
+        banned: tuple[str, ...],
+        calls: CallFormat | None = None,
+    ) -> None:
+        self._quote, self._tags = calls.quote if calls else "", (calls and calls.tags) or Tags("", "", "")
         self._rules, self._strings, self._wording, self._banned = rules, strings, wording, banned
         self._names: dict[Shape, str] = {}
         self._pending: list[tuple[str, Shape, Callable[[Shape], str]]] = []  # rules that have a name and no body yet
@@ -116,7 +123,7 @@ class Values:
         return self._rules.add(either(ways)) if isinstance(string, Text) else either(ways)
 
     def _member(self, key: Text | Constant, shape: Shape) -> str:
-        return sequence(self._string(key), self._colon, self._name(shape))
+        return sequence(self._string(key), '":" " "?', self._name(shape))
 
     def _items(self, array: Array, item: Callable[[Shape], str], separator: str) -> tuple[str | None, bool]:
         """What a list holds if it is not empty, and whether it may be empty."""
@@ -206,9 +213,8 @@ class KeywordValues(Values):
 
 
 class QuotedValues(KeywordValues):
-    """Writes keys bare, and strings between two of a `quote` token, with no escapes."""
+    """Writes keys bare, and strings between two of a quote token, with no escapes."""
 
-    quote = ""
     _plain_key = re.compile(r"""[^\s"'\\:=,(){}\[\]<>]+""")
 
     def _arguments(self, option: Object) -> str:
@@ -218,7 +224,7 @@ class QuotedValues(KeywordValues):
         return EMPTY
 
     def _string(self, string: Text | Constant) -> str:
-        quote = self._rules.marker(self.quote)
+        quote = self._rules.marker(self._quote)
         return sequence(quote, self._inside(string, Quoting("", self._banned)), quote)
 
     def _member(self, key: Text | Constant, shape: Shape) -> str:
@@ -226,9 +232,7 @@ class QuotedValues(KeywordValues):
 
 
 class TaggedValues(KeywordValues):
-    """Writes each argument between `tags`. A string is bare there, and any other value is JSON."""
-
-    tags: Tags
+    """Writes each argument between tags. A string is bare there, and any other value is JSON."""
 
     def any_arguments(self, schema: Schema) -> str:
         """The parser needs each value to be of its type, since no quotes tell it."""
@@ -245,7 +249,7 @@ class TaggedValues(KeywordValues):
         return _unenclosed(*self._members(option, self._argument, separator, any_order=True))
 
     def _argument(self, key: Text | Constant, shape: Shape) -> str:
-        tags, rules = self.tags, self._rules
+        tags, rules = self._tags, self._rules
         before = tags.before_value + tags.padding.before
         closer = "".join(tags.padding.after[:1]) + tags.after_value
         by_type: dict[str, list[str]] = {}
@@ -271,13 +275,13 @@ class TaggedValues(KeywordValues):
         return self._rules.marker(before + text + after)
 
     def _type_word(self, kind: str) -> str:
-        word = self.tags.string_type or ""
+        word = self._tags.string_type or ""
         other = {"true": "false", "True": "False"}.get(word, kind)
         return word if kind == "string" else dict(self._wording.types).get(kind, other)
 
     def _bare_options(self, shape: Shape) -> list[tuple[str, str]]:
         kinds = dict.fromkeys(map(kind_of, shape.options))
-        is_told = self.tags.string_type is not None or self.tags.quoted
+        is_told = self._tags.string_type is not None or self._tags.quoted
         if not is_told and len(kinds) >= 6 and Text() in shape.options:
             return [("string", self._inside(Text(), Quoting("", self._banned)))]  # Any text is some value.
         unlike = () if is_told else tuple(_UNLIKE[kind] for kind in kinds if kind in _UNLIKE)
@@ -289,7 +293,7 @@ class TaggedValues(KeywordValues):
         return written
 
     def _bare(self, option: Option) -> str:
-        if isinstance(option, Text | Constant) and kind_of(option) == "string" and not self.tags.quoted:
+        if isinstance(option, Text | Constant) and kind_of(option) == "string" and not self._tags.quoted:
             return self._inside(option, Quoting("", self._banned))
         return self._option(option)
 
@@ -315,7 +319,7 @@ class NestedValues(TaggedValues):
 
     def _bare(self, option: Option) -> str:
         if isinstance(option, Array):
-            return _unenclosed(*self._items(option, partial(self._argument, Constant(self.tags.item)), EMPTY))
+            return _unenclosed(*self._items(option, partial(self._argument, Constant(self._tags.item)), EMPTY))
         if isinstance(option, Object) and not option.others:
             return _unenclosed(*self._members(option, self._argument, EMPTY))
         return super()._bare(option)
@@ -326,14 +330,10 @@ def values_for(
 ) -> Values:
     """The writer of the arguments of these calls."""
     if calls.tags:
-        tagged = (NestedValues if calls.tags.item else TaggedValues)(rules, strings, wording, banned)
-        tagged.tags = calls.tags
-        return tagged
-    if calls.quote:
-        quoted = QuotedValues(rules, strings, wording, banned)
-        quoted.quote = calls.quote
-        return quoted
-    return (KeywordValues if calls.notation == "python" else Values)(rules, strings, wording, banned)
+        kind: type[Values] = NestedValues if calls.tags.item else TaggedValues
+    else:
+        kind = QuotedValues if calls.quote else KeywordValues if calls.notation == "python" else Values
+    return kind(rules, strings, wording, banned, calls)
 
 
 def _unenclosed(filled: str | None, may_be_empty: bool) -> str:

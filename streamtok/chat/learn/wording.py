@@ -20,7 +20,7 @@ from streamtok.chat.learn.samples import (
 )
 from streamtok.chat.learn.turns import find_turn, reasoning_markers
 from streamtok.chat.parse.patterns import source_of
-from streamtok.chat.reply_format import CallFormat, ReplyFormat
+from streamtok.chat.reply_format import CallFormat, Envelope, ReplyFormat
 from streamtok.chat.symbols import ANYTHING, ID, KEY, NAME, SLOT, TAG, TOKEN, TYPE, WORDS
 from streamtok.chat.wording import CallWording, Frame, ValueWording, Wording
 
@@ -72,7 +72,8 @@ class _Learner:
         own = CallWording(opener, head, tail, between, closer)
         wording = wording._replace(
             calls=(own,),
-            takes_any_id=bool(self._around([_FIRST._replace(id="call_0")])),
+            takes_any_id="call_0" in self._written(calls=[_FIRST._replace(id="call_0")])
+            or ID not in opener + head + tail + closer,
             values=self._values(self._form.calls),
         )
         return self._with_other_ways(self._with_neighbours(wording, own), own)
@@ -95,6 +96,8 @@ class _Learner:
     def _with_other_ways(self, wording: Wording, own: CallWording) -> Wording:
         """Add the openers that the parser knows of models, though their templates never write them."""
         form, openers = self._form, self._form.calls.openers if self._form.calls else ()
+        if form.calls and form.calls.envelope and (turned := _name_first(own, form.calls.envelope)):
+            wording = wording._replace(calls=(*wording.calls, turned))
         if not TAG.search(own.opener + own.head):
             marked = (own._replace(opener=token + own.opener) for token in filter(TOKEN.fullmatch, openers))
             return wording._replace(calls=(*wording.calls, *marked))
@@ -171,6 +174,18 @@ def _cut_before_name(text: str) -> tuple[str, str]:
 def _cut_after_name(text: str) -> tuple[str, str]:
     before, name, after = text.rpartition(NAME)
     return before + name, after
+
+
+def _name_first(own: CallWording, keys: Envelope) -> CallWording | None:
+    """A template that prints a whole call as JSON keeps the order of its data, but models start with the name."""
+    arguments, name = f'"{keys.arguments}": ', f'"{keys.name}": "'
+    comma = own.tail.removesuffix(name + NAME)
+    if not own.opener.endswith(arguments) or comma.strip() != ",":
+        return None
+    between = own.between and own.between[1:].removesuffix(arguments) + name
+    return CallWording(
+        own.opener.removesuffix(arguments) + name, f'{NAME}"{comma}{arguments}', "", between, own.closer[1:]
+    )
 
 
 def _from_markers(calls: CallFormat, opener: str) -> CallWording:

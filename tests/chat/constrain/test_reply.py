@@ -6,7 +6,7 @@ from streamtok.chat.constrain import OtherFormat, Start, start_of
 from streamtok.chat.conversation import ToolChoice
 from streamtok.errors import RequestError
 from tests.chat.constrain.judge import REQUIRED, Judge, model_of, tag_for, taking, tool
-from tests.chat.speakers import HEADERS, encode, model, prompt_of, speaking, spell
+from tests.chat.speakers import HEADERS, QUESTION, encode, model, prompt_of, speaking, spell
 
 STRING = {"type": "string"}
 TOOLS = [tool("f", taking(a=STRING)), tool("g", taking())]
@@ -127,6 +127,19 @@ def test_what_a_format_cannot_write_is_refused(schema):
     assert tag_for(model("json"), [tool("f", schema)])
     with pytest.raises(RequestError, match="this model's format"):
         tag_for(model("tags"), [tool("f", schema)])
+
+
+def test_a_request_is_refused_when_it_is_prepared():
+    body = {"messages": QUESTION, "tools": [tool("f", taking(v={"uniqueItems": True, "items": STRING}))]}
+    assert model("json").prepare_request(body).structural_tag() is None
+    with pytest.raises(RequestError, match="uniqueItems") as caught:
+        model("json").prepare_request(body | {"tool_choice": "required"})
+    assert caught.value.body["error"]["param"] == "tools.0.function.parameters"
+
+
+def test_the_limits_leave_room_for_a_large_set_of_tools():
+    tools = [tool(f"f{at}", taking(**{f"k{at}_{key}": STRING for key in range(20)})) for at in range(256)]
+    assert tag_for(model("json"), tools)
 
 
 def test_a_call_is_never_left_unforced():
