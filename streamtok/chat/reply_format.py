@@ -1,6 +1,7 @@
 """How a model writes a reply, as plain data. Every marker here is folded text; `symbols` says what that is."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from streamtok.chat.symbols import KEY, TOKEN, VALUE, Symbols
@@ -100,6 +101,17 @@ class ReplyFormat:
         """The added tokens that an assistant's own text may hold. None of them opens or ends a turn."""
         foreign = set(self.turn_markup + "".join(self.ends + self.anchors))
         return frozenset(map(self.symbols.spell, set(TOKEN.findall("".join(self.markers()))) - foreign))
+
+    @property
+    def separators(self) -> tuple[str, ...]:
+        """The tokens that end a turn only if another's header follows, since one also leads to a call."""
+        starts = (end[0] for end in self.ends if self.symbols.ids.get(end[0]) in self.ids_before_calls)
+        return tuple(map(self.symbols.spell, starts))
+
+    @cached_property
+    def ids_before_calls(self) -> frozenset[int]:
+        """The added tokens in the openers of calls. A reply goes on after one, even if it also ends other turns."""
+        return frozenset(map(self.symbols.ids.__getitem__, TOKEN.findall("".join(self.calls.openers if self.calls else ()))))
 
     def markers(self) -> list[str]:
         """Every marker that may stand within a reply."""

@@ -45,6 +45,7 @@ CALLS = {
     + _EACH
     + '<｜DSML｜arg name="{{ k }}" text="{{ v is string }}">'
     "" + _BARE + "</｜DSML｜arg>{% endfor %}</｜DSML｜invoke>",
+    "nested tags": '<|n|><invoke name="{{ f.name }}">{{ xml(f.arguments) }}<|n|></invoke>',
     "quote token": "<|call|>do:{{ f.name }}{{ '{' }}" + _EACH + "{{ k }}:{{ '<|q|>' ~ v ~ '<|q|>' if v is string else "
     "v | tojson }}{{ ',' if not loop.last }}{% endfor %}}<|done|>",
     "python": '{{ "<|call|>[" if loop.first else ", " }}{{ f.name }}(' + _EACH + "{{ k }}={{ ([v] | string)[1:-1] }}"
@@ -52,6 +53,11 @@ CALLS = {
     "unmarked python": '{{ "[" if loop.first else ", " }}{{ f.name }}(' + _EACH + "{{ k }}={{ v | tojson }}"
     '{{ ", " if not loop.last }}{% endfor %}){{ "]" if loop.last }}',
 }
+ELEMENTS = (
+    "{% macro xml(v) %}{% if v is mapping %}{% for k, x in v.items() if x is not none %}"
+    "<|n|><{{ k }}>{{ xml(x) }}<|n|></{{ k }}>{% endfor %}{% elif v is string %}{{ v }}{% elif v is iterable %}"
+    "{% for x in v %}<|n|><item>{{ xml(x) }}<|n|></item>{% endfor %}{% else %}{{ v | tojson }}{% endif %}{% endmacro %}"
+)
 HEADERS = (
     "{% if tools %}<|start|>developer<|message|>{{ tools | tojson }}<|end|>{% endif %}"
     "{% for m in messages %}{% if m.role != 'assistant' %}<|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>"
@@ -66,7 +72,7 @@ KINDS = (*CALLS, "headers")
 
 def template_with(call, prompt=""):
     return (
-        "{% if tools %}<|turn|>system\n{{ tools | tojson }}<|over|>\n{% endif %}"
+        ELEMENTS * ("xml(" in call) + "{% if tools %}<|turn|>system\n{{ tools | tojson }}<|over|>\n{% endif %}"
         "{% for m in messages %}<|turn|>{{ m.role }}\n"
         "{% if m.thinking %}<think>\n{{ m.thinking }}\n</think>\n\n{% endif %}{{ m.content }}"
         "{% for c in m.tool_calls %}{% set f = c.function %}" + call + "{% endfor %}<|over|>\n{% endfor %}"
@@ -204,8 +210,8 @@ def _sample(kind):
     return [encode(model(kind), written(model(kind), message)[1]) for message in messages]
 
 
-def check_damaged(kind, rng):
-    """Damage a reply at random, and check that the stream keeps its rules and that no text is lost."""
+def damaged(kind, rng):
+    """The ids of a reply that is damaged at random."""
     tok = model(kind)
     ids = list(rng.choice(_sample(kind)))
     noise = [
@@ -216,6 +222,12 @@ def check_damaged(kind, rng):
         at, other = rng.randrange(len(ids) + 1), rng.randrange(len(ids) + 1)
         new = rng.choice(([], rng.choice(noise), ids[other : other + rng.randrange(30)], [rng.randrange(-2, 300)]))
         ids[at : at + rng.choice((0, 0, 1, 3, 20))] = new
+    return ids
+
+
+def check_damaged(kind, rng):
+    """Damage a reply at random, and check that the stream keeps its rules and that no text is lost."""
+    tok, ids = model(kind), damaged(kind, rng)
     start = rng.choice((0, 0, 0, rng.randrange(len(ids) + 1)))
     options = {"prompt_ids": prompt_of(tok) + ids[:start], "tools": rng.choice((TOOLS, TOOLS, None))}
     options |= rng.choice(({}, {}, {"max_tokens": rng.randrange(len(ids) + 1)}, {"skip_special_tokens": True}))
@@ -226,5 +238,13 @@ def check_damaged(kind, rng):
         consumed = (tok.decode(ids[: stream.token_count], skip_special_tokens=skip) for skip in (False, True))
         least, most = (text.count(WITNESS) for text in consumed)
         found = json.dumps(message, ensure_ascii=False).count(WITNESS)
-        # The free words of a header are markup, and so may hold a witness.
-        assert (0 if kind == "headers" else least) <= found <= most, (tok.decode(ids), message)
+        assert least - _in_markup(kind, tok.decode(ids[: stream.token_count])) <= found <= most, (
+            tok.decode(ids),
+            message,
+        )
+
+
+def _in_markup(kind, text):
+    """The witnesses that are no text: those in a message's header, whose words are free."""
+    header = r"(?:\A|<\|(?:start|end|channel)\|>)(?:(?!<\|message\|>).)*"
+    return "".join(re.findall(header, text, re.DOTALL)).count(WITNESS) if kind == "headers" else 0

@@ -106,7 +106,7 @@ def common_end(first: str, second: str) -> str:
     return second[max([start, *(tag.end() for tag in TAG.finditer(second) if tag.start() < start)]) :]
 
 
-def instructed_format(sampler: Sampler, symbols: Symbols, call_tokens: list[str]) -> CallFormat | None:
+def instructed_format(sampler: Sampler, first_tokens: list[str], last_tokens: list[str]) -> CallFormat | None:
     """The format under a template that writes no calls, or None if it has no tools either.
 
     That is the format of an example in its instructions, or else a list after the vocabulary's token for calls.
@@ -114,10 +114,8 @@ def instructed_format(sampler: Sampler, symbols: Symbols, call_tokens: list[str]
     instructions = sampler.instructions()
     if (calls := example_format(instructions)) or (sampler.takes_tools and not instructions):
         return calls
-    closers = tuple(token for token in call_tokens if "/" in symbols.spell(token))
-    openers = tuple(f"{token}[" for token in call_tokens if token not in closers)
-    if openers and not sampler.failure:
-        return CallFormat(openers, ("",), ("]", *closers), "json", Envelope())
+    if first_tokens and not sampler.failure:
+        return CallFormat(tuple(f"{token}[" for token in first_tokens), ("",), ("]", *last_tokens), "json", Envelope())
     cause = f"fails for tools: {sampler.failure}" if sampler.failure else "offers tools, but shows no call"
     raise UnknownLayoutError(f"the template {cause}")
 

@@ -36,7 +36,7 @@ from streamtok.chat.symbols import NAME, TAG, TOKEN, Symbols, leading_space, tra
 from streamtok.spec import AddedToken
 
 _MAX_MARKER_CHARS = 4096
-_CALL_TOKEN = re.compile(r"\W*(python.tag|(tool|function).calls?)\W*", re.IGNORECASE)
+_CALL_TOKEN = re.compile(r"\W*(python.(tag|start|(?P<end>end))|(tool|function).calls?)\W*", re.IGNORECASE)
 
 
 def learn_reply_format(
@@ -117,7 +117,7 @@ class _Learner:
     def learn_calls(self) -> None:
         sampler = self.sampler
         if not sampler.writes_calls:
-            self.note(calls=instructed_format(sampler, self.symbols, self._call_tokens()))
+            self.note(calls=instructed_format(sampler, *self._call_tokens()))
             self.extend("after_content", *(self.form.calls.openers if self.form.calls else ()))
             return
         written = self.turn.without_header(sampler.reply(calls=[FIRST_CALL], thinking=False))
@@ -132,11 +132,14 @@ class _Learner:
         openers = [opener, *self._opener_after(THOUGHT, layout, opener), *self._opener_after(TEXT, layout, opener)]
         follower, between = self._follower(layout, opener)
         earlier = sampler.earlier(calls=[FIRST_CALL])
+        if self.eos and self.eos in opener:
+            self.eos = ""  # It ends no turn by itself.
         closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
-        if not any(map(TAG.search, openers)):
-            # Where the template marks no call, its model may yet put the vocabulary's token for calls first.
-            openers += [token + opener for token in self._call_tokens()]
         closers = tuple(dict.fromkeys(_closers(between, layout.calls) + _closers(closing, layout.calls)))
+        if not any(map(TAG.search, openers)):
+            # Where the template marks no call, its model may yet put the vocabulary's tokens for calls around it.
+            first_tokens, last_tokens = self._call_tokens()
+            openers, closers = openers + [token + opener for token in first_tokens], (*closers, *last_tokens)
         calls = replace(layout.calls, openers=tuple(dict.fromkeys(openers)), followers=(follower,), closers=closers)
         self.note(calls=calls, ends=tuple(ends))
         if calls.envelope and not TAG.search(opener):
@@ -153,6 +156,11 @@ class _Learner:
             self.note(last_padding=Padding(after=(closing,)))
         next_turn = self.sampler.earlier(TEXT).partition(TEXT)[2].removeprefix(closing)
         self.note(ends=tuple(dict.fromkeys((*ends, *self.form.ends))), turn_markup=self.turn.header + next_turn)
+        if not self.form.ends and self.form.calls and TAG.search(tail):
+            # The marker after content also leads to a call, so only the header of another's message ends the turn.
+            after_call = self.sampler.earlier(calls=[FIRST_CALL]).rpartition(tail.strip())
+            headers = closing + next_turn, "".join(after_call[1:])
+            self.note(ends=tuple(dict.fromkeys(header.strip() for header in headers if header.strip() != tail.strip())))
         self.note(anchors=self.turn.anchors(self.sampler, self.form))
 
     def reads_back(self, form: ReplyFormat) -> bool:
@@ -169,9 +177,12 @@ class _Learner:
                 return False
         return True
 
-    def _call_tokens(self) -> list[str]:
-        """The tokens of the vocabulary whose names say that they open or close calls."""
-        return list(map(self.symbols.fold, filter(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)))
+    def _call_tokens(self) -> tuple[list[str], list[str]]:
+        """The tokens of the vocabulary whose names say that they open calls, and that they close them."""
+        found = list(filter(None, map(_CALL_TOKEN.fullmatch, self.symbols.vocabulary)))
+        closers = [name[0] for name in found if "/" in name[0] or name["end"]]
+        openers = [name[0] for name in found if name[0] not in closers]
+        return list(map(self.symbols.fold, openers)), list(map(self.symbols.fold, closers))
 
     def _add_instructed(self, calls: CallFormat) -> None:
         """A template may tell its model to mark calls in a way in which it does not write them itself."""

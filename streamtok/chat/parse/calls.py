@@ -71,7 +71,7 @@ class CallReader:
     def is_looking_ahead(self) -> bool:
         """Whether it holds text that may turn out to be content."""
         body = self._body
-        return self._stage is not _Stage.BODY or (isinstance(body, TaggedReader) and body.doubtful is not None)
+        return self._stage is not _Stage.BODY or (isinstance(body, TaggedReader) and body.is_looking_ahead)
 
     @property
     def is_cut_in_head(self) -> bool:

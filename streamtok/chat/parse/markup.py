@@ -27,7 +27,7 @@ from streamtok.chat.parse.patterns import MAX_MARKUP
 from streamtok.chat.parse.syntax import Layout, Marker, Opener, Syntax
 from streamtok.chat.parse.toolbox import Toolbox
 from streamtok.chat.symbols import END as TEXT_END
-from streamtok.chat.symbols import TAG, leading_space
+from streamtok.chat.symbols import TAG, TOKEN, leading_space
 
 _REPLAY_STEP, _REPLAY_STEP_IN_A_CALL = 64, 1024
 _SENTENCE = re.compile(rf"\s*(?:{TAG.pattern}) \w")
@@ -215,9 +215,10 @@ class MarkupReader:
         ]
         if any(found.partial for found, _ in matches):
             return False
-        if matches and not (ending and self._ends_in_opener(start, ending)):
+        if matches:
             found, following = max(matches, key=lambda match: match[0].end())
-            return self._pass_marker(found.end(), following)
+            if not (ending and held[found.end() :].strip() and self._ends_in_opener(start, ending)):
+                return self._pass_marker(found.end(), following)
         if ending and self._doubtful and start == len(held) and ending is not Ending.LIMIT:
             self.events, self._doubtful, self._undecided = self._doubtful, [], []
             self._state = State.AFTER_CALL
@@ -244,7 +245,7 @@ class MarkupReader:
         held, markers = self._held, self._syntax.markers
         if start == len(held) or self._ends_in_opener(start, ending):
             return start < len(held)
-        if self._state is not State.AFTER_CALL and not TAG.match(held, start):
+        if self._state is not State.AFTER_CALL and not (TAG.match(held, start) or TOKEN.search(held)):
             return False
         patterns = [pattern for kind in TRANSITIONS[self._state] for pattern in markers.get(kind, ())]
         if self._state is State.AFTER_CALL and ending is not Ending.TURN:

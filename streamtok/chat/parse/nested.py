@@ -128,7 +128,8 @@ def _to_json(patterns: ElementPatterns, text: str, schema: Schema, depth: int) -
     if depth >= MAX_DEPTH or (elements := _elements(patterns, text)) is None:
         return None
     keys = [key for key, _ in elements]
-    if schema.takes("array") and set(keys) == {patterns.tags.item} and keys[0] not in schema.properties:
+    is_item = not schema.takes("object") or (keys[0] == patterns.tags.item and keys[0] not in schema.properties)
+    if schema.takes("array") and is_item and len(set(keys)) == 1:
         items = [_to_json(patterns, inner, schema.item_at(at), depth + 1) for at, (_, inner) in enumerate(elements)]
         return None if None in items else f"[{', '.join(item or 'null' for item in items)}]"
     members = {key: _to_json(patterns, inner, schema.member(key), depth + 1) for key, inner in elements}

@@ -47,7 +47,7 @@ def source_of(marker: str) -> str:
         elif text.isspace():
             source += SPACE
         elif text == '"':
-            source += "[\"']?+"
+            source += "(?P=quote)" if marker.count('"', 0, piece.start()) % 2 else "(?P<quote>[\"']?+)"
         elif TOKEN.match(text) or text in "[],":
             source += SPACE + regex.escape(text) + SPACE
         else:
@@ -74,8 +74,10 @@ def start_of(marker: str) -> str:
 
 
 def trigger_of(marker: str) -> str:
-    """The start of a marker that the stream machine watches for: its first tag or word, up to any slot."""
+    """The start of a marker that the stream machine watches for: its first tag or word, up to a slot or a token."""
     marker = marker.strip()
     tag = TAG.match(marker)
     start = tag[0] if tag else "".join(marker.split()[:1])
+    if token := TOKEN.search(start):
+        start = start[: token.end()]
     return SLOT.split(start)[0].rstrip("\"' ")

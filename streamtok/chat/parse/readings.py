@@ -6,12 +6,14 @@ A value has no escapes, so the text alone may allow several readings. These rule
 - The call ends at its last closer that is not quoted in this way, so no closer is left over in the content.
 - A key that the schema does not expect, or that is given elsewhere, does not end a value without that value's closer.
   A key that is required and is given nowhere else does.
+- No value ends in what looks like its own closer, or holds one before what looks like the key of another.
 - No key comes twice. The call's first key cannot be a quoted one, so if it comes again, that is quoted.
 
 Where two readings remain, the call is broken.
 """
 
 from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 import regex
@@ -19,12 +21,15 @@ import regex
 from streamtok.chat.parse.bodies import Ending
 from streamtok.chat.parse.patterns import SPACE, any_of, source_of, start_of
 from streamtok.chat.parse.schemas import Schema
+from streamtok.chat.parse.values import TAIL_CHARS
 from streamtok.chat.reply_format import CallFormat, Tags
 from streamtok.chat.symbols import END, KEY, TAG, TOKEN
 
 Mark = regex.Match[str]
 """A match of `TagPatterns.mark`. Its groups are `end` of a value, `key`, `close` of a call, and `open` of one."""
 
+_LIKENESS, _STRAY_CHARS = 0.6, 8
+_KEY_IN_MARKUP = regex.compile(r"[\w.-]++(?! )")
 _MOST_LATER_CALLS = 4  # after so many, a closer is taken for the call's end, which keeps the time linear
 
 
@@ -63,6 +68,7 @@ class Arguments(NamedTuple):
     keys: Sequence[str]
     is_text: bool  # that value may be a string
     has_lines: bool
+    tail: str  # the last of its text
 
 
 def key_of(mark: Mark, spellings: dict[int, str]) -> str:
@@ -94,7 +100,27 @@ def find_reading(patterns: TagPatterns, text: str, call: Arguments, ending: Endi
         return Reading()
     given = {*call.keys, *(key_of(mark, patterns.spellings) for mark in keys)}
     is_whole = end["close"] or (call.schema.properties and given.issuperset(call.schema.properties))
-    return Reading(keys, end) if is_whole else Reading()
+    if not is_whole or _has_damaged_marker(patterns, text, marks, [*keys, end], call, given):
+        return Reading()
+    return Reading(keys, end)
+
+
+def _has_damaged_marker(
+    patterns: TagPatterns, text: str, marks: list[Mark], markup: list[Mark], call: Arguments, given: set[str]
+) -> bool:
+    """Whether a marker that seems to be missing may be there after all, misspelled, and would end up in a value."""
+    tags, spellings = patterns.tags, patterns.spellings
+    closers = {tags.after_value.translate(spellings), TOKEN.sub("", tags.after_value)} - {""}
+    lost = [mark for mark in marks if mark["key"] and key_of(mark, spellings) not in given]
+    for mark in (*markup, *lost):
+        if not mark["end"]:
+            before = (call.tail + text[max(0, mark.start() - TAIL_CHARS) : mark.start()]).translate(spellings).rstrip()
+            if any(SequenceMatcher(None, before[-len(own) - 1 :], own).ratio() > _LIKENESS for own in closers):
+                return True
+    reach = len(tags.before_key) + _STRAY_CHARS
+    after_closers = (text[mark.end() : mark.end() + reach + TAIL_CHARS] for mark in marks if _is_lone_end(mark))
+    words = (word for after in after_closers for word in _KEY_IN_MARKUP.finditer(after) if word.start() <= reach)
+    return any(word[0] in call.schema.properties and word[0] not in given for word in words)
 
 
 def _outer_marks(patterns: TagPatterns, text: str, ending: Ending | None) -> tuple[list[Mark], Mark | None] | None:

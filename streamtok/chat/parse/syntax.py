@@ -24,6 +24,7 @@ from streamtok.decode import DeltaMaker
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Exit, Graph, State, compile_graph
 
+_WORD_BEFORE_NAME = re.compile(rf"(?<=\A{TOKEN.pattern})\w+(?=:{NAME}\Z)")
 _NO_CALLS = CallFormat((), (), (), "json")
 
 
@@ -103,19 +104,21 @@ class Syntax:
 
         tokens = sorted(set(TOKEN.findall("".join([*form.markers(), *(form.header.others if form.header else ())]))))
         closers = [trigger for trigger in self.closer_triggers if not TOKEN.search(trigger)]
+        # Where an end starts with a token that is a marker too, the machine has passed that token on already.
+        ends = [Exit(parts(end[1:]), None) for end in form.ends if end[0] in tokens and TOKEN.search(end, 1)]
         content = exits(self.triggers[CONTENT], form.content_padding, form.last_padding)
         reasoning = exits(self.triggers[REASONING], form.reasoning_padding, form.reasoning_padding)
         states = {
             CONTENT: State(maker_of(CONTENT), content, stops=True, early_ids=True),
             REASONING: State(maker_of(REASONING), reasoning, early_ids=True),
-            MARKUP: State(None, exits(tokens + closers, NO_PADDING, NO_PADDING)),
+            MARKUP: State(None, exits(tokens + closers, NO_PADDING, NO_PADDING) + ends),
         }
         return compile_graph(decoder, states)
 
     def _compile_call_ends(self, calls: CallFormat, leading: list[Opener], later: list[Opener]) -> None:
         form, spellings = self.format, self.format.symbols.spellings
         tagged = [*filter(TAG.search, calls.closers), *(form.reasoning_closers if form.header else ())]
-        closer, any_closer = any_of(tagged), any_of([*calls.closers, "]"])
+        closer, any_closer = any_of(tagged), either(_closer_sources(calls))
         any_call = either(opener.pattern.pattern for opener in (*leading, *later))
         part = _literals(trigger for trigger in self.triggers[CONTENT] if TOKEN.search(trigger))
         self.tags = self.elements = None
@@ -160,7 +163,7 @@ def _markers(form: ReplyFormat) -> dict[Marker, Iterable[str]]:
         [f"{source_of(section)}{SPACE}{source_of(calls.closers[-1])}" for section in _sections(calls)] if calls else []
     )
     return {
-        Marker.CALL_CLOSER: map(source_of, (*calls.closers, "]") if calls else ()),
+        Marker.CALL_CLOSER: _closer_sources(calls) if calls else (),
         Marker.REASONING_OPENER: map(source_of, openers),
         Marker.REASONING_CLOSER: map(source_of, closers),
         Marker.UNPAIRED_OPENER: map(source_of, () if is_pair else openers),
@@ -201,13 +204,22 @@ def _openers(calls: CallFormat) -> tuple[list[Opener], list[Opener]]:
         leading += opener(marker, calls.is_declared or bool(TAG.search(marker)))
     for marker in _shortened(calls):
         leading += opener(marker, False)
+    for marker in (*calls.openers, *tagged) if calls.notation == "json" and not calls.envelope else ():
+        # The brace shows where the name ends, so models leave out the tokens between the two.
+        head, name, tail = marker.partition(NAME)
+        if TAG.match(head) and TOKEN.match(tail):
+            leading.append(Opener(regex.compile(rf"{source_of(head + name)}{SPACE}(?=\{{)"), Layout.NOTATION, True))
+    for marker in calls.openers:
+        # Where a token and a word lead to the name, as in `<|call|>function:NAME`, models leave out the word.
+        if (short := _WORD_BEFORE_NAME.sub("", marker)) != marker:
+            leading += opener(short, True)
     for section in filter(TOKEN.fullmatch, _sections(calls)):
         # Words may stray between the marker of all calls and that of the first.
         leading += compiled(f"{section}[^\ud800-\udfff]{{1,256}}?{any_of(tagged)}", True)
-    # Whatever its template writes, a model may put JSON objects after the marker, with or without a list.
-    for lead in dict.fromkeys(_lead_of(marker, calls) for marker in calls.openers):
-        if lead is not None:
-            source = f"{source_of(lead)}{SPACE}\\[?{SPACE}(?=\\{{)"
+    # Whatever its template writes, a model may put JSON objects after the marker, in a list or a block of code or not.
+    for lead in dict.fromkeys(lead for marker in (*calls.openers, *calls.followers) for lead in _leads(marker, calls)):
+        if lead or "" in calls.openers or "[" in calls.openers:
+            source = rf"{source_of(lead)}{SPACE}(?:```(?:json)?{SPACE})?\[?{SPACE}(?=\{{)"
             leading.append(Opener(regex.compile(source), Layout.ENVELOPE, bool(TAG.search(lead))))
     comma = f"[,;]?+{SPACE}"
     later = [
@@ -217,12 +229,18 @@ def _openers(calls: CallFormat) -> tuple[list[Opener], list[Opener]]:
     return leading, later
 
 
-def _lead_of(opener: str, calls: CallFormat) -> str | None:
-    """The marker after which an envelope may stand, if the opener has one."""
+def _leads(opener: str, calls: CallFormat) -> list[str]:
+    """The starts of an opener after which an envelope may stand."""
     if calls.envelope:
-        return opener.removesuffix("[")
-    tag = TAG.match(opener)
-    return tag[0] if tag and not SLOT.search(tag[0]) else None
+        return [opener.removesuffix("[")]
+    head = SLOT.split(opener)[0]
+    return [head[: tag.end()] for tag in TAG.finditer(head)] if TAG.match(head) else []
+
+
+def _closer_sources(calls: CallFormat) -> list[str]:
+    """The closers, with those of the list and of the block of code that a model may put around its calls."""
+    own = any_of(calls.closers)
+    return [*map(source_of, sorted((*calls.closers, "]"), key=len, reverse=True)), f"```(?={SPACE}(?:{own}|{END}))"]
 
 
 def _sections(calls: CallFormat) -> list[str]:

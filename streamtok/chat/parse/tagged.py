@@ -12,7 +12,7 @@ from streamtok.chat.parse.bodies import Ending, Lookahead
 from streamtok.chat.parse.patterns import MAX_MARKUP
 from streamtok.chat.parse.readings import Arguments, Mark, TagPatterns, find_reading, key_of, may_add
 from streamtok.chat.parse.schemas import NO_STRING, STRING, Schema
-from streamtok.chat.parse.values import BareValue, lead_of
+from streamtok.chat.parse.values import TAIL_CHARS, BareValue, lead_of
 from streamtok.chat.symbols import END
 
 
@@ -25,22 +25,27 @@ class TaggedReader:
         self.rest: str | None = None
         self.broken = False
         self.is_malformed = False  # a value went wrong, but the tags around it were read
-        self.doubtful: Lookahead | None = None
+        self._doubtful: Lookahead | None = None
         self._patterns, self._schema = patterns, schema
         self._held = ""
         self._keys: dict[str, list[str]] = {}  # with the JSON of their values, where repeated keys are merged
         self._key = ""
         self._value: BareValue | None = None
         self._out = ["{"]
-        self._is_empty = True
+        self._is_empty, self._is_past_marker = True, False
         self._shortcut: ArgumentShortcut | None = None
 
     def __copy__(self) -> Self:
         self._leave_shortcut()
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _value=copy.copy(self._value), doubtful=copy.copy(self.doubtful))
+        vars(twin).update(vars(self), _value=copy.copy(self._value), _doubtful=copy.copy(self._doubtful))
         twin._keys, twin._out = {key: values.copy() for key, values in self._keys.items()}, self._out.copy()
         return twin
+
+    @property
+    def is_looking_ahead(self) -> bool:
+        """Whether it holds text that may lie past the call's end."""
+        return self._doubtful is not None or self._is_past_marker
 
     def feed(self, text: str, ending: Ending | None = None) -> str:
         """Take more text, and return the JSON that has become final."""
@@ -48,10 +53,10 @@ class TaggedReader:
         self._held += text
         if self._value is None:
             self._read_first(ending)
-        while self.rest is None and self._value and not self.doubtful and self._read_value(self._value, ending):
+        while self.rest is None and self._value and not self._doubtful and self._read_value(self._value, ending):
             pass
-        if self.rest is None and self._value and self.doubtful:
-            self._read_doubtful(self._value, self.doubtful, ending)
+        if self.rest is None and self._value and self._doubtful:
+            self._read_doubtful(self._value, self._doubtful, ending)
         if self._patterns.tags.merges and self.rest is None:
             return ""
         out, self._out = "".join(self._out), []
@@ -60,7 +65,7 @@ class TaggedReader:
     def shortcut(self) -> ArgumentShortcut | None:
         """A shortcut for the value being streamed. It takes the held text along."""
         value, patterns = self._value, self._patterns
-        if value and value.is_streaming and not self.doubtful and not patterns.tags.merges:
+        if value and value.is_streaming and not self.is_looking_ahead and not patterns.tags.merges:
             self._shortcut, self._held = (
                 ArgumentShortcut(value.notation, patterns.starts, patterns.padding, self._held),
                 "",
@@ -69,7 +74,9 @@ class TaggedReader:
 
     def _leave_shortcut(self) -> None:
         if self._shortcut and self._value:
-            self._value.has_lines |= "\\n" in "".join(self._shortcut.given)
+            given = "".join(self._shortcut.given)
+            self._value.has_lines |= "\\n" in given
+            self._value.tail = (self._value.tail + given)[-TAIL_CHARS:]
             self._held, self._shortcut = self._shortcut.held, None
 
     def _read_first(self, ending: Ending | None) -> None:
@@ -97,7 +104,8 @@ class TaggedReader:
         if ending is None and (is_open or not held):
             return False
         mark = patterns.plain_mark.match(held + END if ending else held, partial=not ending and len(held) < MAX_MARKUP)
-        if mark and mark.partial:
+        self._is_past_marker = mark is not None and mark.partial
+        if self._is_past_marker:
             return False
         if mark and mark["close"]:
             self._finish(value, held[mark.start("close") :])
@@ -106,14 +114,14 @@ class TaggedReader:
             self._start_value(mark)
             self._held = held[mark.end() :]
         else:
-            self.doubtful = Lookahead()
+            self._doubtful = Lookahead()
         return True
 
     def _read_doubtful(self, value: BareValue, doubtful: Lookahead, ending: Ending | None) -> None:
         text, self._held = doubtful.add(self._held, ending), ""
         if text is None:
             return
-        call = Arguments(self._schema, list(self._keys), value.schema.takes("string"), value.has_lines)
+        call = Arguments(self._schema, list(self._keys), value.schema.takes("string"), value.has_lines, value.tail)
         if (reading := find_reading(self._patterns, text, call, ending)) is None:
             return
         if reading.end is None:

@@ -14,6 +14,8 @@ from streamtok.chat.parse.patterns import MAX_MARKUP
 from streamtok.chat.parse.schemas import Schema
 from streamtok.chat.reply_format import Tags
 
+TAIL_CHARS = 64
+
 _STARTS = {"integer": "-0123456789", "boolean": "tfTF", "null": "nN", "array": "[", "object": "{"}
 
 
@@ -26,6 +28,7 @@ class BareValue:
         self.is_given = False
         self.is_malformed = False  # it is a list or an object that went wrong, and the rest is given as written
         self.has_lines = False
+        self.tail = ""  # the last of its text
         self.notation: Notation | None = None
         self._tags, self._spellings, self._lead = tags, spellings, lead
         self._start: str | None = ""  # the text so far, while it does not show how to read the value
@@ -43,6 +46,7 @@ class BareValue:
 
     def feed(self, text: str) -> str:
         """Take more text, and return the JSON that has become final."""
+        self.tail = (self.tail + text)[-TAIL_CHARS:]
         return self._give(self._read(text) if self._start is None else self._begin(self._start + text))
 
     def finish(self) -> str:
@@ -50,7 +54,9 @@ class BareValue:
         if self.is_plain:
             return '"'
         if (notation := self.notation) is None:
-            text = self._text()
+            text, (opener, closer) = self._text(), self._tags.wrapper or ("", "")
+            written = "".join(self._gathered).translate(self._spellings)
+            self.is_malformed = written.startswith(opener) and not written.endswith(closer)
             return self._give(self.schema.to_json(text)) if text.strip() or self.schema.takes("string") else ""
         self._drain(notation)
         self.is_malformed = notation.rest is None or notation.broken or bool(notation.rest.strip())

@@ -61,6 +61,15 @@ CASES = {
         },
         '<use name="f"><p a text>1</p><p b data>1</p></use>',
     ),
+    "merged tags": (
+        {
+            "open_pattern": r"<use>(?P<name>\w+)",
+            "close": "</use>",
+            "content": "xml-inline",
+            "content_args": {"tag_pattern": r"<p=(?P<key>\w+)>(?P<value>.*?)</p>", "merge_duplicates": True},
+        },
+        "<use>get_weather<p=days>1</p><p=version>1.10</p><p=days>2</p></use>",
+    ),
     "lines": (
         {"open_pattern": r"CALL (?P<name>\w+)\n", "close": "END", "content": "kv-lines"},
         "CALL get_weather\ncity: Lima\ndays: 3\nEND",

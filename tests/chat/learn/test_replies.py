@@ -182,6 +182,18 @@ def test_calls_are_learned_from_an_example_in_the_instructions():
     assert read(tok, '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>') == ("", "", [("f", {})], "tool_calls")
 
 
+def test_a_name_may_follow_the_arguments_in_an_envelope():
+    tok = speaking(
+        template_with('<tool_call>{"arguments": {{ f.arguments | tojson }}, "name": "{{ f.name }}"}</tool_call>')
+    )
+    assert read(tok, written(tok, message_of("Hi", "", [FIRST, LIMA]))[1])[:3] == ("Hi", "", [FIRST, LIMA])
+
+
+def test_a_template_that_shows_no_call_gets_a_list_after_the_vocabularys_token():
+    tok = speaking(template_with(""), ["<|turn|>", "<|over|>", "<|tool_call|>", "<|/tool_call|>"])
+    assert read(tok, '<|tool_call|>[{"name": "f", "arguments": {}}]<|/tool_call|>')[:3] == ("", "", [("f", {})])
+
+
 def test_a_protected_string_loses_its_wrapper():
     bare = "{{ v if v is string else v | tojson }}"
     tok = speaking(
@@ -196,6 +208,8 @@ def test_a_protected_string_loses_its_wrapper():
     [
         ("", "offers tools, but shows no call"),
         ("I call {{ f.name }} with {{ f.arguments.values() | join(' and ') }}", "leaves out a part of a call"),
+        ("<call>{{ f.arguments | tojson }}<name>{{ f.name }}</call>", "name before its arguments"),
+        ("{{ [].append(f) }}", "fails for tools: .*append"),
         ("<call>{{ f.name }}{{ f.arguments | tojson | replace('true', 'false') }}</call>", "do not parse back"),
     ],
 )
