@@ -148,7 +148,7 @@ class ChatModel:
     def _stop_tokens(self) -> set[str]:
         added = self.runner.vocabulary.added_tokens
         named = dict(self.settings.special_tokens).get("eos_token"), *map(added.get, self.settings.stop_token_ids)
-        return {*self.reply_format.turn_ends, *filter(None, named)}
+        return {*(self.reply_format.separators or self.reply_format.turn_ends), *filter(None, named)}
 
     @cached_property
     def _markers(self) -> frozenset[str]:

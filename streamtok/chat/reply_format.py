@@ -111,7 +111,9 @@ class ReplyFormat:
     @cached_property
     def ids_before_calls(self) -> frozenset[int]:
         """The added tokens in the openers of calls. A reply goes on after one, even if it also ends other turns."""
-        return frozenset(map(self.symbols.ids.__getitem__, TOKEN.findall("".join(self.calls.openers if self.calls else ()))))
+        return frozenset(
+            map(self.symbols.ids.__getitem__, TOKEN.findall("".join(self.calls.openers if self.calls else ())))
+        )
 
     def markers(self) -> list[str]:
         """Every marker that may stand within a reply."""

@@ -227,9 +227,11 @@ cdef class MarkerStream(Machine):
         return 0
 
     cdef list give_ids(self):
-        cdef int64_t here, start = self.walk.given
-        self.walk.given = self.walk.completed
-        return [id_at(self.ids, here)[TOKEN_ID] for here in range(start, self.walk.completed, ID_CELLS)]
+        cdef list ids = []
+        while self.walk.given < self.walk.completed:
+            ids.append(id_at(self.ids, self.walk.given)[TOKEN_ID])
+            self.walk.given += ID_CELLS
+        return ids
 
     cdef Machine blank(self):
         return MarkerStream.__new__(MarkerStream)

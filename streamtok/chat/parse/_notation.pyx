@@ -7,11 +7,17 @@ starts, and a number until it ends. Nothing is ever added to make the JSON whole
 """
 
 cimport cython
-from cpython.unicode cimport Py_UNICODE_ISALNUM, Py_UNICODE_ISSPACE
+from cpython.unicode cimport (
+    Py_UNICODE_ISALNUM, Py_UNICODE_ISSPACE, PyUnicode_DATA, PyUnicode_KIND, PyUnicode_New, PyUnicode_WRITE,
+)
 
 import json
 import re
 from json.encoder import encode_basestring
+
+
+cdef extern from "Python.h":
+    Py_UCS4 PyUnicode_MAX_CHAR_VALUE(object text) noexcept
 
 MAX_DEPTH = 64
 
@@ -37,14 +43,23 @@ cdef str encodable(str text):
 
 cpdef str escaped(str text):
     """The text as it stands within a JSON string."""
+    cdef Py_ssize_t at = 0, escapes = 0
     cdef Py_UCS4 character
     for character in text:
-        if character < " " or character in '"\\':
-            break
-    else:
+        if character in '"\\\n\t':
+            escapes += 1
+        elif character < " ":
+            return encode_basestring(text).removeprefix('"').removesuffix('"')
+    if not escapes:
         return text
-    cdef str quoted = encode_basestring(text)
-    return quoted[1:len(quoted) - 1]
+    cdef str out = PyUnicode_New(len(text) + escapes, PyUnicode_MAX_CHAR_VALUE(text))
+    for character in text:
+        if character in '"\\\n\t':
+            PyUnicode_WRITE(PyUnicode_KIND(out), PyUnicode_DATA(out), at, "\\")
+            character, at = "n" if character == "\n" else "t" if character == "\t" else character, at + 1
+        PyUnicode_WRITE(PyUnicode_KIND(out), PyUnicode_DATA(out), at, character)
+        at += 1
+    return out
 
 
 cdef inline Py_ssize_t skip_space(str text, Py_ssize_t at) noexcept:

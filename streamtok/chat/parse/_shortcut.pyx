@@ -4,6 +4,7 @@ It takes only text that can change nothing but the value being read. The readers
 """
 
 cimport cython
+from libc.stdint cimport uint8_t
 
 from streamtok.chat.parse._notation cimport Notation, escaped
 from streamtok.decode._graph cimport DeltaMaker
@@ -20,7 +21,8 @@ cdef class ArgumentShortcut(Shortcut):
 
     cdef Notation notation
     cdef tuple starts
-    cdef str padding, firsts
+    cdef str padding
+    cdef uint8_t firsts[256]  # by a character's low byte: whether a marker may start with it
     cdef DeltaMaker outer, inner
     cdef list ids
     cdef public Py_ssize_t room
@@ -29,7 +31,9 @@ cdef class ArgumentShortcut(Shortcut):
 
     def __init__(self, Notation notation, tuple starts not None=(), str padding not None="", str held not None=""):
         self.notation, self.starts, self.padding, self.held = notation, starts, padding, held
-        self.firsts, self.given = "".join([start[:1] for start in starts]), []
+        self.given = []
+        for start in starts:
+            self.firsts[ord(start[0]) & 0xFF] = True
 
     @cython.critical_section
     def give_as(self, DeltaMaker outer not None, DeltaMaker inner=None, list ids=None):
@@ -68,7 +72,7 @@ cdef class ArgumentShortcut(Shortcut):
         cdef str start
         for at in range(len(text)):
             character = text[at]
-            if character in self.firsts:
+            if self.firsts[<unsigned int>character & 0xFF]:
                 for start in self.starts:
                     if text.startswith(start, at):
                         return None
@@ -78,5 +82,8 @@ cdef class ArgumentShortcut(Shortcut):
             if end and text[end - 1] == self.padding[at - 1] and text.endswith(self.padding[:at], 0, end):
                 end -= at
                 break
+        if end == len(text):
+            self.held = ""
+            return text
         self.held = text[end:]
         return text[:end]

@@ -113,7 +113,9 @@ class ReplyParser:
         markup = MarkupReader(self._syntax, tools)
         state = markup.prefill(self.prefill(options.prompt_ids))
         # The graph ends the reply at the template's own tokens, and so can drop the padding before them.
-        stop_ids = options.stop_token_ids.union(set(stop_ids) - self.format.ids_before_calls).difference(self._ends.values())
+        stop_ids = options.stop_token_ids.union(set(stop_ids) - self.format.ids_before_calls).difference(
+            self._ends.values()
+        )
         return options._replace(stop_token_ids=stop_ids), markup, state
 
     def _folded(self, ids: Sequence[SupportsIndex]) -> str:

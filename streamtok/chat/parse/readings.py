@@ -115,12 +115,19 @@ def _has_damaged_marker(
     for mark in (*markup, *lost):
         if not mark["end"]:
             before = (call.tail + text[max(0, mark.start() - TAIL_CHARS) : mark.start()]).translate(spellings).rstrip()
-            if any(SequenceMatcher(None, before[-len(own) - 1 :], own).ratio() > _LIKENESS for own in closers):
+            if any(_is_like(before[-len(own) - 1 :], own) for own in closers):
                 return True
-    reach = len(tags.before_key) + _STRAY_CHARS
-    after_closers = (text[mark.end() : mark.end() + reach + TAIL_CHARS] for mark in marks if _is_lone_end(mark))
-    words = (word for after in after_closers for word in _KEY_IN_MARKUP.finditer(after) if word.start() <= reach)
-    return any(word[0] in call.schema.properties and word[0] not in given for word in words)
+    missing, opener = call.schema.properties.keys() - given, tags.before_key.translate(spellings)
+    for mark in filter(_is_lone_end, marks if missing else ()):
+        after = text[mark.end() : mark.end() + TAIL_CHARS].lstrip()
+        words = (word[0] for word in _KEY_IN_MARKUP.finditer(after) if word.start() <= len(opener) + _STRAY_CHARS)
+        if _is_like(after.translate(spellings)[: len(opener)], opener) or not missing.isdisjoint(words):
+            return True
+    return False
+
+
+def _is_like(text: str, marker: str) -> bool:
+    return SequenceMatcher(None, text, marker).ratio() > _LIKENESS
 
 
 def _outer_marks(patterns: TagPatterns, text: str, ending: Ending | None) -> tuple[list[Mark], Mark | None] | None:

@@ -12,6 +12,7 @@ from tests.chat.speakers import KINDS, TOOLS, encode, message_of, model, parsed,
 
 ARGUMENTS = {"city": "New York", "days": 31, "hours": [6, 18], "metric": True, "zip": "8001"}
 LIMA, EVENTS = ("get_weather", {"city": "Lima"}), ("find_events", {"city": "Quito"})
+MOSTLY_HEAVY = [pytest.param(kind, marks=() if kind in ("json", "token tags") else pytest.mark.heavy) for kind in KINDS]
 TAGGED = ("tags", "token tags", "typed tags", "nested tags")
 
 
@@ -50,7 +51,7 @@ def test_text_that_seems_to_end_the_arguments_early_makes_no_call(kind, value):
     assert runnable(kind, encode(model(kind), reply + "</s>")) == right
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MOSTLY_HEAVY)
 def test_a_call_that_is_cut_anywhere_is_right_or_not_json(kind):
     tok, right = model(kind), [("get_weather", ARGUMENTS)]
     ids, end = encode(tok, reply_of(kind, *right)), encode(tok, "</s>")
@@ -63,7 +64,10 @@ def test_a_call_that_is_cut_anywhere_is_right_or_not_json(kind):
 def spells(kind, text, name, arguments):
     """Whether the text says just this, by the standard parser of its notation or by the template that writes it."""
     if kind in (*TAGGED, "quote token"):
-        words = (re.findall(r"\w", re.sub(r"</?arg_\w+>|null|True|False", "", own)) for own in (text, reply_of(kind, (name, arguments))))
+        words = (
+            re.findall(r"\w", re.sub(r'</?arg_\w+>|null|text="\w*', "", own))
+            for own in (text, reply_of(kind, (name, arguments)))
+        )
         return next(words) == next(words) and "parameter" not in str(list(arguments.values()))
     start = (
         text.index("(")
@@ -87,7 +91,7 @@ def spells(kind, text, name, arguments):
 
 
 @pytest.mark.filterwarnings("ignore:invalid")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MOSTLY_HEAVY)
 def test_a_call_that_is_damaged_anywhere_is_right_or_not_json_or_what_its_text_spells(kind):
     tok, rng, outcomes = model(kind), random.Random(0), set()
     ids = encode(tok, reply_of(kind, ("get_weather", ARGUMENTS)))
@@ -129,7 +133,8 @@ def test_a_call_that_the_request_does_not_allow_is_content(kind):
         ({"tool_choice": named}, EVENTS, "Lima"),
     ):
         content, _, calls, _ = read(tok, both, **options)
-        assert calls in ([made], [] if other == "Lima" and "Quito" in content else None)
+        # In a list, a call that follows content has no marker of its own left.
+        assert calls == ([] if made == EVENTS and kind in ("list", "unmarked", "python", "unmarked python") else [made])
         assert other in content
 
 

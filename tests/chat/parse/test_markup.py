@@ -66,7 +66,7 @@ def called(**arguments):
         (GIGACHAT, "Yes<|message_sep|>\n\nuser<|role_sep|>\nMore", ("Yes", "", [])),
         (
             GIGACHAT,
-            'See.<|message_sep|>\n\nfunction call<|role_sep|>\n{"name": "f", "arguments": {}}<|message_sep|>\n\nfunction',
+            'See.<|message_sep|>\n\nfunction call<|role_sep|>\n{"name": "f", "arguments": {}}<|message_sep|>',
             ("See.", "", [("f", {})]),
         ),
     ],

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from tests.chat.parse.test_calls import TAGGED, reply_of
-from tests.chat.speakers import KINDS, encode, model, read, spell
+from tests.chat.parse.test_calls import MOSTLY_HEAVY, TAGGED, reply_of
+from tests.chat.speakers import encode, model, read, spell
 
 
 def tool(required=(), **more):
-    properties = dict.fromkeys("ab", {"type": "string"})
+    properties = {key: {"type": "string"} for key in "ab"}
     return [{"name": "f", "parameters": {"properties": properties, "required": list(required), **more}}]
 
 
@@ -72,7 +72,7 @@ def test_a_marker_that_is_spelled_is_text_where_the_format_has_a_token():
     ]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MOSTLY_HEAVY)
 def test_values_that_quote_their_format_come_out_as_written_or_break_the_call(kind):
     rng, example, as_written = random.Random(0), reply_of(kind, ("f", {"a": "1", "b": "2"})), 0
     pieces = [*filter(None, re.split(r"(<[^<>]*>+\n?)", example)), example, "text", "\n", " and "]
