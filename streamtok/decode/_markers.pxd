@@ -39,6 +39,7 @@ cdef class MarkerStream(Machine):
     cdef int flush(self) except -1
     cdef list give_ids(self)
     cdef inline uint64_t token_flags(self, int64_t token_id) noexcept
+    cdef str spelling(self, token_id)
     cdef int insert(self, parts, bint keep_held) except -1
     cdef int cross(self, int32_t index) except -1
     cdef int enter(self, name) except -1

@@ -270,6 +270,13 @@ cdef class MarkerStream(Machine):
     cdef inline uint64_t token_flags(self, int64_t token_id) noexcept:
         return <uint64_t>(token_id + 1) << TOKEN_SHIFT | (HIDDEN if is_hidden(self, token_id) else 0)
 
+    cdef str spelling(self, token_id):
+        cdef CompiledState state
+        for state in self.states.values():
+            if token_id in state.tokens:
+                return state.tokens[token_id]
+        return self.table.token_bytes(token_id).decode(errors="replace")
+
     cdef int insert(self, parts, bint keep_held) except -1:
         cdef int64_t here, start = self.at.released, end = self.at.end if keep_held else start
         cdef Tape held = self.tape.copy(start, end) if end > start else None
@@ -277,10 +284,8 @@ cdef class MarkerStream(Machine):
         for part in parts:
             if isinstance(part, str):
                 self.append(part, 0)
-            elif part in self.state.tokens:
-                self.append(self.state.tokens[part], self.token_flags(part))
-            else:
-                self.append(self.table.token_bytes(part).decode(errors="replace"), self.token_flags(part) & HIDDEN)
+            else:  # It keeps its id, since a marker among the parts may lead to a state that knows it.
+                self.append(self.spelling(part), self.token_flags(part))
         cdef int64_t shift = self.at.end - start
         for here in range(start, end):
             self.tape.reserve(here + shift + 1)

@@ -134,8 +134,15 @@ def test_a_call_that_the_request_does_not_allow_is_content(kind):
     ):
         content, _, calls, _ = read(tok, both, **options)
         # In a list, a call that follows content has no marker of its own left.
-        assert calls == ([] if made == EVENTS and kind in ("list", "unmarked", "python", "unmarked python") else [made])
+        assert calls == ([] if made == EVENTS and kind in ("list", "python", "unmarked python") else [made])
         assert other in content
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "unmarked" not in kind and kind != "headers"])
+def test_text_may_stand_between_calls(kind):
+    reply = " and ".join([reply_of(kind, LIMA), reply_of(kind, EVENTS)] * 4)
+    content, _, calls, reason = read(model(kind), reply + "</s>")
+    assert (content.split(), calls, reason) == (["and"] * 7, [LIMA, EVENTS] * 4, "tool_calls")
 
 
 def test_a_call_that_a_refused_one_quotes_is_not_made():
