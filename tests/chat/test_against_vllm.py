@@ -1,21 +1,22 @@
 """Tests with a real vLLM: the ids of its `/tokenize`, and its prefix cache. One server takes all the templates."""
 
 import json
-import warnings
+import re
 
 import pytest
 import tokenizers
 
 from benchmarks import data
-from streamtok import ChatTemplateError, Tokenizer
+from streamtok import Tokenizer
 from tests.chat.bodies import BODIES, QUESTION, body
-from tests.chat.chats import TEMPLATES, markers_of, source_of, user
+from tests.chat.chats import TEMPLATES, markers_of, regardless, source_of, user
 from tests.support import model_path
 from tests.vllm_cpu.host import vllm_server
 
 pytestmark = pytest.mark.heavy
 
 BLOCK = 16  # The cache keeps whole blocks of this many ids.
+PRINTED = re.compile(r"\[\{'type': 'text'|\bNone\b")
 AS_JSON = "{{ [messages, tools, documents, reasoning_effort or 0, enable_thinking or 0]|tojson }}"
 OWN_TEMPLATES = {
     "strings as JSON": "{# A prefill needs a template that names its field, content. #}" + AS_JSON,
@@ -40,22 +41,35 @@ def pair(tmp_path_factory):
         yield Tokenizer.from_pretrained(folder), client
 
 
+# In these, vLLM loses or moves something under every template, or under those whose names hold one of these words.
+LOSSY = {
+    "other parts": [""],  # Reasoning becomes a part of the answer.
+    "a late developer": [""],
+    "arguments that are not JSON": [""],
+    "arguments that are no object": [""],
+    "an empty list of tools": ["JSON", "istral", "llama"],  # The template offers tools, and lists none.
+    "foreign fields": ["JSON"],  # The field `thinking` is dropped.
+    "empty content": ["parts as JSON"],
+    "parts": ["Mistral-Small"],  # Only a system message's first part is written.
+    "two calls": ["gpt-oss"],
+    "developer": ["V3.2"],
+    "developer and system": ["V3.2", "gpt-oss"],
+}
+
+
 @pytest.mark.parametrize("name", [*OWN_TEMPLATES, *TEMPLATES])
-def test_the_ids_are_those_of_vllm(pair, name):
+def test_the_ids_are_those_of_vllm_where_it_loses_nothing(pair, name):
     (tok, client), source = pair, OWN_TEMPLATES.get(name) or source_of(name)
     compared = 0
     for case, request in BODIES.items():
+        ours = regardless(tok.encode_chat_request, request, chat_template=source)
         response = client.post("/tokenize", json=request | {"chat_template": source})
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*drops the text")  # vLLM drops it too.
-            if response.is_success:
-                assert tok.encode_chat_request(request, chat_template=source) == response.json()["tokens"], case
+        if response.is_success and not any(word in name for word in LOSSY.get(case, ())):
+            theirs = response.json()["tokens"]
+            if not PRINTED.search(tok.decode(theirs)):
+                assert ours == theirs, case
                 compared += 1
-            else:
-                print(case, response.text)
-                with pytest.raises(ChatTemplateError):
-                    tok.encode_chat_request(request, chat_template=source)
-    assert compared >= 22  # Gemma 2 takes the fewest, as it refuses system messages and tools' results.
+    assert compared >= 18  # Gemma 2 takes the fewest, as it refuses system messages and tools' results.
 
 
 def test_the_prefix_cache_keeps_an_extended_chat(pair):

@@ -79,6 +79,10 @@ class _Inquiry:
             return "text"  # The same prompt, made faster.
         return str(form)
 
+    def empty_parts(self) -> str:
+        """Whether to "keep" a part without text or to "skip" it, which follows vLLM."""
+        return "keep" if self._template.loops_over_parts or not self._forms.from_body else "skip"
+
     def instruction(self, previous: str, role: str, following: str, has_tools: bool, context: str) -> str:
         """Whether to "keep" an instruction here, to "join" it to the one before, or which role to give it.
 
@@ -179,11 +183,12 @@ class _Inquiry:
         form = self._best(answers, [_said("user", "Qzask")], also=["qz_first", "qzkey"], has_tools=True)
         return cast("ToolForm | None", form)
 
-    def no_tools(self) -> list[Any] | None:
+    def no_tools(self, has_documents: bool) -> list[Any] | None:
         """What `tools` is in a chat without any. Some templates fail on None."""
-        chat = [_said("user", "Qzask")]
-        given = {("content", "user", "text"): "text"}
-        return [] if not self._write(None, chat, given) and self._write([], chat, given) else None
+        chat, given = [_said("user", "Qzask")], {("content", "user", "text"): "text"}
+        documents = [{"title": "A title", "text": "A text."}] if has_documents else None
+        with_none, with_list = (self._write(answer, chat, given, documents=documents) for answer in (None, []))
+        return [] if with_list and not with_none else None
 
     def tool_without(self, key: str) -> str:
         """Whether to "keep" a tool that lacks this key as it is, or to "fill" that in."""

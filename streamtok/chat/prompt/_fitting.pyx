@@ -48,7 +48,7 @@ cdef class Fitter:
     def variables(self, conversation, dict special_tokens not None):
         """All that the template gets. The `special_tokens` are already marked."""
         cdef dict variables = special_tokens.copy()
-        variables["tools"], variables["documents"] = self.forms[("no tools",)], None
+        variables["tools"], variables["documents"] = self.forms["no tools", bool(conversation.documents)], None
         if conversation.thinking is not None or conversation.variables or conversation.client_variables:
             variables.update(self.settings(conversation))
         variables["add_generation_prompt"] = conversation.add_generation_prompt
@@ -172,7 +172,8 @@ cdef class Fitter:
 
     cdef part(self, part, message, role):
         if isinstance(part, str):
-            return self.text(part, message, role) if part or type(part) is Unfinished else None
+            is_kept = part or type(part) is Unfinished or self.forms[("empty parts",)] == "keep"
+            return self.text(part, message, role) if is_kept else None
         shown_as = role or self.place_of(message)
         if type(part) is Media:
             if placeholder := self.forms["media", shown_as, part.kind]:
