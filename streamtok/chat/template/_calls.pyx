@@ -151,7 +151,7 @@ cdef dict _dict(Output out, list args, dict kwargs):
     cdef dict mapping = {}
     source = opened(args[0])
     if type(source) is dict:
-        toil(out, len(source))
+        toil(out, len(source) * (1 if source is args[0] else 12))
         mapping = (<dict>source).copy()
     else:
         hasattr(source, "keys")  # As Python's `dict` does, which makes an undefined value fail.

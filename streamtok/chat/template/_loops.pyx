@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
 from streamtok.chat.template._nodes cimport BREAK, DONE, UNSET, Block, Node, assign_to, new_frame, run, store, value_of
-from streamtok.chat.template._output cimport Capture, Output, begin, take
+from streamtok.chat.template._output cimport Capture, Output, begin, discard, take
 from streamtok.chat.template._values cimport bare, elements, weigh, within
 from streamtok.chat.template._work cimport descend, step, toil
 
@@ -133,8 +133,13 @@ cdef class Loop:
         if self.node.sieve is None and hasattr(self.items, "__len__"):
             self.count = len(self.items)
             return self.count
-        while (following := self.pull()) is not END:
-            rest.append(following)
+        cdef Capture before = Capture(self.out.size, self.out.ceiling)
+        try:
+            while (following := self.pull()) is not END:
+                rest.append(following)
+        except Exception:  # Some callers of `len` ignore an error, which must not leave half a string in the buffer.
+            discard(self.out, before)
+            raise
         self.iterator, self.owner = iter(rest), None
         self.count = self.index0 + 1 + (self.after is not END) + len(rest)
         return self.count

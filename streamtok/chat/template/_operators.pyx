@@ -6,7 +6,17 @@ from libc.string cimport memcmp
 from streamtok.chat.template._output cimport Capture, begin, data_of, kind_of, length_of, put, take
 from streamtok.chat.template._printing cimport as_markup, escaped
 from streamtok.chat.template._strings cimport find
-from streamtok.chat.template._values cimport bare, has_runs, is_true, is_undefined, marked_like, opened, weigh, within
+from streamtok.chat.template._values cimport (
+    Marked,
+    bare,
+    has_runs,
+    is_true,
+    is_undefined,
+    marked_like,
+    opened,
+    weigh,
+    within,
+)
 from streamtok.chat.template._work cimport check_items, toil
 
 from markupsafe import Markup
@@ -30,9 +40,15 @@ cpdef add(Output out, left, right):
         return as_markup(take(out, capture)) if is_markup else take(out, capture)
     if isinstance(first, (list, tuple)) and isinstance(second, (list, tuple)):
         check_items(len(first) + len(second))
-        toil(out, (len(first) + len(second)) >> 2)
+        toil(out, _steps_to_copy(left) + _steps_to_copy(right))
         return opened(left) + opened(right)
+    if isinstance(first, int) and isinstance(second, int):
+        toil(out, (first.bit_length() + second.bit_length()) >> 8)
     return _opaque(first) + second
+
+
+cdef inline Py_ssize_t _steps_to_copy(items) except -1:
+    return 2 * len(bare(items)) if type(items) is Marked else len(items) >> 2
 
 
 cdef int compare(Output out, left, right, int operator) except -1:
@@ -103,14 +119,14 @@ def divide(Output out not None, left, right):
 
 
 def floor_divide(Output out not None, left, right):
-    weigh(out, right)
+    weigh(out, left)
     return bare(left) // bare(right)
 
 
 def modulo(Output out not None, left, right):
     if isinstance(bare(left), str):
         return percent(out, left, right)
-    weigh(out, right)
+    weigh(out, left)
     return _opaque(bare(left)) % bare(right)
 
 

@@ -99,7 +99,7 @@ def to_list(Output out not None, value):
     inner = bare(value)
     if isinstance(inner, (str, list, tuple, dict, range)):
         check_items(len(inner))
-        toil(out, len(inner))
+        toil(out, len(inner) * (8 if isinstance(inner, str) else 1))
     if type(inner) is list:
         return value
     return list(elements(value))

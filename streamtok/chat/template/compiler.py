@@ -17,7 +17,7 @@ from streamtok.chat.template.expression_compiler import ExpressionCompiler, refu
 from streamtok.chat.template.sandbox import SANDBOX
 from streamtok.chat.template.scopes import Scope
 
-_NODES_A_STEP = 4
+_NODES_A_STEP = 2
 
 
 def compile_tree(tree: nodes.Template, source_chars: int) -> tuple[Program, frozenset[str]]:

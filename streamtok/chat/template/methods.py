@@ -66,7 +66,7 @@ def call_method(out: Output, owner: Any, name: str, args: list[Any], kwargs: dic
 
 
 def _of_container(out: Output, owner: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    out.charge(4 * len(unmarked(owner)))
+    out.charge(12 * len(unmarked(owner)))
     if name == "fromkeys":
         return call_function(out, make_dict.fromkeys, args, kwargs)
     if args:  # It is a key or an item to look for, and the rest are indexes or a default.

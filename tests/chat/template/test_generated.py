@@ -37,6 +37,7 @@ def test_generated_templates(seeds):
         "{% for i in l %}{% set x %}lost{% continue %}{% endset %}{{ x }}{% endfor %}kept",
         "{% for i in l %}{% for j in [] %}{% else %}{{ i }}{% break %}{% endfor %}{% endfor %}",
         "{% for i in l if i > 'a' %}{{ loop.nextitem }}{{ loop.length }}{{ loop.revindex }}{{ loop }}{% endfor %}",
+        "{% set x %}{% for i in [1, nope] if [i]|tojson %}{{ loop is sequence }}{% endfor %}{% endset %}{{ x }}",
         "{% for k, v in d|items if v %}{{ loop.previtem }}{{ loop|length }}{% endfor %}",
         "{% set g = l|map('upper') %}{{ g|first }}{{ g|list }}{{ g|list }}{{ g is sequence }}{{ g is iterable }}",
         "{% set j = joiner('|') %}{% set c = cycler(1, s) %}{% for i in l %}{{ j() }}{{ c.next() }}{% endfor %}",
