@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from streamtok.chat.conversation import Conversation, Media, Message, Part
+from streamtok.chat.conversation import Conversation, Media, Part
 from streamtok.chat.json_values import wrong
 from streamtok.chat.options import check_client_variables, refused_template
 from streamtok.chat.reading import EFFORTS, field, read_documents
@@ -17,6 +17,8 @@ MediaKind = Literal["image", "audio", "video", "file"]
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value in a body."""
 
+Name = Annotated[str, Meta(max_length=1024)]
+"""A name that is repeated many times, as the model's is in each chunk."""
 TokenLimit = Annotated[int, Meta(ge=1)]
 TopLogprobs = Annotated[int, Meta(ge=0, le=20)]
 Stop = Annotated[str, Meta(min_length=1, max_length=1024)]
@@ -113,15 +115,19 @@ def content_of(parts: list[Part]) -> str | list[Part]:
     return parts[0] if len(parts) == 1 and type(parts[0]) is str else parts or ""
 
 
-def resume(message: Message, content: str | list[Part]) -> None:
-    """Go on with an assistant's content after its reasoning or a call, as a chat completion would have joined it."""
-    if not message.content:
-        message.content = content
-    elif content:
-        before, after = ([part] if isinstance(part, str) else part for part in (message.content, content))
-        last, first = before[-1], after[0]
-        seam = [last + first] if isinstance(last, str) and isinstance(first, str) else [last, first]
-        message.content = content_of([*before[:-1], *seam, *after[1:]])
+def joined(runs: list[str | list[Part]]) -> str | list[Part]:
+    """The content of which reasoning or calls have made several runs, joined as a chat completion would have it."""
+    if len(runs) == 1:
+        return runs[0]
+    groups: list[list[Any]] = []
+    for run in filter(None, runs):
+        first, *others = [run] if isinstance(run, str) else run
+        if groups and isinstance(first, str) and isinstance(groups[-1][0], str):
+            groups[-1].append(first)
+        else:
+            groups.append([first])
+        groups += [[part] for part in others]
+    return content_of(["".join(group) if len(group) > 1 else group[0] for group in groups])
 
 
 def _explained(error: str) -> RequestError:

@@ -11,6 +11,7 @@ from streamtok.chat.apis.bodies import (
     NO_HOSTED_TOOLS,
     Attachments,
     MediaKind,
+    Name,
     ResponseOptions,
     Stop,
     Stops,
@@ -58,7 +59,7 @@ class _Format(Struct):
 class _Body(Struct):
     """The fields that are about the response."""
 
-    model: str | None = None
+    model: Name | None = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     max_tokens: TokenLimit | None = None

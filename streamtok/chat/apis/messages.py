@@ -11,16 +11,17 @@ from streamtok.chat.apis.bodies import (
     NO_HOSTED_TOOLS,
     NO_STATE,
     Attachments,
+    Name,
     Place,
     ResponseOptions,
     Stops,
     TokenLimit,
     checked,
     content_of,
+    joined,
     path_of,
     read_extensions,
     refuse,
-    resume,
     set_effort,
 )
 from streamtok.chat.apis.wire import HOLE, Block, Choice, Json, Usage, Wire, encodable, event, frame
@@ -139,7 +140,7 @@ class _Body(Struct):
     output_config: _OutputConfig | None = None
     output_format: _Format | None = None
     context_management: _ContextManagement | None = None
-    model: str | None = None
+    model: Name | None = None
     stream: bool | None = None
     max_tokens: TokenLimit | None = None
     stop_sequences: Stops | None = None
@@ -196,26 +197,21 @@ def _messages(body: _Body, attachments: Attachments) -> list[Message]:
 
 
 def _reply(blocks: list[Any], index: int, attachments: Attachments) -> Message:
-    message, calls = Message("assistant", "", index), []
-    parts: list[Part] = []
+    runs: list[list[Part]] = [[]]
+    thoughts, calls = [], []
     for number, block in enumerate(blocks):
         kind = type(block)
         if kind is _ToolUse:
             calls.append(ToolCall(block.name, block.input, block.id))
         elif kind is _Thinking:
-            message.reasoning = (
-                block.thinking if message.reasoning is None else f"{message.reasoning}\n{block.thinking}"
-            )
+            thoughts.append(block.thinking)
         elif kind is not _RedactedThinking:
-            parts += _parts(block, ("messages", index, "content", number), attachments)
+            runs[-1] += _parts(block, ("messages", index, "content", number), attachments)
             continue
-        if parts:
-            resume(message, content_of(parts))
-            parts = []
-    if parts:
-        resume(message, content_of(parts))
-    message.calls = calls or ()
-    return message
+        if runs[-1]:
+            runs.append([])
+    content = joined([content_of(run) for run in runs if run]) if runs[0] else ""
+    return Message("assistant", content, index, "\n".join(thoughts) if thoughts else None, calls or ())
 
 
 def _results_and_message(role: str, blocks: list[Any], index: int, attachments: Attachments) -> list[Message]:
@@ -229,9 +225,9 @@ def _results_and_message(role: str, blocks: list[Any], index: int, attachments: 
             continue
         given = block.content or ""
         content = given if isinstance(given, str) else content_of(_all_parts(given, (*place, "content"), attachments))
-        result = Message("tool", _ERROR_PREFIX if block.is_error else "", index, call_id=block.tool_use_id)
-        resume(result, content)
-        messages.append(result)
+        if block.is_error:
+            content = joined([_ERROR_PREFIX, content])
+        messages.append(Message("tool", content, index, call_id=block.tool_use_id))
     if parts or not messages:
         messages.append(Message(role, content_of(parts), index))
     return messages

@@ -5,6 +5,7 @@ function with the namespace in its name. Their calls are turned back when they a
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -15,16 +16,17 @@ from streamtok.chat.apis.bodies import (
     NO_STATE,
     Attachments,
     MediaKind,
+    Name,
     Place,
     ResponseOptions,
     TokenLimit,
     TopLogprobs,
     checked,
     content_of,
+    joined,
     path_of,
     read_extensions,
     refuse,
-    resume,
     set_effort,
 )
 from streamtok.chat.apis.wire import HOLE, Block, Choice, Json, Usage, Wire, encodable, event, frame, openai_error
@@ -119,7 +121,7 @@ class _Custom(Struct, tag="custom"):
 
 
 class _Namespace(Struct, tag="namespace"):
-    name: str
+    name: Name
     tools: list[_Function | _Custom]
     description: str | None = None
 
@@ -167,7 +169,7 @@ class _Body(Struct):
     reasoning: _ReasoningConfig | None = None
     text: _TextConfig | None = None
     include: list[str] | None = None
-    model: str | None = None
+    model: Name | None = None
     stream: bool | None = None
     max_output_tokens: TokenLimit | None = None
     top_logprobs: TopLogprobs | None = None
@@ -231,15 +233,18 @@ def _with_types(fields: Json) -> Json:
 def _read_items(items: list[Any], messages: list[Message], declared: list[Any], attachments: Attachments) -> None:
     """The items of one reply become one message. Once that has content and no call, only a call belongs to it."""
     reply: Message | None = None
+    later_content: dict[int, list[str | list[Part]]] = defaultdict(list)
+    later_reasoning: dict[int, list[str]] = defaultdict(list)
     for index, item in enumerate(items):
         kind = type(item)
         if kind is _Message:
             content = item.content
             if type(content) is not str:
                 content = _content(content, ("input", index, "content"), attachments)
-            if item.role == "assistant" and reply and (reply.calls or not reply.content):
-                reply.source = reply.source if reply.content else index
-                resume(reply, content)
+            if item.role == "assistant" and reply and not reply.content:
+                reply.content, reply.source = content, index
+            elif item.role == "assistant" and reply and reply.calls:
+                later_content[len(messages) - 1].append(content)
             else:
                 messages.append(Message(item.role, content, index))
                 reply = messages[-1] if item.role == "assistant" else None
@@ -257,7 +262,7 @@ def _read_items(items: list[Any], messages: list[Message], declared: list[Any], 
             if reply.reasoning is None:
                 reply.reasoning, reply.reasoning_source = text, index
             else:
-                reply.reasoning += f"\n{text}"
+                later_reasoning[len(messages) - 1].append(text)
         elif kind is _AdditionalTools:
             declared += item.tools
         else:
@@ -266,6 +271,10 @@ def _read_items(items: list[Any], messages: list[Message], declared: list[Any], 
                 content = _content(content, ("input", index, "output"), attachments)
             messages.append(Message("tool", content, index, call_id=item.call_id))
             reply = None
+    for at, runs in later_content.items():
+        messages[at].content = joined([messages[at].content, *runs])
+    for at, thoughts in later_reasoning.items():
+        messages[at].reasoning = "\n".join([messages[at].reasoning or "", *thoughts])
 
 
 def _content(given: list[_Part], place: Place, attachments: Attachments) -> str | list[Part]:

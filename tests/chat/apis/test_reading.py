@@ -18,7 +18,7 @@ from tests.chat.apis.exchanges import (
     respond,
 )
 from tests.chat.makers import tok_for
-from tests.chat.speakers import TOOLS, model, speaking
+from tests.chat.speakers import TOOLS, encode, model, speaking
 
 USER = {"role": "user", "content": "Weather?"}
 SWITCHES = speaking("{{ messages[-1].content }} {{ enable_thinking }} {{ reasoning_effort }} {{ tone }}")
@@ -159,6 +159,27 @@ def test_what_codex_sends():
     ]
 
 
+@pytest.mark.parametrize("api", ["messages", "responses"])
+def test_content_on_both_sides_of_a_call_is_joined_as_in_a_chat_completion(api):
+    tok = model("json")
+    ids = reply_ids(tok, "Before", "Hm", CALLS[1:])[:-2] + encode(tok, "after<|over|>")
+
+    def following(api):
+        response = respond(tok.prepare_request(body_of(api), api=api), ids)[1]
+        return prompt(api, next_body(api, body_of(api), response))
+
+    assert "Beforeafter" in following("chat") == following(api)
+
+
+def test_the_items_of_one_reply_each_have_their_own_span():
+    tok, call = model("json"), {"id": "a", "function": {"name": "find_events", "arguments": '{"city": "Lima"}'}}
+    reply = {"role": "assistant", "content": "So", "reasoning_content": "Hm", "tool_calls": [call]}
+    body = body_of("responses", [USER, reply, {"role": "tool", "tool_call_id": "a", "content": "dry"}])
+    request = tok.prepare_request(body, api="responses")
+    texts = [tok.decode(request.prompt_ids[start:stop]) for start, stop in request.message_spans]
+    assert texts == ["Weather?", "Hm", "So", 'find_events", "arguments": {"city": "Lima"}}', "dry"]
+
+
 def test_a_document_and_a_search_result_are_text():
     document = {"type": "document", "title": "T", "source": {"type": "text", "media_type": "text/plain", "data": "D"}}
     found = {"type": "search_result", "title": "U", "source": "S", "content": [{"type": "text", "text": "F"}]}
@@ -222,6 +243,7 @@ def test_each_message_of_the_body_has_the_span_of_its_data(api):
     [
         ("chat", {"max_tokens": 0}, "max_tokens", ">= 1"),
         ("chat", {"max_completion_tokens": "9"}, "max_completion_tokens", "int"),
+        ("chat", {"model": "m" * 1025}, "model", "1024"),
         ("chat", {"n": 129}, "n", "128"),
         ("chat", {"stream": "yes"}, "stream", "bool"),
         ("chat", {"stop": ["a", ""]}, "stop.1", "length"),
@@ -250,6 +272,8 @@ def test_each_message_of_the_body_has_the_span_of_its_data(api):
         ("responses", {"conversation": {"id": "c"}}, "conversation", "state"),
         ("responses", {"background": True}, "background", "state"),
         ("responses", {"input": [{"id": "msg_1"}]}, "input.0.type", "item_reference .* state"),
+        ("responses", {"input": [{"type": "function_call_output", "output": ""}]}, "input.0.call_id", "no call"),
+        ("responses", {"tools": [{"type": "custom", "name": "a"}] * 2}, "tools.1.name", "earlier tool"),
         ("responses", {"input": []}, "input", "empty"),
         ("responses", {"tools": [{"type": "web_search"}]}, "tools.0.type", "web_search .* hosted tool"),
         ("responses", {"tool_choice": {"type": "function", "name": "Secret"}}, "tool_choice.name", "not the name"),

@@ -113,7 +113,7 @@ def test_a_stop_string_ends_the_reply():
     ids = encode(TOK, "one two three")
     chat = respond(prepared("chat", stop=" tw"), ids)[1]
     assert (said("chat", chat)[0], ending("chat", chat), chat["usage"]["completion_tokens"]) == ("one", "stop", 6)
-    message = respond(prepared("messages", stop_sequences=["x", " tw"]), ids)[1]
+    message = respond(prepared("messages", stop_sequences=["\ud83d", " tw"]), ids)[1]
     assert (message["stop_reason"], message["stop_sequence"]) == ("stop_sequence", " tw")
     message = respond(prepared("messages", stop_sequences=["x"]), encode(TOK, "a<|over|>"))[1]
     assert (message["stop_reason"], message["stop_sequence"]) == ("end_turn", None)
