@@ -177,7 +177,7 @@ def test_the_items_of_one_reply_each_have_their_own_span():
     body = body_of("responses", [USER, reply, {"role": "tool", "tool_call_id": "a", "content": "dry"}])
     request = tok.prepare_request(body, api="responses")
     texts = [tok.decode(request.prompt_ids[start:stop]) for start, stop in request.message_spans]
-    assert texts == ["Weather?", "Hm", "So", 'find_events", "arguments": {"city": "Lima"}}', "dry"]
+    assert texts == ["Weather?", "Hm", "So", 'find_events", "arguments": {"city": "Lima"}', "dry"]
 
 
 def test_a_document_and_a_search_result_are_text():
