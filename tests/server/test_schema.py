@@ -14,5 +14,5 @@ def test_no_request_gives_a_server_error_or_an_undocumented_reply(qwen, tmp_path
     options = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "30", "--seed", "0"]
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 9" in result.stdout
+    assert "Tested: 11" in result.stdout
     assert 'streamtok_requests_total{route="/apply-template",status="200"}' in qwen.get("/metrics").text
