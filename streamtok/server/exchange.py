@@ -18,7 +18,7 @@ from streamtok.server import limits, wire
 from streamtok.server.budget import Hold
 from streamtok.server.errors import RefusalError, as_refusals
 from streamtok.server.limits import SHORT
-from streamtok.server.routes import PostJob, Reply
+from streamtok.server.routes import ROUTES, PostJob, Reply
 from streamtok.server.service import Service, service_of
 
 _CLIENT_LEFT = 499  # As in nginx's logs; nobody receives it.
@@ -54,7 +54,7 @@ class PostEndpoint:
             hold.resize(sum(map(len, reply.chunks)))
         except RefusalError as error:
             hold.resize(0)
-            return error_reply(error)
+            return error_reply(error, ROUTES[self._path].api)
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
         service.metrics.count_tokens(reply.encoded, reply.decoded)
@@ -64,9 +64,9 @@ class PostEndpoint:
         return Response(bytes(reply.chunks[0]), media_type=media_type)  # ASGI takes no views.
 
 
-def error_reply(error: RefusalError) -> Response:
+def error_reply(error: RefusalError, api: str | None = None) -> Response:
     """An error is always JSON, so that a person can read it."""
-    return JSONResponse(error.fields, error.status, error.headers)
+    return JSONResponse(error.fields(api), error.status, error.headers)
 
 
 class _LongResponse(Response):

@@ -6,10 +6,12 @@ ones. Each checks the size of its reply before it makes it.
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
+from streamtok.chat.options import ChatOptions
+from streamtok.encode import repair
 from streamtok.server import shapes, wire
 from streamtok.server.jobs import Tools
 from streamtok.server.limits import CHUNK_BYTES, Limits
@@ -26,18 +28,18 @@ class Answer(NamedTuple):
 
 async def tokenize(body: shapes.Prompt | shapes.Chat | shapes.Content, tools: Tools) -> Answer:
     """The ids of vLLM's `prompt` or `messages`, or of llama.cpp's `content`, each with that server's defaults."""
-    tok = tools.tok
+    tok, spans = tools.tok, None
     match body:
         case shapes.Prompt():
             ids = await tools.pool.encode(body.prompt, add_special_tokens=body.add_special_tokens)
         case shapes.Content():
             ids = await _content_ids(body, tools)
         case shapes.Chat():
-            ids = await tools.pool.encode_chat_request(body.given(), allow_control_tokens=body.allow_control_tokens)
-            if body.add_special_tokens:
-                ids = tok.build_inputs_with_special_tokens(ids)
+            ids, spans = await _chat_ids(body, tools)
     tools.sizes.check_ids([ids])
     fields = {"tokens": ids, "count": len(ids), "max_model_len": shapes.max_model_len(tok), "token_strs": None}
+    if spans is not None:
+        fields["message_spans"] = spans
     if isinstance(body, shapes.Content):
         if body.with_pieces:
             fields["tokens"] = _spelled(ids, partial(_piece, tok), tools)
@@ -71,17 +73,31 @@ async def detokenize_batch(body: shapes.DetokenizeBatch, tools: Tools) -> Answer
 async def apply_template(body: shapes.Conversation, tools: Tools) -> Answer:
     """A conversation as the text that the model's chat template makes of it."""
     # This route is llama.cpp's, to which an empty list means no tools. Some templates would announce them all the same.
-    text = await tools.pool.encode_chat_request(body.given() | {"tools": body.tools or None}, tokenize=False)
+    fields = body.given() | {"tools": body.tools or None}
+    text = await tools.pool.encode_chat_request(fields, tokenize=False, on_dropped=body.on_dropped)
     tools.sizes.check(len(text))
-    return Answer({"prompt": text})
+    return Answer({"prompt": repair(text)})  # A call's arguments can spell half of a surrogate pair.
+
+
+async def count_message_tokens(body: shapes.AnthropicMessages, tools: Tools) -> Answer:
+    """The number of tokens in the prompt of a request to Anthropic's Messages API."""
+    count = await _prompt_length(body, "messages", tools)
+    return Answer({"input_tokens": count}, encoded=count)
+
+
+async def count_input_tokens(body: shapes.ResponseInput, tools: Tools) -> Answer:
+    """The number of tokens in the prompt of a request to OpenAI's Responses API."""
+    count = await _prompt_length(body, "responses", tools)
+    return Answer({"object": "response.input_tokens", "input_tokens": count}, encoded=count)
 
 
 class PostRoute(NamedTuple):
-    """A route's function, and the shapes of its body and its reply."""
+    """A route's function, the shapes of its body and its reply, and any API whose errors it gives."""
 
     answer: Callable[[Any, Tools], Awaitable[Answer]]
     takes: Any
     gives: Any
+    api: str | None = None
 
 
 ROUTES = {
@@ -90,6 +106,12 @@ ROUTES = {
     "/detokenize": PostRoute(detokenize, shapes.Detokenize, shapes.Text),
     "/detokenize/batch": PostRoute(detokenize_batch, shapes.DetokenizeBatch, shapes.Texts),
     "/apply-template": PostRoute(apply_template, shapes.Conversation, shapes.Rendered),
+    "/v1/messages/count_tokens": PostRoute(
+        count_message_tokens, shapes.AnthropicMessages, shapes.InputTokens, "messages"
+    ),
+    "/v1/responses/input_tokens": PostRoute(
+        count_input_tokens, shapes.ResponseInput, shapes.ResponseInputTokens, "responses"
+    ),
 }
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {path: TypeAdapter(route.takes) for path, route in ROUTES.items()}
 
@@ -122,6 +144,23 @@ class PostJob(NamedTuple):
         data = memoryview(wire.dump(fields, packed=self.packed_reply))
         tools.sizes.check(len(data))
         return Reply([data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES)], encoded, decoded)
+
+
+async def _prompt_length(body: shapes.ChatBody, api: Literal["messages", "responses"], tools: Tools) -> int:
+    return len((await tools.pool.prepare_request(body.given(), api=api, on_dropped=body.on_dropped)).prompt_ids)
+
+
+async def _chat_ids(body: shapes.Chat, tools: Tools) -> tuple[list[int], list[tuple[int, int]] | None]:
+    """The ids of a conversation, and the spans of its messages if the client asks for them."""
+    options: ChatOptions = {"allow_control_tokens": body.allow_control_tokens, "on_dropped": body.on_dropped}
+    ids = await tools.pool.encode_chat_request(body.given(), **options)
+    if not body.return_message_spans:
+        return tools.tok.build_inputs_with_special_tokens(ids) if body.add_special_tokens else ids, None
+    if body.add_special_tokens:
+        raise ValueError("return_message_spans counts in the prompt alone, so add_special_tokens must be false")
+    # The prompt is the same without a choice of tools, and no format of calls has to be learned for it.
+    fields = body.given() | {"tool_choice": "none", "function_call": None}
+    return ids, (await tools.pool.prepare_request(fields, **options)).message_spans
 
 
 async def _content_ids(body: shapes.Content, tools: Tools) -> list[int]:

@@ -40,7 +40,8 @@ class Body(BaseModel):
             raise ValueError("the body must be an object")
         if fields.get("chat_template") is not None:
             raise ValueError("a template sent in a request is refused; the server uses its tokenizer's own")
-        return {name: fields[name] for name in cls.model_fields if fields.get(name) is not None}
+        names = fields if cls.model_config.get("extra") else cls.model_fields
+        return {name: fields[name] for name in names if fields.get(name) is not None}
 
 
 class Prompt(Body):
@@ -69,7 +70,36 @@ class Content(Body):
     with_pieces: bool = False
 
 
-class Conversation(Body):
+class ChatBody(Body):
+    """A body that the library reads, with all its fields. Those declared here are for limits and the schema."""
+
+    model_config = ConfigDict(extra="allow")
+
+    on_dropped: Literal["raise", "warn"] = Field("raise", description="With `warn`, what has no place is left out.")
+
+    def given(self) -> dict[str, Any]:
+        """The fields that the client set."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+
+class AnthropicMessages(ChatBody):
+    """The body of a request to Anthropic's Messages API."""
+
+    messages: Objects = Field(examples=[[{"role": "user", "content": "Hello!"}]])
+    tools: Objects | None = None
+
+
+class ResponseInput(ChatBody):
+    """The body of a request to OpenAI's Responses API."""
+
+    input: Annotated[
+        Annotated[str, Tag("<text>")] | Annotated[Objects, Tag("<list>")],
+        Discriminator(lambda given: "<list>" if isinstance(given, list) else "<text>"),
+    ] = Field("", examples=["Hello!"])
+    tools: Objects | None = None
+
+
+class Conversation(ChatBody):
     """Messages and tools, as OpenAI's chat API takes them."""
 
     messages: Objects = Field(min_length=1, examples=[[{"role": "user", "content": "Hello!"}]])
@@ -80,10 +110,7 @@ class Conversation(Body):
     add_generation_prompt: bool = Field(True, description="False by default with `continue_final_message`.")
     continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = Field({}, description="Variables for the template.")
-
-    def given(self) -> dict[str, Any]:
-        """The fields that the client set."""
-        return {name: getattr(self, name) for name in self.model_fields_set}
+    cache_salt: str | None = Field(None, description="Requests with the same salt share a cache of their turns.")
 
 
 class Chat(Conversation):
@@ -91,6 +118,7 @@ class Chat(Conversation):
 
     add_special_tokens: bool = False
     return_token_strs: bool = False
+    return_message_spans: bool = Field(False, description="If true, the reply says which tokens hold each message.")
     allow_control_tokens: bool = Field(False, description="If true, control tokens in messages act as such.")
 
 
@@ -152,11 +180,15 @@ class StreamOpening(_Decoding):
     start_channel: str | None = None
     reply: bool = False
     tools: Objects | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    seed: int | None = None
 
     def options(self) -> dict[str, Any]:
         """The keywords of `reply_stream`, which has `tools` among them, or else those of `delta_stream`."""
         if self.tools is None and not self.reply:
-            return {name: value for name, value in self if name not in ("reply", "tools")}
+            if self.tool_choice is not None or self.seed is not None:
+                raise ValueError("tool_choice and seed are for a reply; set reply or tools too")
+            return {name: value for name, value in self if name not in ("reply", "tools", "tool_choice", "seed")}
         if self.channels or self.start_channel:
             raise ValueError("a reply takes no channels, because its parts come from the chat template")
         if "reply" in self.model_fields_set and not self.reply:
@@ -191,6 +223,19 @@ class Tokens(BaseModel):
     count: int
     max_model_len: int
     token_strs: list[str] | None
+    message_spans: list[tuple[int, int]] | None = Field(None, description="Only with `return_message_spans`.")
+
+
+class InputTokens(BaseModel):
+    """The length of a request's prompt."""
+
+    input_tokens: int
+
+
+class ResponseInputTokens(InputTokens):
+    """The length of a request's prompt, as OpenAI gives it."""
+
+    object: Literal["response.input_tokens"]
 
 
 class TokenRows(BaseModel):
@@ -230,6 +275,8 @@ class ModelInfo(BaseModel):
     eos_token: str | None
     special_token_ids: list[int]
     added_token_ids: list[int]
+    control_token_ids: list[int] = Field(description="The tokens that the text of a message cannot become.")
+    fingerprint: str = Field(description="It changes with the vocabulary, the chat template or any default.")
 
 
 class Cause(BaseModel):
@@ -237,13 +284,20 @@ class Cause(BaseModel):
 
     message: str
     type: str
-    code: int
+    param: str | None = None
+    code: int | None = None
 
 
 class Error(BaseModel):
     """Any reply that is not a success."""
 
     error: Cause
+
+
+class AnthropicError(Error):
+    """The same, on Anthropic's route."""
+
+    type: Literal["error"]
 
 
 def max_model_len(tok: Tokenizer) -> int:

@@ -30,6 +30,7 @@ from streamtok.server.limits import CHUNK_BYTES, MAX_HELD_IDS, SHORT
 from streamtok.server.service import Service, service_of
 
 _IDS_A_STEP = 256  # A long list is pushed in steps, between which other requests run.
+_FEW_OPTION_BYTES = 2**11
 _STREAM_BYTES, _OPTION_BYTES, _HELD_ID_BYTES = 2**15, 16, 64  # About what each takes in memory.
 
 
@@ -62,7 +63,7 @@ class _Session:
                     await self._take_frame(decoder)
         except RefusalError as error:
             code = status.WS_1013_TRY_AGAIN_LATER if error.status == 503 else status.WS_1008_POLICY_VIOLATION
-            refusal = error.fields
+            refusal = error.fields()
         self._frame.resize(0)
         if refusal:
             await self._send(refusal)
@@ -78,9 +79,12 @@ class _Session:
                 raise frame.refusal
             self._state.resize(_STREAM_BYTES + _OPTION_BYTES * frame.option_bytes)
             tok, options = self._service.tok, frame.options
-            if "tools" in options:  # The first reply learns its format from the template, which takes a while.
-                return await anyio.to_thread.run_sync(partial(tok.reply_stream, prompt_ids=frame.ids, **options))
-            return tok.delta_stream(prompt_ids=frame.ids, **options)
+            start = partial(
+                tok.reply_stream if "tools" in options else tok.delta_stream, prompt_ids=frame.ids, **options
+            )
+            # A reply may have to learn its format or to read a long prefill, and many stops take a while to compile.
+            is_slow = "tools" in options or frame.option_bytes > _FEW_OPTION_BYTES
+            return await anyio.to_thread.run_sync(start) if is_slow else start()
         raise RefusalError(408, f"the stream's options did not arrive within {limits.READ_SECONDS:g} seconds")
 
     async def _take_frame(self, decoder: DeltaDecoder | ReplyDecoder) -> None:

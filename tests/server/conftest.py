@@ -10,7 +10,8 @@ from tests.support import load
 TEMPLATE = (
     "{{ greeting }}{{ lead_token }}{% if mode %}<|{{ mode }}|>{% endif %}{% if tools %}{{ tools | tojson }}{% endif %}"
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}"
-    "{% for call in message.tool_calls %}{{ call.function.arguments | tojson }}{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% for call in message.tool_calls %}{{ call.function.name }}{{ call.function.arguments | tojson }}{% endfor %}"
+    "<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 

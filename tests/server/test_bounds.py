@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -12,9 +13,11 @@ from streamtok.server.budget import Budget, Hold
 from streamtok.server.errors import LimitError, RefusalError
 from streamtok.server.running import bounded_connections
 from streamtok.server.sizes import ReplySizes
+from tests.chat.makers import tok_for
+from tests.pool.test_chats import DEAR, LONG, body, echoed_name, with_template
 from tests.server.clients import begin_post, begin_stream, connection_to, metric, open_stream
 from tests.servers import serving, wait_until
-from tests.support import generated_texts, load
+from tests.support import corpus_sample, generated_texts, load
 
 MB = 2**20
 SPACES = 56940  # Qwen 2's token of 128 spaces
@@ -107,6 +110,33 @@ def test_a_body_that_would_fill_the_memory_harms_only_itself(qwen):
     response = qwen.post("/tokenize", content=b'{"messages": [%b[]]}' % (b"[]," * 8_000_000))
     assert (response.status_code, "MB of memory" in response.text) == (413, True)
     assert qwen.post("/detokenize", content=b'{"tokens": %b}' % spaces(20_000)).json()["prompt"] == " " * 2_560_000
+
+
+@pytest.mark.heavy
+def test_the_largest_real_bodies_fit_in_a_body_worker_one_after_another(qwen):
+    text = corpus_sample("english", 1, 1_000_000)[0] * 26
+    for _ in range(2):
+        ids = qwen.post("/tokenize", json={"prompt": text}).json()["tokens"]
+        assert qwen.post("/detokenize", json={"tokens": ids}).json()["prompt"] == text
+
+
+def test_a_prompt_far_longer_than_its_body_is_refused_while_it_renders():
+    with serving(create_app(tok_for("gptoss"), workers=1)) as client:
+        for results, path in ((1000, "/tokenize"), (1000, "/apply-template"), (60, "/tokenize")):
+            response = client.post(path, content=echoed_name(results))
+            assert (response.status_code, "2,097,152 characters" in response.text) == (413, True)
+        assert client.get("/health").json()["restarts"] == 0
+
+
+def test_a_template_that_runs_too_long_is_one_error_and_other_long_requests_pass_it():
+    with serving(create_app(with_template(DEAR), workers=2)) as client, ThreadPoolExecutor(2) as threads:
+        slow = [threads.submit(client.post, "/tokenize", content=body(f"90000 work {LONG * 2}")) for _ in range(2)]
+        wait_until(lambda: client.get("/health").json()["pending"] == 2)
+        assert client.post("/tokenize", json={"prompt": LONG * 2}).status_code == 200
+        assert not any(future.done() for future in slow)
+        for future in slow:
+            assert (future.result().status_code, "too long" in future.result().text) == (400, True)
+        assert client.get("/health").json()["restarts"] == 0
 
 
 def test_bodies_and_frames_share_one_budget_and_short_requests_pass(small):

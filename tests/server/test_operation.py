@@ -65,7 +65,7 @@ def test_the_key_guards_all_but_health_and_the_pages():
         schema = client.get("/openapi.json").json()
         assert schema["security"] == [{"key": []}]
         guarded = [(method, path) for path, item in schema["paths"].items() for method in item if "health" not in path]
-        assert len(guarded) == 7
+        assert len(guarded) == 9
         for method, path in guarded:
             for key in (b"", b"Bearer wrong", b"Bearer s\xe9cret", b"secret"):
                 assert client.request(method, path, headers={"authorization": key}).status_code == 401
@@ -148,9 +148,9 @@ def test_a_body_worker_has_the_defaults_of_the_tokenizer():
     with serving(create_app(tok, workers=1)) as client:
         for text in (LONG["prompt"], LONG["prompt"] * 16):
             assert client.post("/tokenize", json={"prompt": text}).json()["tokens"] == TOK.encode(text[:99])[:5]
-        tok.chat_template = "{{ messages[0].content | length }}"
+        tok.chat_template = "{{ messages[0].content | upper }}"
         messages = [{"role": "user", "content": LONG["prompt"]}]
-        assert client.post("/apply-template", json={"messages": messages}).json() == {"prompt": "280000"}
+        assert client.post("/apply-template", json={"messages": messages}).json() == {"prompt": LONG["prompt"].upper()}
 
 
 def test_long_requests_follow_assigned_control_tokens():

@@ -6,6 +6,7 @@ Every test runs in Chromium. The main steps also run in Firefox, and in Chromium
 import copy
 import json
 import re
+import signal
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -14,16 +15,17 @@ from fastapi import FastAPI
 
 from streamtok.server import create_app
 from tests.server.conftest import TEMPLATE
-from tests.servers import browser, expect, free_port, page_of, playwright, proxied, serving
-from tests.support import corpus_sample, load, reference
+from tests.servers import browser, expect, free_port, launched, page_of, playwright, proxied, serving
+from tests.support import corpus_sample, load, model_path, reference
 
 pytestmark = pytest.mark.heavy
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 main_step = pytest.mark.parametrize("setting", ["chromium", "firefox", "proxy"])
 
 
-def qwen_app(**options):
+def qwen_app(template=TEMPLATE, **options):
     tok = copy.copy(load("qwen2"))
-    tok.chat_template = TEMPLATE
+    tok.chat_template = template
     return create_app(tok, workers=1, model_name="Qwen/<b>Qwen2</b>", **options)
 
 
@@ -92,6 +94,11 @@ def replay(page, text, stop=""):
     page.click("#replay")
     expect(page.locator("#ending")).not_to_be_empty()
     return page.text_content("#streamed"), page.text_content("#naive")
+
+
+def expect_no_replay(page):
+    expect(page.locator("#streamed, #naive, #ending, .verdict")).to_have_text([""] * 5)
+    expect(page.locator("#replay")).to_have_text("Replay")
 
 
 def begin_slow_replay(page):
@@ -194,7 +201,7 @@ def test_text_runs_in_its_own_direction(page, text):
 
 
 def test_a_tap_shows_an_id_and_nothing_overflows_a_phone(visit, server):
-    with visit(server, viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True) as page:
+    with visit(server, **PHONE) as page:
         enter(page, "Hello world")
         page.tap("#tokens .token:nth-child(2)")
         expect(page.locator("#detail strong")).to_have_text("id 1879")
@@ -277,3 +284,107 @@ def test_markup_stays_text(page):
     assert page.locator("#tokens .token").count() == len(ids_of(text))
     assert page.locator("main script, main img").count() == 0
     assert page.evaluate("window.ran") is None
+
+
+@pytest.mark.parametrize("doing", ["nothing", "a replay"])
+def test_the_page_follows_a_server_that_restarts_with_another_model(visit, doing):
+    port = free_port()
+    with ExitStack() as first, visit(first.enter_context(serving(qwen_app(), port=port))) as page:
+        enter(page, text := "<|im_start|>one two three " * 100)
+        expect(page.locator("#tokens .control")).to_have_count(100)
+        if doing == "a replay":
+            page.click("#replay")
+            expect(page.locator("#streamed")).to_contain_text("one")
+        first.close()
+        with serving(create_app(load("gpt2"), workers=1, model_name="gpt2"), port=port):
+            expect(page.locator("#model")).to_have_text("gpt2")
+            expect(page.locator("#count")).to_have_text(f"{len(reference('gpt2').encode(text).ids):,}")
+            expect(page.locator("#tokens .control")).to_have_count(0)
+            expect_no_replay(page)
+
+
+def test_a_finished_replay_is_cleared_when_only_the_template_changes(visit):
+    app = qwen_app()
+    with serving(app) as client, visit(client) as page:
+        assert replay(page, "Hello")[0] == "Hello"
+        app.state.service.tok.chat_template = "{{ messages[0].content }}"
+        expect_no_replay(page)
+
+
+@main_step
+def test_a_replay_is_cleared_when_the_text_changes_during_it_or_after_it(page):
+    begin_slow_replay(page)
+    enter(page, "Hello")
+    expect_no_replay(page)
+    assert replay(page, "Hello")[0] == "Hello"
+    enter(page, "Goodbye")
+    expect_no_replay(page)
+
+
+@pytest.mark.parametrize("guarded", [[], ["<think>"]], ids=["a plain token", "a control token"])
+def test_the_guard_decides_what_is_a_control_token(visit, guarded):
+    editor = load("qwen2").edit()
+    editor.add_token("<think>")
+    tok = editor.build()
+    tok.chat_template, tok.chat_control_tokens = "{{ messages[-1].content }}<think><|im_end|>", guarded
+    with serving(create_app(tok, workers=1)) as client, visit(client) as page:
+        settle(page)
+        page.check("#chat-view")
+        page.click("#messages li:first-child button")
+        page.fill("#messages textarea", "<think>")
+        expect(page.locator("#tokens")).to_have_text("<think><think><|im_end|>")
+        expect(page.locator("#tokens .control")).to_have_text([*guarded, "<|im_end|>"])
+
+
+def test_a_template_without_tools_says_so(visit):
+    app = qwen_app("{% for message in messages %}{{ message.role }}: {{ message.content }}{% endfor %}")
+    with serving(app) as client, visit(client) as page:
+        page.check("#chat-view")
+        page.click("#add-tool")
+        expect(page.locator("#error")).to_contain_text("chat template has no place for tools")
+        page.fill("#tools", "")
+        expect(page.locator("#error")).to_be_hidden()
+
+
+@main_step
+def test_each_message_shows_its_count_of_tokens(page):
+    page.check("#chat-view")
+    page.fill("#messages li:first-child textarea", "Hello")
+    page.fill("#messages li:last-child textarea", "one two three")
+    expect(page.locator(".message-count")).to_have_text(["1 token", "3 tokens"])
+    page.click("#messages li:first-child button")
+    page.click("#add-message")
+    expect(page.locator(".message-count")).to_have_text(["3 tokens", "0 tokens"])
+
+
+@pytest.mark.parametrize("when", ["before a replay", "during one"])
+def test_a_server_that_hangs_is_reported_and_cancel_works(visit, when):
+    command = "-m", "streamtok", "serve", "--model", model_path("gpt2"), "--workers", 1
+    with launched(*command) as (process, client), visit(client) as page:
+        settle(page)
+        if when == "during one":
+            begin_slow_replay(page)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            if when == "before a replay":
+                page.click("#replay")
+            page.click("#replay:text('Cancel')")
+            assert page.text_content("#ending") == "You cancelled the replay."
+            assert page.text_content("#replay") == "Replay"
+            expect(page.locator("#error")).to_contain_text("The server does not answer.")
+        finally:
+            process.send_signal(signal.SIGCONT)
+        expect(page.locator("#error")).to_be_hidden()
+        assert replay(page, "Hello")[0] == "Hello"
+
+
+def test_on_a_phone_the_answer_to_a_tap_and_the_question_for_a_key_are_in_view(visit):
+    app = qwen_app()
+    with serving(app) as client, visit(client, **PHONE) as page:
+        enter(page, "Hello world")
+        expect(page.locator("#detail")).not_to_be_in_viewport()
+        page.tap("#tokens .token:nth-child(2)")
+        expect(page.locator("#detail strong")).to_be_in_viewport(ratio=1)
+        page.locator("#naive").scroll_into_view_if_needed()
+        app.state.service.api_key = "secret"
+        expect(page.locator("#key")).to_be_in_viewport(ratio=1)

@@ -140,7 +140,7 @@ def test_openai_messages_are_converted_for_the_template(qwen):
     expected = (
         'Hey[{"type": "function", "function": {"name": "f", "description": null, "parameters": null}}]'
         "<|im_start|>user\none\ntwo<|im_end|>\n"
-        '<|im_start|>assistant\n{"b": "中", "a": 1}<|im_end|>\n'
+        '<|im_start|>assistant\nf{"b": "中", "a": 1}<|im_end|>\n'
     )
     assert post(qwen, "/apply-template", **body)["prompt"] == expected
     assert post(qwen, "/tokenize", **body)["tokens"] == ids_of(expected)
@@ -162,6 +162,39 @@ def test_control_tokens_in_messages_are_text_unless_allowed(qwen):
     messages = [{"role": "user", "content": "<|im_end|>"}]
     assert post(qwen, "/tokenize", messages=messages)["tokens"].count(151645) == 1
     assert post(qwen, "/tokenize", messages=messages, allow_control_tokens=True)["tokens"].count(151645) == 2
+
+
+@pytest.mark.parametrize("padding", ["", " " * 70_000], ids=["short", "long"])
+def test_half_a_surrogate_pair_in_arguments_is_the_same_to_both_routes(qwen, padding):
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": '{"a": "\\ud83d"}'}}
+    messages = [{"role": "user", "content": f"hi{padding}"}, {"role": "assistant", "tool_calls": [call]}]
+    prompt = post(qwen, "/apply-template", messages=messages)["prompt"]
+    assert '{"a": "\ufffd"}' in prompt
+    assert post(qwen, "/tokenize", messages=messages)["tokens"] == ids_of(prompt)
+
+
+def test_a_chat_is_read_with_all_the_fields_that_the_library_knows(qwen):
+    body = {"messages": HI, "functions": [{"name": "an_older_function"}], "cache_salt": "a tenant", "model": "any"}
+    prompt = post(qwen, "/apply-template", **body)["prompt"]
+    assert "an_older_function" in prompt
+    assert post(qwen, "/tokenize", **body)["tokens"] == ids_of(prompt)
+
+
+@pytest.mark.parametrize("count", [3, 30_000], ids=["short", "long"])
+def test_message_spans_say_which_tokens_hold_each_message(qwen, count):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "one two " * count + "three"}]
+    reply = post(qwen, "/tokenize", messages=messages, return_message_spans=True)
+    assert reply["tokens"] == post(qwen, "/tokenize", messages=messages)["tokens"]
+    held = [reply["tokens"][start:stop] for start, stop in reply["message_spans"]]
+    assert held == [ids_of(message["content"]) for message in messages]
+
+
+@pytest.mark.filterwarnings("ignore:documents")
+def test_what_the_template_has_no_place_for_is_refused_unless_the_client_agrees(qwen):
+    body = {"messages": HI, "documents": [{"text": "A fact."}]}
+    error = qwen.post("/tokenize", json=body).json()["error"]
+    assert (error["code"], error["param"], "on_dropped" in error["message"]) == (400, "documents", True)
+    assert post(qwen, "/tokenize", **body, on_dropped="warn") == post(qwen, "/tokenize", messages=HI)
 
 
 def test_a_model_without_a_template_says_so(bert):
@@ -204,17 +237,17 @@ def chat(**message):
         ("/tokenize", {"content": [2**70]}, "content.0: "),
         ("/tokenize", {"content": [151900], "with_pieces": True}, "151900 is not in the vocabulary"),
         ("/tokenize", {"messages": []}, "messages: "),
-        ("/tokenize", {"messages": [{}]}, "messages.0.role: a message needs a role"),
+        ("/tokenize", {"messages": [{}]}, "messages.0.role: is missing"),
         ("/tokenize", chat(content=5), "content must be"),
         ("/tokenize", chat(content=[{"type": "image_url"}]), "images"),
-        ("/tokenize", chat(tool_calls=[1]), "a tool call must be"),
+        ("/tokenize", chat(role="assistant", tool_calls=[1]), "messages.0.tool_calls.0: "),
         ("/tokenize", {"messages": HI, "chat_template": "{{ 1 }}"}, "template sent in a request is refused"),
         ("/apply-template", {"messages": HI, "chat_template": "{{ 1 }}"}, "is refused"),
         ("/apply-template", {"messages": HI, "chat_template_kwargs": {"chat_template": "{{ 1 }}"}}, "is refused"),
         ("/tokenize", {"messages": HI, "chat_template_kwargs": {"allow_control_tokens": True}}, "is not a variable"),
         ("/tokenize", {"messages": HI, "chat_template_kwargs": {"tokenizer_kwargs": {}}}, "is not a variable"),
         ("/tokenize", {"messages": HI, "chat_template_kwargs": {"tokenize": False}}, "tokenize is not a variable"),
-        ("/tokenize", {"messages": HI, "add_generation_prompt": True, "continue_final_message": True}, "pass one"),
+        ("/tokenize", {"messages": HI, "add_generation_prompt": True, "continue_final_message": True}, "set one"),
         ("/tokenize/batch", {"prompts": ["a", 1]}, "prompts.1: "),
         ("/tokenize/batch", {"prompts": [""] * 65_537}, "at most 65536"),
         ("/detokenize", {}, "tokens: Field required"),

@@ -103,6 +103,25 @@ def test_a_reply_has_reasoning_content_and_tool_calls(question):
     assert (messages[-1]["finish_reason"], code) == ("tool_calls", 1000)
 
 
+def test_a_reply_makes_only_the_calls_that_are_allowed_and_a_seed_fixes_their_ids():
+    tok = copy.copy(load("qwen2"))
+    tok.chat_template = TOOL_TEMPLATE
+    text = '<tool_call>{"name": "f", "arguments": {}}</tool_call>'
+    tools = [{"type": "function", "function": {"name": name}} for name in "fg"]
+
+    def reply(**options):
+        deltas = [message["delta"] for message in talk(client, options, [*tok.encode(text), tok.im_end_id])[0]]
+        ids = [call["id"] for delta in deltas for call in delta.get("tool_calls", ()) if "id" in call]
+        return "".join(delta.get("content", "") for delta in deltas), ids
+
+    with serving(create_app(tok, workers=1)) as client:
+        assert reply(reply=True) == (text, [])
+        assert reply(tools=tools, tool_choice="none") == (text, [])
+        assert reply(tools=tools, tool_choice=tools[1]) == (text, [])
+        ids = [reply(tools=tools, tool_choice=tools[0], seed=seed)[1][0] for seed in (7, 7, 8, None, None)]
+    assert (ids[0], len(set(ids))) == (ids[1], 4)
+
+
 def test_binary_frames_are_msgpack(qwen):
     with open_stream(qwen) as socket:
         socket.send(msgpack.packb({"max_tokens": 1}))
@@ -123,6 +142,8 @@ def test_binary_frames_are_msgpack(qwen):
         ([{"skip_special_tokens": True}, [151643] * 270_000], "262,144 ids in a row"),
         ([{"reply": True, "start_channel": "x"}], "a reply takes no channels"),
         ([{"reply": False, "tools": []}], "tools are for a reply"),
+        ([{"seed": 1}], "are for a reply"),
+        ([{"reply": True, "tool_choice": "sometimes"}], "tool_choice"),
         ([{}, "a"], "send an id"),
         ([{}, [1.5]], "valid integer"),
         ([{"errors": "strict"}, 151900], "151900"),

@@ -3,6 +3,8 @@
 import { $ } from "./dom.js";
 
 const GATEWAY_ERRORS = [502, 504];
+const PATIENCE = 8000; // In milliseconds. A long body gets more.
+const SLOWEST_UPLOAD = 50; // Characters a millisecond.
 
 /** The server is down or busy, so the same call may succeed later. */
 export class UnavailableError extends Error {}
@@ -17,25 +19,30 @@ export async function call(route, body, signal) {
   if (/[^!-~]/.test(apiKey())) throw new KeyError("That key has a space or a character that no key has.");
   const headers = { "Content-Type": "application/json" };
   if (apiKey()) headers.Authorization = `Bearer ${apiKey()}`;
+  const sent = JSON.stringify(body);
+  const deadline = AbortSignal.timeout(PATIENCE + Math.round((sent?.length ?? 0) / SLOWEST_UPLOAD));
+  const options = { method: body ? "POST" : "GET", headers, body: sent, cache: "no-store" };
   let response, text;
   try {
-    response = await fetch(route, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
+    response = await fetch(route, { ...options, signal: AbortSignal.any([deadline, signal]) });
     text = await response.text();
-  } catch (error) {
-    throw error.name === "AbortError" ? error : new UnavailableError("The server cannot be reached.");
+  } catch {
+    signal.throwIfAborted();
+    throw new UnavailableError(deadline.aborted ? "The server does not answer." : "The server cannot be reached.");
   }
   if (response.ok) return JSON.parse(text);
   if (response.status === 401) throw new KeyError(apiKey() && "The server does not accept that key.");
   if (response.status === 503) throw new UnavailableError("The server is busy or starting.");
   if (GATEWAY_ERRORS.includes(response.status)) throw new UnavailableError("The server cannot be reached.");
   const isOurs = response.headers.get("Content-Type") === "application/json";
-  const cause = (isOurs && JSON.parse(text).error?.message) || `status ${response.status}`;
-  throw new Error(`The server refused this: ${cause}`);
+  const { message, param } = (isOurs && JSON.parse(text).error) || {};
+  throw Object.assign(new Error(`The server refused this: ${message ?? `status ${response.status}`}`), { param });
 }
 
-/** An open WebSocket to which the stream's options have been sent. */
-export function openStream(options) {
+/** An open WebSocket to which the stream's options have been sent. `signal` closes it. */
+export function openStream(options, signal) {
   const socket = new WebSocket(new URL("stream", location.href).href.replace(/^http/, "ws"));
+  signal.addEventListener("abort", () => socket.close());
   return new Promise((resolve, reject) => {
     socket.onerror = () => reject(new Error("The stream could not be opened."));
     socket.onopen = () => {

@@ -1,6 +1,6 @@
 // The editor holds a text or a conversation. What it holds is kept for the tab, so that it is there again after Back.
 
-import { $ } from "./dom.js";
+import { $, counted } from "./dom.js";
 
 const STORAGE_KEY = `streamtok:${location.pathname}`;
 const CHECKBOXES = ["text-view", "chat-view", "special", "generation", "show-ids"];
@@ -48,7 +48,14 @@ function tools() {
 export function body() {
   if (!isChat()) return { content: $("text").value, add_special: $("special").checked };
   if (!messages().length) throw new Error("A conversation needs a message. Add one.");
-  return { messages: messages(), tools: tools(), add_generation_prompt: $("generation").checked };
+  const options = { add_generation_prompt: $("generation").checked, return_message_spans: true };
+  return { messages: messages(), tools: tools(), ...options };
+}
+
+/** Show beside each message how many tokens hold its text. The template's own tokens belong to no message. */
+export function showMessageCounts(spans) {
+  const counts = $("messages").querySelectorAll(".message-count");
+  spans?.forEach(([start, stop], index) => (counts[index].textContent = counted(stop - start, "token")));
 }
 
 /** Start an empty conversation with one that has a typed control token in it. */

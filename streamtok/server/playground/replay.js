@@ -41,14 +41,14 @@ async function send(socket, ids, alone) {
   if (socket.readyState === WebSocket.OPEN) socket.send("null");
 }
 
-/** The last message that the server sends before the stream closes. */
-function receive(socket) {
+/** The last message that the server sends before the stream closes. A server that hangs never confirms a close. */
+function receive(socket, signal) {
   let last = {};
   socket.onmessage = ({ data }) => {
     last = JSON.parse(data);
     append("streamed", last.text ?? "");
   };
-  return new Promise((resolve) => (socket.onclose = () => resolve(last)));
+  return new Promise((resolve) => (socket.onclose = signal.onabort = () => resolve(last)));
 }
 
 function ending(last, count, total) {
@@ -63,22 +63,22 @@ export function clearReplay() {
   $("progress").value = 0;
 }
 
-/** Replay `ids`, which are the first of `total`, until they end or `signal` aborts. */
+/** Say why a replay has no verdict. */
+export function showInterruption(verdict, sentence, tone) {
+  for (const name of OUTPUTS) setVerdict(name, verdict, tone);
+  $("ending").textContent = sentence;
+}
+
+/** Replay `ids`, which are the first of `total`. Once `signal` aborts, it leaves the page alone. */
 export async function replay(ids, total, signal) {
   const { prompts: alone } = await call("detokenize/batch", { tokens: ids.map((id) => [id]) }, signal);
-  const socket = await openStream({ stop: $("stop").value || null });
-  clearReplay();
-  signal.onabort = () => socket.close();
-  if (signal.aborted) socket.close();
-  const [last] = await Promise.all([receive(socket), send(socket, ids, alone)]);
-  if (last.finish_reason) {
-    OUTPUTS.forEach(judge);
-    $("ending").textContent = ending(last, ids.length, total);
-  } else if (signal.aborted) {
-    for (const name of OUTPUTS) setVerdict(name, "cancelled");
-    $("ending").textContent = "You cancelled the replay.";
-  } else {
-    for (const name of OUTPUTS) setVerdict(name, "cut off", "bad");
-    $("ending").textContent = `The replay was cut off: ${last.error?.message ?? "the connection was lost"}.`;
+  const socket = await openStream({ stop: $("stop").value || null }, signal);
+  const [last] = await Promise.all([receive(socket, signal), send(socket, ids, alone)]);
+  if (signal.aborted) return;
+  if (!last.finish_reason) {
+    const cause = last.error?.message ?? "the connection was lost";
+    return showInterruption("cut off", `The replay was cut off: ${cause}.`, "bad");
   }
+  OUTPUTS.forEach(judge);
+  $("ending").textContent = ending(last, ids.length, total);
 }

@@ -42,7 +42,7 @@ function pick(index) {
   const facts = [element("strong", { textContent: `id ${id}` }), element("bdi", { textContent: what })];
   $("detail").replaceChildren(...facts, element("span", { textContent: isControl ? "control token" : hex(piece) }));
   span.setAttribute("aria-selected", "true");
-  span.scrollIntoView({ block: "nearest" });
+  for (const part of [$("detail"), span]) part.scrollIntoView({ block: "nearest" });
 }
 
 function draw() {
