@@ -17,17 +17,16 @@ with atheris.instrument_imports(include=["streamtok"]):
 
 
 def check(data):
-    source = generated.Maker(random.Random(data[:8])).template()
+    rng = random.Random(data)
+    source = generated.Maker(rng).template()
     generated.check(source)
-    provider = atheris.FuzzedDataProvider(data[8:])
-    while provider.remaining_bytes():
-        at, other = (provider.ConsumeIntInRange(0, len(source)) for _ in range(2))
-        size = provider.ConsumeIntInRange(0, 12)
-        patch = source[other : other + size] if provider.ConsumeBool() else provider.ConsumeUnicode(size)
-        source = source[:at] + patch + source[at + provider.ConsumeIntInRange(0, 12) :]
-        variables = {name: generated.with_origins(value) for name, value in generated.DATA.items()}
+    variables = {name: generated.with_origins(value) for name, value in generated.DATA.items()}
+    for _ in range(8):
+        at, other, size = rng.randrange(len(source)), rng.randrange(len(source)), rng.randrange(6)
+        patch = rng.choice([source[other : other + size], data[:size].decode("latin-1"), "9" * size])
+        damaged = source[:at] + patch + source[at + rng.randrange(4) :]
         with contextlib.suppress(ChatTemplateError, InputTooLongError, TooDear):
-            generated.check_runs(Template(source).render(variables, max_chars=10_000, max_steps=10**6))
+            generated.check_runs(Template(damaged).render(variables, max_chars=10_000, max_steps=10**6))
 
 
 if __name__ == "__main__":
