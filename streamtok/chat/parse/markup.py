@@ -211,7 +211,7 @@ class MarkupReader:
             (found, following)
             for kind, following in transitions.items()
             for pattern in syntax.markers.get(kind, ())
-            if (found := pattern.match(text, start, partial=may_wait))
+            if (found := pattern.match(text, start, partial=may_wait)) and found.end() > start
         ]
         if any(found.partial for found, _ in matches):
             return False

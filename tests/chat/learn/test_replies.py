@@ -194,6 +194,11 @@ def test_a_template_that_shows_no_call_gets_a_list_after_the_vocabularys_token()
     assert read(tok, '<|tool_call|>[{"name": "f", "arguments": {}}]<|/tool_call|>')[:3] == ("", "", [("f", {})])
 
 
+def test_a_closer_that_may_be_left_out_altogether_is_read_once():
+    tok = speaking(template_with('<call>{{ f.name }}{{ f.arguments | tojson }}"'))
+    assert read(tok, written(tok, message_of(calls=[LIMA]))[1]) == ("", "", [LIMA], "tool_calls")
+
+
 def test_a_protected_string_loses_its_wrapper():
     bare = "{{ v if v is string else v | tojson }}"
     tok = speaking(
