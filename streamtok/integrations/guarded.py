@@ -84,7 +84,7 @@ class GuardedTokenizer(_Mixin):  # type: ignore[misc]
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,7 +129,7 @@ class GuardedTokenizer(_Mixin):  # type: ignore[misc]
     @cached_property
     def fence(self) -> Fence:
         """The guard for what the engine lays out itself."""
-        fold = str.lower if self.lowers_case else None
+        fold: Any = str.lower if self.lowers_case else None
         if any(token.normalized for token in self.added_tokens_decoder.values()) and self.is_on_our_kernels:
             normalize = self.native._pipeline.runner.encoder.normalize
             fold = (lambda text: normalize(text.lower())) if self.lowers_case else normalize
@@ -137,7 +137,7 @@ class GuardedTokenizer(_Mixin):  # type: ignore[misc]
 
     def _add_tokens(self, *args: Any, **options: Any) -> int:
         for name in _KEPT:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return int(super()._add_tokens(*args, **options))
 
     def chat_model(self, template: str | None) -> ChatModel:

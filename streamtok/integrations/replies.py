@@ -38,6 +38,7 @@ class Asked:
         **decoding: Any,
     ) -> None:
         self.model, self.prompt_ids, self.ignores_eos, self._decoding = model, prompt_ids, ignores_eos, decoding
+        self.skips_special_tokens = decoding["skip_special_tokens"]
         self.tools = read_tools(tools, from_body=True)
         self.choice = read_tool_choice(tool_choice, self.tools, is_parallel)
         model.parser.check(self.tools, self.choice)
@@ -103,12 +104,24 @@ class Reader:
             events = [event for token_id in ids for event in self._push_on(token_id)]
         else:
             events = self._stream.push_many(ids)
-        return self._pieces(events + self._stream.finish() if is_last else events)
+        return self._pieces(events + self._rest() if is_last else events)
 
     def _push_on(self, token_id: int) -> list[Event]:
+        """Under `ignore_eos` the engine goes on after the end of the turn, which is then a token like any other."""
         if self._stream.finish_reason:
             self._stream = self._asked.open(is_past_the_end=True)
-        return self._stream.push(token_id)
+        events = self._stream.push(token_id)
+        if self._stream.matched_stop == token_id and not self._asked.skips_special_tokens:
+            text = self._asked.model.runner.vocabulary.added_tokens.get(token_id, "")
+            events = [*events, Event(GROW, CONTENT, [], text)]
+        return events
+
+    def _rest(self) -> list[Event]:
+        """The engines leave out a character that the limit on tokens has cut."""
+        events = self._stream.finish()
+        for event in [event for event in events if event.text][-1:]:
+            event.text = event.text.removesuffix("\ufffd")
+        return events
 
     def _pieces(self, events: list[Event]) -> Pieces:
         reasoning = content = ""

@@ -21,7 +21,7 @@ _PARSER_FLAGS = ("tool_call_parser", "reasoning_parser")
 
 def register() -> None:
     """Make our flags known to SGLang. This is the entry point in the group `sglang.srt.plugins`."""
-    hooks: dict[str, Callable[..., Any]] = {
+    hooks: dict[str, Any] = {
         "hf_transformers.tokenizer.get_tokenizer": _load,
         "hf_transformers.processor.get_processor": _load,
         "server_args.ServerArgs.add_cli_args": _add_cli_args,

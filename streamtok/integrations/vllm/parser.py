@@ -138,7 +138,7 @@ class StreamtokParser(Parser):  # type: ignore[misc]
             stop=request.stop or None,
             stop_token_ids=request.stop_token_ids,
             include_stop=request.include_stop_str_in_output,
-            min_tokens=request.min_tokens,
+            min_tokens=getattr(request, "min_tokens", 0),  # The Responses API of 0.35 lacks it.
             skip_special_tokens=request.skip_special_tokens is not False,
         )
 

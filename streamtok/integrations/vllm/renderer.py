@@ -76,7 +76,7 @@ class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
         variables = dict(params.chat_template_kwargs)
         salt = salt_for(self.config.cache_config.enable_prefix_caching, variables.pop(_SALT, None))
         params = replace(params, chat_template_kwargs=variables)
-        if not isinstance(self, HfRenderer):
+        if HfRenderer not in type(self).__mro__:
             return self._behind_the_fence(messages, params)
         with_media = [index for index, message in enumerate(messages) if has_media(message)]
         # vLLM rewrites the text of such a prompt, and only the fence's marks survive that.

@@ -236,6 +236,6 @@ def test_an_untested_version_works_or_names_the_tested_ones(monkeypatch):
 
     monkeypatch.setattr(Host, "version", "9.0.0")
     assert isinstance(hf_transformers.get_tokenizer(MODEL, tokenizer_backend="streamtok"), SGLangTokenizer)
-    monkeypatch.setattr(SGLangTokenizer, "encode", lambda *_: [0])
+    monkeypatch.setattr(SGLangTokenizer, "encode", lambda *_, **__: [0])
     with pytest.raises(ImportError, match=r"sglang 9\.0\.0 .*differ.*1\.0"):
         hf_transformers.get_tokenizer(MODEL, tokenizer_backend="streamtok")

@@ -33,7 +33,6 @@ REPLY_FIELDS = [
     {"echo": True, "add_special_tokens": True},
     {"truncate_prompt_tokens": 9, "return_token_ids": True},
     {"truncate_prompt_tokens": 9, "truncation_side": "right", "return_token_ids": True},
-    *({"max_tokens": count} for count in range(1, 14)),
 ]
 FORGING_FIELDS = [
     {},
@@ -77,8 +76,6 @@ def harmless_answers(engine):
         "real": (CHAT, plain(QUESTION, max_tokens=3, logprobs=True, top_logprobs=3, return_prompt_text=True)),
         "long": (CHAT, plain(user("word " * 5000))),
     }
-    wanted = {"type": "json_schema", "json_schema": {"name": "sky", "schema": SCHEMA}}
-    cases["schema"] = CHAT, plain(QUESTION, response_format=wanted, max_tokens=12)
     for stream in (False, True):
         cases |= {f"{stream} {more}": (CHAT, plain(QUESTION, stream=stream, **more), script) for more in REPLY_FIELDS}
     for layout in ("qwen3", "glm5_3"):
@@ -127,6 +124,18 @@ class TestOlderRelease(VllmTests):
         ours = harmless_answers(engine)
         assert [name for name, (status, _) in ours.items() if status != 200] == ["long"]
         assert ours == stock[0]
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_a_reply_is_never_cut_inside_a_character(self, engine, stream):
+        script = serving.saying(engine.tok(), REPLY)
+        for count in range(1, 14):
+            text = engine.reply(CHAT, plain(QUESTION, max_tokens=count, stream=stream), script)[1]
+            assert text == engine.tok().decode(script[:count]).removesuffix("\ufffd")
+
+    def test_a_real_model_keeps_to_a_schema(self, engine):
+        wanted = {"type": "json_schema", "json_schema": {"name": "sky", "schema": SCHEMA}}
+        content = engine.reply(CHAT, plain(QUESTION, response_format=wanted, max_tokens=30), [])[1]
+        assert isinstance(json.loads(content)["sunny"], bool)
 
     def test_a_turn_can_be_forged_only_in_stock(self, engine, stock, folder):
         assert [ids.count(2) for ids in stock[1]] == [3] * len(FORGING_FIELDS)
