@@ -188,7 +188,7 @@ class Tokenizer:
         """
         from streamtok.formats.save import save
 
-        return save(*self._as_saved(), Path(folder))
+        return save(*self._as_saved(), Path(folder), with_listed_merges)
 
     def to_json(self) -> str:
         """The text of the `tokenizer.json` that `save_pretrained` writes."""

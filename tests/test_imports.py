@@ -1,12 +1,18 @@
-"""What `import-linter` cannot say: no package imports another's private names, and front ends use the public API."""
+"""What `import-linter` cannot say: no package imports another's private names, and front ends import little."""
 
 import ast
 from pathlib import Path
 
+import pytest
+
 import streamtok
 
 PACKAGE = Path(streamtok.__file__).parent
-FRONT_ENDS = {"cli", "server", "integrations"}
+FRONT_ENDS = {
+    "cli": {"formats"},  # The names of a model's files, which it must not overwrite.
+    "server": {"errors", "pipeline", "pool", "tables", "tokenizer"},  # Its long routes are jobs of the pool.
+    "integrations": {"chat", "decode", "encode"},  # An engine renders, encodes and parses in steps of its own.
+}
 PLUMBING = {"arguments", "atomic"}
 
 
@@ -24,7 +30,8 @@ def test_no_package_imports_the_private_names_of_another():
     assert [(own, path) for own, path in imports() if any(part.startswith("_") for part in path)] == []
 
 
-def test_front_ends_import_only_public_names_and_plumbing():
-    used = {path[0] for own, path in imports() if own in FRONT_ENDS and path[:2] != ["formats", "file_names"]}
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+def test_front_ends_import_only_public_names_and_what_they_stand_on(front_end):
+    used = {path[0] for own, path in imports() if own == front_end}
     assert "Tokenizer" in used
-    assert used - {*streamtok.__all__, *FRONT_ENDS, *PLUMBING} == set()
+    assert used - {*streamtok.__all__, *FRONT_ENDS, *PLUMBING, *FRONT_ENDS[front_end]} == set()

@@ -1,6 +1,7 @@
 """Reads the tokenizer that a folder holds already, so that saving into that folder loses and changes nothing of it."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +20,12 @@ class Occupant(NamedTuple):
 
     spec: Spec
     stated: dict[str, Any]
-    is_tokenizer_json: bool
+    file_name: str
 
     def has_vocabulary_of(self, spec: Spec) -> bool:
-        """Whether the folder's `tokenizer.json` can stay as it is, because it loads to the same."""
-        return self.is_tokenizer_json and tokenizer_document(self.spec) == tokenizer_document(spec)
+        """Whether the folder's `tokenizer.json` or SentencePiece model can stay alone, because it loads to the same."""
+        is_read_by_others = self.file_name == "tokenizer.json" or self.file_name.endswith(".model")
+        return is_read_by_others and tokenizer_document(self.spec) == tokenizer_document(spec)
 
     def has_only_tokens_of(self, spec: Spec) -> bool:
         """Whether each added token of the folder has the same id in the spec."""
@@ -31,7 +33,7 @@ class Occupant(NamedTuple):
         return all(ids.get(token.content) == token.id for token in self.spec.added_tokens)
 
 
-def meet_occupant(spec: Spec, folder: Path) -> tuple[Spec, Occupant | None]:
+def meet_occupant(spec: Spec, folder: Path, list_merges: Callable[[Spec], Spec]) -> tuple[Spec, Occupant | None]:
     """The spec to save, and the folder's tokenizer if that treats text in the same way, whatever tokens it has.
 
     A spec that was loaded from this folder without its settings, as from an open file, takes those settings wherever
@@ -44,10 +46,10 @@ def meet_occupant(spec: Spec, folder: Path) -> tuple[Spec, Occupant | None]:
         source = gather(path)
         config = source.companions.get("tokenizer_config.json")
         stated = dict(object_of(config.data).values) if config else {}
-        occupant = Occupant(read_spec(source, options), stated, path.name == "tokenizer.json")
+        occupant = Occupant(list_merges(read_spec(source, options)), stated, path.name)
         if not spec.config.file_digests and any(map(is_setting, source.companions)):
             merges = {name: file for name, file in source.companions.items() if name == "merges.txt"}
-            bare = occupant._replace(spec=read_spec(Source(source.main, merges), {}))
+            bare = occupant._replace(spec=list_merges(read_spec(Source(source.main, merges), {})))
             is_unchanged = bare.has_vocabulary_of(spec)
             if is_unchanged or (_pipeline(occupant.spec) == _pipeline(spec) and occupant.has_only_tokens_of(spec)):
                 merged = _merged(spec.config, bare.spec.config, occupant.spec.config)

@@ -8,7 +8,7 @@ model's own files, such as `generation_config.json`, are never touched.
 import json
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -32,16 +32,21 @@ def to_json(spec: Spec, reachable: Collection[str]) -> str:
     return _json(tokenizer_document(spec, reachable))
 
 
-def save(spec: Spec, reachable: Collection[str], folder: Path) -> tuple[str, ...]:
-    """Write the files of a spec, and return their paths. Warn of what other libraries will read otherwise."""
+def save(spec: Spec, reachable: Collection[str], folder: Path, list_merges: Callable[[Spec], Spec]) -> tuple[str, ...]:
+    """Write the files of a spec, and return their paths. Warn of what other libraries will read otherwise.
+
+    `list_merges` has made the spec, and makes the folder's own tokenizer comparable with it.
+    """
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; save_pretrained takes a folder")
-    spec, occupant = meet_occupant(spec, folder)
+    spec, occupant = meet_occupant(spec, folder, list_merges)
     document = tokenizer_document(spec, reachable)
     texts = _vocabulary_files(spec, document)
     unchanged = set()
     if occupant and occupant.has_vocabulary_of(spec):  # Other libraries may read more in these files than we do.
         unchanged = {name for name in texts if (folder / name).exists()}
+        if "tokenizer.json" not in unchanged:  # They would read it in place of the model that they read now.
+            texts = {}
     else:
         for caveat in caveats(spec, reachable):
             warnings.warn(caveat, stacklevel=3)

@@ -81,6 +81,18 @@ def test_saving_in_place_changes_no_ids_of_other_libraries(name, tmp_path):
     assert (again.encode("a  1 2024"), again.padding_side) == (tok.encode("a  1 2024"), "left")
 
 
+def test_saving_beside_a_sentencepiece_model_changes_no_ids_of_other_libraries(tmp_path):
+    shutil.copytree(model_path("mistral-spm"), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer"}))
+    texts, tok = ["a  1 2024", " Hello</s> x", "[INST] a"], Tokenizer.from_pretrained(tmp_path)
+    before = AutoTokenizer.from_pretrained(tmp_path)(texts).input_ids
+    tok.padding_side = "left"
+    tok.save_pretrained(tmp_path)
+    assert AutoTokenizer.from_pretrained(tmp_path)(texts).input_ids == before
+    again = Tokenizer.from_pretrained(tmp_path)
+    assert (again.encode_batch(texts), again.padding_side) == (tok.encode_batch(texts), "left")
+
+
 def test_an_edit_in_place_changes_only_what_was_edited(tmp_path):
     shutil.copytree(model_path("smollm2"), tmp_path, dirs_exist_ok=True)
     before = AutoTokenizer.from_pretrained(tmp_path).encode("a  1 2024")
