@@ -83,15 +83,17 @@ class Case(NamedTuple):
         return [*([value] for value in self.all("const")), *self.all("enum")]
 
 
-def check_keywords(schema: Any) -> None:
-    """Refuse a schema whose keywords have the wrong types."""
+def checked(schema: Any) -> Schema:
+    """The schema, whose keywords have the right types. Programs in Go write null for those that they leave out."""
     if not isinstance(schema, dict):
         raise UnwritableError("a schema must be an object or a boolean")
-    for keyword in schema.keys() & _TYPES.keys():
-        value = schema[keyword]
+    stated = {keyword: value for keyword, value in schema.items() if value is not None or keyword == "const"}
+    for keyword in stated.keys() & _TYPES.keys():
+        value = stated[keyword]
         is_wrong = not isinstance(value, _TYPES[keyword]) or (isinstance(value, float) and not math.isfinite(value))
         if is_wrong or (keyword == "required" and not all(isinstance(key, str) for key in value)):
             raise UnwritableError(f"its {keyword} has the wrong type")
+    return stated
 
 
 def refuse_keywords(case: Case, kind: str) -> None:

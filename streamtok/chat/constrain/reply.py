@@ -149,7 +149,6 @@ class _ReplyWriter:
         stop_ids = {token: at for at in model.stop_token_ids if (token := vocabulary.added_tokens.get(at))}
         self._rules = rules = Rules(wording.symbols, stop_ids, vocabulary.id_of)
         self._strings = Strings(rules)
-        # Neither list holds a token twice. The second is for text in which the parser looks for markers.
         self._ends = tuple(dict.fromkeys((*form.turn_ends, *stop_ids)))
         tags = form.calls and form.calls.tags
         starts = _starts([*form.markers(), *([tags.before_key + KEY + tags.before_value] if tags else ())])
@@ -194,12 +193,11 @@ class _ReplyWriter:
     def _json(self, schema: Schema) -> str:
         with _blaming(self._fields.answer):
             values = Values(self._rules, self._strings, ValueWording(), self._markers)
-            return sequence(_NEW_LINES, values.whole(read_shape(schema, self._rules.effort)))
+            return sequence(_NEW_LINES, '" "?', values.whole(read_shape(schema, self._rules.effort)))
 
     def _loose(self, marker: str) -> str:
         """A marker before which the model may vary the white space, since the prompt may hold some of it."""
-        blank = leading_space(marker).lstrip("\n") or " " * marker[:1].isalpha()
-        space = sequence(_NEW_LINES, optional(literal(blank)))
+        space = sequence(_NEW_LINES, optional(literal(leading_space(marker).lstrip("\n") or " ")))
         return sequence(self._rules.add(space), self._rules.marker(marker.lstrip())) if marker else EMPTY
 
     def _closing(self, marker: str) -> str:

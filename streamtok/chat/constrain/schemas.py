@@ -8,6 +8,7 @@ but it never holds an invalid one. A keyword for which that cannot be promised i
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from streamtok.chat.constrain.keywords import (
@@ -15,7 +16,7 @@ from streamtok.chat.constrain.keywords import (
     Case,
     Schema,
     bound_of,
-    check_keywords,
+    checked,
     number_options,
     refuse_keywords,
     text_options,
@@ -49,6 +50,7 @@ class _Reader:
     def __init__(self, root: Schema, effort: Effort) -> None:
         self._root, self._effort, self._references = root, effort, References(root)
         self._places: dict[int, Place] = {}  # of the schemas that have a `$ref`
+        self._checked: dict[int, tuple[Any, Schema]] = {}
         self._shapes: dict[tuple[int, ...], Shape] = {}
         self._pending: list[tuple[Shape, Sequence[Any], int]] = []  # it also keeps each `id` in use
         self._contested: list[tuple[Shape, Option, tuple[Any, ...]]] = []
@@ -117,14 +119,16 @@ class _Reader:
     def _cases_of(self, schema: Any, within: tuple[int, ...]) -> list[Case]:
         if isinstance(schema, bool):
             return [Case()] * schema
-        check_keywords(schema)
+        if id(schema) not in self._checked:
+            self._checked[id(schema)] = schema, checked(schema)
+        given, schema = self._checked[id(schema)]
         if id(schema) in within or len(within) > MAX_DEPTH:
             raise UnwritableError(f"its references and unions form a loop, or are nested over {MAX_DEPTH} deep")
         if schema.get("not") in ({}, True):
             return []
         within, linked = (*within, id(schema)), list(schema.get("allOf", ()))
         if "$ref" in schema:
-            target = self._references.follow(schema["$ref"], self._places[id(schema)])
+            target = self._references.follow(schema["$ref"], self._places[id(given)])
             if target is None:
                 raise UnwritableError(f"its $ref {schema['$ref'][:100]!r} leads to no part of the schema")
             linked.append(target.schema)
@@ -184,7 +188,7 @@ class _Reader:
             return (
                 (low is None or number > low or (number == low and not is_above))
                 and (high is None or -number > high or (-number == high and not is_below))
-                and all(step > 0 and value % step == 0 for step in case.all("multipleOf"))
+                and all(step > 0 and Fraction(value) % Fraction(step) == 0 for step in case.all("multipleOf"))
             )
         return True
 

@@ -187,7 +187,9 @@ class Values:
         ways: list[str] = []
         rest = end
         for at, (part, is_required) in reversed(list(enumerate(parts))):
-            ways = [sequence(part, rest)] if is_required else [*ways, sequence(part, rest)]
+            if is_required:
+                ways.clear()
+            ways.append(sequence(part, rest))
             if at:
                 rest = self._rules.add(sequence(repeat(sequence(separator, part), int(is_required), 1), rest))
         return either(ways)

@@ -141,7 +141,7 @@ class _Learner:
         return written[min(closers, default=0) :]
 
     def _around(self, calls: list[SampleCall], text: str = "", thought: str = "") -> list[str]:
-        """The text before, between and after the arguments of these calls; nothing if they are not all written."""
+        """The text before, between and after the arguments of these calls; nothing unless one turn has them all."""
         layout, written, around = self._form.calls, self._written(text, thought, calls), []
         assert layout is not None
         opener, closer = "()" if layout.notation == "python" else "{}"
@@ -154,7 +154,8 @@ class _Learner:
                 return []
             around.append(before[:start])
             written = after.partition(closer)[2]
-        return [] if THOUGHT in around[0] else [*around, written]
+        is_split = any(end in text for text in around for end in self._form.ends)  # into several turns
+        return [] if is_split or THOUGHT in around[0] else [*around, written]
 
     def _until_end(self, tail: str) -> str:
         return min((tail.partition(end)[0] for end in self._form.ends), key=len, default=tail)

@@ -77,20 +77,23 @@ class Judge:
         self.tok, self.tools, self.choice, self.answer, self.prompt = tok, tools, choice, answer, list(prompt)
         tag = json.dumps(tag_for(tok, tools, choice, answer, self.prompt))
         xgrammar.Grammar.from_structural_tag(tag)  # as vLLM checks it, with no vocabulary
-        self._matcher = xgrammar.GrammarMatcher(_compiler(tok).compile_structural_tag(tag))
+        compiled = _compiler(tok).compile_structural_tag(tag)
+        # An engine bars its stop tokens until the grammar may end. Replies must pass that, and walks do without it.
+        self._walker = xgrammar.GrammarMatcher(compiled)
+        self._engine = xgrammar.GrammarMatcher(compiled, override_stop_tokens=list(model_of(tok).stop_token_ids))
         self._mask = np.zeros((1, (len(tok) + 31) // 32), np.int32)
 
-    def allowed(self):
-        self._matcher.fill_next_token_bitmask(self._mask)
+    def _allowed(self, matcher):
+        matcher.fill_next_token_bitmask(self._mask)
         return np.unpackbits(self._mask.view(np.uint8), bitorder="little")[: len(self.tok)]
 
     def accepts(self, reply):
         """Whether the masks let a model write this text or these ids, and then stop."""
-        self._matcher.reset()
+        self._engine.reset()
         for token_id in [*(encode(self.tok, reply) if isinstance(reply, str) else reply), self.tok.eos_token_id]:
-            if not (self.allowed()[token_id] and self._matcher.accept_token(token_id)):
+            if not (self._allowed(self._engine)[token_id] and self._engine.accept_token(token_id)):
                 return False
-            if self._matcher.is_terminated():
+            if self._engine.is_terminated():
                 break
         return True
 
@@ -104,10 +107,10 @@ class Judge:
         examples = [encode(tok, example) for example in examples] or signs
         found = []
         for _ in range(count * 10):
-            self._matcher.reset()
+            self._walker.reset()
             ids, phrase = [], []
-            while not self._matcher.is_terminated() and len(ids) < _MOST_STEPS:
-                allowed = self.allowed()
+            while not self._walker.is_terminated() and len(ids) < _MOST_STEPS:
+                allowed = self._allowed(self._walker)
                 assert allowed.any(), f"a dead end after {tok.decode(ids)!r}"
                 for _ in range(0 if phrase and allowed[phrase[0]] else 4):
                     example = rng.choice(examples)
@@ -117,10 +120,10 @@ class Judge:
                         break
                 if not (phrase and allowed[phrase[0]]):
                     phrase = [int(rng.choice(allowed.nonzero()[0]))]
-                assert self._matcher.accept_token(phrase[0]), tok.decode([*ids, phrase[0]])
+                assert self._walker.accept_token(phrase[0]), tok.decode([*ids, phrase[0]])
                 ids.append(phrase[0])
                 phrase = phrase[1:]
-            found += [ids] * self._matcher.is_terminated()
+            found += [ids] * self._walker.is_terminated()
             if len(found) == count:
                 return found
         raise AssertionError(f"only {len(found)} walks have ended; the last was {tok.decode(ids)!r}")

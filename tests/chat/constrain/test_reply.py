@@ -109,6 +109,13 @@ def test_what_no_grammar_can_follow_is_refused(schema, reason):
     assert caught.value.param == "tools.1.function.parameters"
 
 
+def test_a_keyword_that_is_null_counts_as_left_out():
+    schema = {"type": "object", "properties": {"a": STRING}}
+    assert tag_for(model("json"), [tool("f", schema | {"required": None})]) == tag_for(
+        model("json"), [tool("f", schema)]
+    )
+
+
 def test_an_error_leads_to_the_part():
     with pytest.raises(RequestError, match=r"^response_format\.properties\.a\.items cannot be enforced: ") as caught:
         tag_for(model("json"), None, ToolChoice(), taking(a={"items": {"pattern": r"\b"}}))
