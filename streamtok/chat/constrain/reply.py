@@ -296,8 +296,10 @@ class _ReplyWriter:
 
     def _row(self, way: CallWording, arguments: dict[str, str], choice: ToolChoice) -> str:
         rules = self._rules
+        tags = self._form.calls and self._form.calls.tags
+        head = rules.marker if tags and not tags.before_key else self._closing  # A bare key must not run into the name.
         calls = (
-            sequence(self._closing(way.head.replace(NAME, name)), body, rules.marker(way.tail.replace(NAME, name)))
+            sequence(head(way.head.replace(NAME, name)), body, rules.marker(way.tail.replace(NAME, name)))
             for name, body in arguments.items()
         )
         call = rules.add(either(calls))

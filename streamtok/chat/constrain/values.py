@@ -116,14 +116,14 @@ class Values:
             return self._strings.inside(string, quoting)
         return self._strings.constant(str(string.value), quoting)
 
-    def _string(self, string: Text | Constant) -> str:
+    def _string(self, string: Text | Constant, *, is_key: bool = False) -> str:
         quotes = "\"'"[: 1 + self._wording.has_single_quotes]
-        quotings = [Quoting(quote, self._banned, self._wording.has_plain_lines) for quote in quotes]
+        quotings = [Quoting(quote, self._banned, self._wording.has_plain_lines and not is_key) for quote in quotes]
         ways = [sequence(literal(way.quote), self._inside(string, way), literal(way.quote)) for way in quotings]
         return self._rules.add(either(ways)) if isinstance(string, Text) else either(ways)
 
     def _member(self, key: Text | Constant, shape: Shape) -> str:
-        return sequence(self._string(key), '":" " "?', self._name(shape))
+        return sequence(self._string(key, is_key=True), '":" " "?', self._name(shape))
 
     def _items(self, array: Array, item: Callable[[Shape], str], separator: str) -> tuple[str | None, bool]:
         """What a list holds if it is not empty, and whether it may be empty."""
@@ -204,7 +204,7 @@ class KeywordValues(Values):
         return self._enclosed("(", self._members(option, self._keyword, self._comma(), any_order=True), ")")
 
     def _keyword(self, key: Text | Constant, shape: Shape) -> str:
-        return sequence(self._bare_key(key) or self._string(key), '"="', self._name(shape))
+        return sequence(self._bare_key(key) or self._string(key, is_key=True), '"="', self._name(shape))
 
     def _bare_key(self, key: Text | Constant) -> str | None:
         if isinstance(key, Text):
@@ -225,12 +225,12 @@ class QuotedValues(KeywordValues):
     def _space(self) -> str:
         return EMPTY
 
-    def _string(self, string: Text | Constant) -> str:
+    def _string(self, string: Text | Constant, *, is_key: bool = False) -> str:
         quote = self._rules.marker(self._quote)
         return sequence(quote, self._inside(string, Quoting("", self._banned)), quote)
 
     def _member(self, key: Text | Constant, shape: Shape) -> str:
-        return sequence(self._bare_key(key) or self._string(key), '":"', self._name(shape))
+        return sequence(self._bare_key(key) or self._string(key, is_key=True), '":"', self._name(shape))
 
 
 class TaggedValues(KeywordValues):
@@ -254,15 +254,14 @@ class TaggedValues(KeywordValues):
         tags, rules = self._tags, self._rules
         before = tags.before_value + tags.padding.before
         closer = "".join(tags.padding.after[:1]) + tags.after_value
+        opener = tags.before_key + " " * tags.before_key[-1:].isalnum()
         by_type: dict[str, list[str]] = {}
         try:
             for kind, written in self._bare_options(shape):
                 by_type.setdefault(before.replace(TYPE, self._type_word(kind)), []).append(written)
         except UnwritableError as error:
             raise UnwritableError(str(error), error.path or shape.path) from None
-        ways = [
-            sequence(self._keyed(tags.before_key + KEY + text, key), either(ones)) for text, ones in by_type.items()
-        ]
+        ways = [sequence(self._keyed(opener + KEY + text, key), either(ones)) for text, ones in by_type.items()]
         return rules.add(sequence(either(ways), self._keyed(closer, key)))
 
     def _keyed(self, marker: str, key: Text | Constant) -> str:

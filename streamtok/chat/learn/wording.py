@@ -56,7 +56,8 @@ class _Learner:
         opener, _, closer = self._written(TEXT).partition(TEXT)
         answer = Frame(opener, self._until_end(closer)) if closer or opener.isspace() else Frame()
         after_thought = self._written(TEXT, THOUGHT).partition(TEXT)[0]
-        wording = Wording(self._form.symbols, _before(answer.opener, after_thought) or "", answer)
+        resumption = None if THOUGHT in after_thought else _before(answer.opener, after_thought)
+        wording = Wording(self._form.symbols, resumption or "", answer)
         lead = self._turn.without_header(self._sampler.reply(TEXT, thinking=False)).lstrip()
         wording = wording._replace(has_lone_closer=lead.startswith(self._form.reasoning_closers))
         if not self._form.calls or not self._sampler.writes_calls or not (around := self._around([_FIRST])):
@@ -198,10 +199,12 @@ def _from_markers(calls: CallFormat, opener: str) -> CallWording:
         call_id = f'"{keys.id}": "{ID}", ' if keys.id else ""
         start = f'{{{call_id}"{keys.name}": "{NAME}", "{keys.arguments}": ' if keys.name else f'{{"{NAME}": '
         end = "}"
+    elif calls.tags and not calls.tags.before_key:
+        start = "\n"  # Nothing else parts the name from the first key.
     lead, head = _cut_before_name(opener + start)
     follower = "".join(calls.followers[:1])
     if is_list or calls.notation == "python":
         between = f"{end}, {_cut_before_name(SLOT.split(follower)[0] + start)[0]}"
     else:
-        between = end + closers + lead
+        between = end + closers + "\n" * closers[-1:].isalnum() + lead
     return CallWording(lead, head, "", between, end + closers)

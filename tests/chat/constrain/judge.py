@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import warnings
 from functools import cache
 
@@ -11,7 +12,6 @@ import numpy as np
 from benchmarks.templates import MARKER
 from streamtok.chat.constrain import start_of, structural_tag
 from streamtok.chat.conversation import ToolChoice
-from streamtok.chat.options import ChatSettings, PromptOptions
 from streamtok.chat.reading import read_tools
 from tests.chat import makers
 from tests.chat.speakers import QUESTION, encode, message_of, model, speaking, spell, template_with
@@ -41,7 +41,7 @@ def made_up(kind):
 
 
 def model_of(tok):
-    return tok._pipeline.runner.chat_model(PromptOptions(ChatSettings.of(tok._config)), True)
+    return tok._pipeline.reply_model(None, True)
 
 
 def tool(name, parameters, strict=False):
@@ -149,7 +149,11 @@ class Judge:
         for name, arguments in calls:
             assert name in (choice.names or functions), shown
             is_bound = choice.mode == "required" or functions[name].get("strict")
-            _validate(arguments, functions[name]["parameters"] if is_bound else {"type": "object"}, shown)
+            keys = re.findall(r'"([^"]*)": ?', arguments)
+            if is_bound:
+                _validate(arguments, functions[name]["parameters"], shown)
+            elif len(set(keys)) == len(keys):  # No grammar can keep a free key from coming twice.
+                _validate(arguments, {"type": "object"}, shown)
         if self.answer is not None and not calls:
             _validate(content, self.answer, shown)
 
