@@ -13,6 +13,7 @@ import copy
 import json
 import re
 from enum import Enum, auto
+from itertools import accumulate
 from typing import Self
 
 from streamtok.chat.parse._notation import Notation
@@ -176,13 +177,15 @@ class CallReader:
         next_call = syntax.next_call.search(after)
         if not (next_call or ending):
             return
-        text, depth = after[: next_call.start()] if next_call else after, 0
-        for bracket in (_PARENTHESES if syntax.is_python else _BRACES).finditer(text):
-            depth += 1 if bracket["open"] else -1
-            if depth < 0:
-                break
+        text = after[: next_call.start()] if next_call else after
         closers = syntax.closers.match(text)
-        if depth < 0 or syntax.value_end.search(text, closers.end() if closers else 0):
+        start = closers.end() if closers else 0
+        if syntax.closer.match(text):  # If that closer was quoted, the real one comes later.
+            is_early = syntax.broken_end.search(text, start) is not None
+        else:
+            brackets = (_PARENTHESES if syntax.is_python else _BRACES).finditer(text)
+            is_early = -1 in accumulate(1 if bracket["open"] else -1 for bracket in brackets)
+        if is_early or syntax.value_end.search(text, start):
             self._stage = _Stage.BROKEN
         else:
             self._end(after, self._body.last)

@@ -51,6 +51,7 @@ def called(**arguments):
             "<|tool_call>call:f{c:{*.py:1,C++:2,ids[0]:3}}<tool_call|>",
             called(c={"*.py": 1, "C++": 2, "ids[0]": 3}),
         ),
+        (GEMMA4, "<|tool_call>call:f{}<tool_call|>A lone }", ("A lone }", "", [("f", {})])),
         (GEMMA4, "<|channel>hm<channel|>Yes", ("Yes", "hm", [])),
         (MISTRAL, '[TOOL_CALLS]f{"a": "x"}Done {soon}', ("Done {soon}", "", [("f", {"a": "x"})])),
         (MISTRAL, '[TOOL_CALLS][{"name": "f", "arguments": {}}]', called()),
