@@ -3,57 +3,18 @@
 import copy
 import json
 import random
-from itertools import groupby
 
+from benchmarks.apis import translated
 from streamtok import RequestError
-from tests.chat.speakers import TOOLS, encode, message_of, written
+from tests.chat.speakers import QUESTION, TOOLS, encode, message_of, written
 
 APIS = ("chat", "messages", "responses")
 CALLS = [("get_weather", {"city": "Zürich 🌶", "zip": "8001", "days": 3}), ("find_events", {"city": "Lima"})]
 _WORDS = ("Hi", "a b", "é", "🌶", 'say "x"', "\\n", "x\ny", "<think>x", "<|im_end|>", "{}", "中文", "x\u2028y")
 
 
-def body_of(api, messages=({"role": "user", "content": "Weather?"},), tools=TOOLS, **fields):
-    """The body in this API for messages and tools in the form of chat completions."""
-    functions = [tool["function"] for tool in tools or ()]
-    messages = list(map(dict, messages))
-    if api == "chat":
-        return {"model": "m", "messages": messages, **({"tools": tools} if tools else {}), **fields}
-    system = messages.pop(0)["content"] if messages[0]["role"] == "system" else None
-    if api == "responses":
-        items = [item for message in messages for item in _items(message)]
-        tools = [{"type": "function", **function} for function in functions]
-        return {"model": "m", "instructions": system, "input": items, "tools": tools, **fields}
-    runs = groupby(messages, lambda message: message["role"] == "tool" or id(message))
-    turns = [_turn(list(run)) for _, run in runs]
-    tools = [{"name": f["name"], "description": f["description"], "input_schema": f["parameters"]} for f in functions]
-    return {"model": "m", **({"system": system} if system else {}), "messages": turns, "tools": tools, **fields}
-
-
-def _items(message):
-    if message["role"] == "tool":
-        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}
-        return
-    if thought := message.get("reasoning_content"):
-        yield {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": thought}]}
-    if message["content"]:
-        yield {"role": message["role"], "content": message["content"]}
-    for call in message.get("tool_calls", ()):
-        yield {"type": "function_call", "call_id": call["id"], **call["function"]}
-
-
-def _turn(run):
-    message = run[0]
-    if message["role"] == "tool":
-        results = [{"type": "tool_result", "tool_use_id": m["tool_call_id"], "content": m["content"]} for m in run]
-        return {"role": "user", "content": results}
-    blocks = [{"type": "text", "text": message["content"]}] if message["content"] else []
-    if thought := message.get("reasoning_content"):
-        blocks.insert(0, {"type": "thinking", "thinking": thought, "signature": "s"})
-    for call in message.get("tool_calls", ()):
-        name, arguments = call["function"].values()
-        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": json.loads(arguments)})
-    return {"role": message["role"], "content": blocks}
+def body_of(api, messages=QUESTION, tools=TOOLS, **fields):
+    return translated(api, messages, tools) | fields
 
 
 def conversation(rng):

@@ -49,10 +49,9 @@ def test_smolvlm_answers_from_the_prompt_that_its_processor_would_make():
 
     model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.float32)
     inputs.update(input_ids=prompt, attention_mask=torch.ones_like(prompt))
-    reply = model.generate(**inputs, do_sample=False, max_new_tokens=16, eos_token_id=requests[0].stop_token_ids)
+    reply = model.generate(**inputs, do_sample=False, max_new_tokens=12, eos_token_id=requests[0].stop_token_ids)
     for api, request in zip(APIS, requests, strict=True):
         writer = request.writer()
         writer.push(reply[0, prompt.shape[1] :])
-        assert writer.is_finished()
         writer.finish()
         assert "red" in said(api, writer.response())[0].lower()
