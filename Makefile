@@ -57,7 +57,7 @@ bench: $(VENV)/.group-test $(VENV)/.group-kernels
 	$(BIN)/python -m benchmarks.compare --json build/race.json $(ARGS)
 	$(BIN)/python -m benchmarks.chart build/race.json build/race.svg
 ifndef ARGS
-	for name in requests options scaling patterns streaming replies chat hosts pool server server_bounds vllm vllm_parsers; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in requests apis options scaling patterns streaming replies chat hosts pool server server_bounds vllm vllm_parsers; do $(BIN)/python -m benchmarks.$$name || exit; done
 	scripts/check_python.sh $(BIN)/python 3.14t -m benchmarks.threads
 endif
 
