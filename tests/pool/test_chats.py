@@ -128,7 +128,7 @@ async def test_a_name_that_gpt_oss_repeats_is_refused_at_the_limit():
 @on_loops("asyncio")
 async def test_thousands_of_calls_under_gemma_4_cost_no_worker():
     turns = [message for number in range(3000) for message in call_and_result("f", f"call{number}")]
-    async with AsyncTokenizer(tok_for("gemma4_v10"), workers=1, worker_timeout=1) as pool:
+    async with AsyncTokenizer(tok_for("gemma4_v10"), workers=1) as pool:
         result = await outcome(pool.encode_chat_request, body("", messages=[{"role": "user", "content": "Hi"}, *turns]))
         assert pool.stats().restarts == 0
     if isinstance(result, list):  # A fast machine finishes within the template's two seconds.
@@ -155,7 +155,7 @@ async def test_a_template_that_runs_too_long_is_one_error_and_others_pass_it():
     async def run(call, argument):
         finished.append(await outcome(call, argument))
 
-    async with AsyncTokenizer(with_template(DEAR), workers=2, worker_timeout=1) as pool:
+    async with AsyncTokenizer(with_template(DEAR), workers=2) as pool:
         async with anyio.create_task_group() as tasks:
             for _ in range(2):
                 tasks.start_soon(run, pool.encode_chat_request, body("90000 work"))
