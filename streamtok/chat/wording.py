@@ -6,7 +6,10 @@ order. Every text here is folded, and may have slots.
 
 from typing import NamedTuple
 
-from streamtok.chat.symbols import Symbols
+from streamtok.chat.symbols import WORDS, Symbols
+
+LINE = WORDS
+"""The slot for a line feed that may be left out, where no template shows whether there is one."""
 
 
 class Frame(NamedTuple):

@@ -27,7 +27,7 @@ from streamtok.chat.symbols import (
     trailing_space,
     units,
 )
-from streamtok.chat.wording import CallWording, ValueWording
+from streamtok.chat.wording import LINE, CallWording, ValueWording
 from streamtok.errors import RequestError
 from streamtok.slicing import leave_the_loop
 
@@ -133,7 +133,10 @@ def _blaming(field: str) -> Iterator[None]:
 def _starts(markers: Sequence[str]) -> list[str]:
     """The tokens and the starts of the tags in these markers."""
     found = [trigger_of(unit) for marker in markers for unit in units(marker) if TAG.match(unit)]
-    return [*TOKEN.findall("".join(markers)), *(start for start in found if len(start) > 2 and not TOKEN.search(start))]
+    return [
+        *TOKEN.findall("".join(markers)),
+        *(start for start in found if start.strip("</") and not TOKEN.search(start)),
+    ]
 
 
 def _call_starts(model: "ChatModel") -> list[str]:
@@ -159,6 +162,7 @@ class _ReplyWriter:
         spare = [rules.marker(token) for token in spare if wording.symbols.spell(token) not in self._markers]
         rules.slots |= {
             ID: "[A-Za-z0-9_-]{1,40}" if wording.takes_any_id else "[A-Za-z0-9]{9}",
+            LINE: optional(literal("\n")),
             NUMBER: "[0-9]{1,6}",
             ANYTHING: optional(either(spare or [EMPTY])),
         }

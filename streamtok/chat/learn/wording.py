@@ -22,7 +22,7 @@ from streamtok.chat.learn.turns import find_turn, reasoning_markers
 from streamtok.chat.parse.patterns import source_of
 from streamtok.chat.reply_format import CallFormat, Envelope, ReplyFormat
 from streamtok.chat.symbols import ANYTHING, ID, KEY, NAME, SLOT, TAG, TOKEN, TYPE, WORDS
-from streamtok.chat.wording import CallWording, Frame, ValueWording, Wording
+from streamtok.chat.wording import LINE, CallWording, Frame, ValueWording, Wording
 
 _FIRST, _SECOND = (call._replace(arguments={KEYS[0]: FIRST_STRING}) for call in (FIRST_CALL, SECOND_CALL))
 _OF_EACH_TYPE = {
@@ -42,6 +42,8 @@ def learn_wording(form: ReplyFormat, prober: Prober) -> Wording:
     wording = _Learner(replace(form, symbols=copy.deepcopy(form.symbols)), prober).learn()
     if form.calls and not wording.calls:
         wording = wording._replace(calls=tuple(_from_markers(form.calls, opener) for opener in form.calls.openers))
+        if form.calls.tags and form.calls.tags.before_key:
+            wording = wording._replace(values=ValueWording(separator=LINE))
     if wording.preamble is None and not any(map(str.strip, wording.answer)):
         wording = wording._replace(preamble=Frame())
     return wording
@@ -193,18 +195,20 @@ def _name_first(own: CallWording, keys: Envelope) -> CallWording | None:
 def _from_markers(calls: CallFormat, opener: str) -> CallWording:
     opener = opener.replace(WORDS, "").replace(ANYTHING, "")
     is_list = opener.removesuffix(NAME).rstrip().endswith("[")
-    closers = "".join(sorted((c for c in calls.closers if is_list or c != "]"), key=lambda closer: closer != "]"))
+    ordered = sorted((one for one in calls.closers if is_list or one != "]"), key=lambda closer: closer != "]")
+    closers = "".join(LINE * bool(TAG.match(closer)) + closer for closer in ordered)
     start = end = ""
     if keys := calls.envelope:
         call_id = f'"{keys.id}": "{ID}", ' if keys.id else ""
         start = f'{{{call_id}"{keys.name}": "{NAME}", "{keys.arguments}": ' if keys.name else f'{{"{NAME}": '
+        start = LINE + start
         end = "}"
-    elif calls.tags and not calls.tags.before_key:
-        start = "\n"  # Nothing else parts the name from the first key.
+    elif calls.tags:
+        start = LINE if calls.tags.before_key else "\n"  # Nothing else parts the name from a bare key.
     lead, head = _cut_before_name(opener + start)
     follower = "".join(calls.followers[:1])
     if is_list or calls.notation == "python":
         between = f"{end}, {_cut_before_name(SLOT.split(follower)[0] + start)[0]}"
     else:
-        between = end + closers + "\n" * closers[-1:].isalnum() + lead
+        between = end + closers + ("\n" if closers[-1:].isalnum() else LINE) + lead
     return CallWording(lead, head, "", between, end + closers)
