@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from streamtok.chat.conversation import Conversation, Media, Part
+from streamtok.chat.conversation import Conversation, Media, Part, Tool
 from streamtok.chat.json_values import wrong
 from streamtok.chat.options import check_client_variables, refused_template
-from streamtok.chat.reading import EFFORTS, field, read_documents
+from streamtok.chat.reading import EFFORTS, field, function_tool, read_documents
 from streamtok.errors import RequestError
 
 MediaKind = Literal["image", "audio", "video", "file"]
@@ -108,6 +108,16 @@ def read_extensions(conversation: Conversation, body: dict[str, Any]) -> None:
         conversation.documents = read_documents(variables.pop("documents", None), "chat_template_kwargs.documents")
     if "cache_salt" in body:
         conversation.cache_salt = field(body, "cache_salt", str, "")
+
+
+def flagged_tool(
+    name: str, description: str | None, parameters: dict[str, Any] | None, strict: bool | None, deferred: bool | None
+) -> Tool:
+    """A tool as a chat completion would show it, with only the flags that the client set."""
+    if strict is None and deferred is None:
+        return function_tool(name, description, parameters)
+    flags = {flag: value for flag, value in (("strict", strict), ("defer_loading", deferred)) if value is not None}
+    return function_tool(name, description, parameters, **flags)
 
 
 def content_of(parts: list[Part]) -> str | list[Part]:

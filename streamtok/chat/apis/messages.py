@@ -18,6 +18,7 @@ from streamtok.chat.apis.bodies import (
     TokenLimit,
     checked,
     content_of,
+    flagged_tool,
     joined,
     path_of,
     read_extensions,
@@ -28,7 +29,7 @@ from streamtok.chat.apis.wire import HOLE, Block, Choice, Json, Usage, Wire, enc
 from streamtok.chat.conversation import OUTSIDE, Conversation, Message, Part, Tool, ToolCall, ToolChoice
 from streamtok.chat.json_values import parse_object, wrong
 from streamtok.chat.parse.events import CALL, REASONING
-from streamtok.chat.reading import function_tool, read_tool_choice, without_billing_header
+from streamtok.chat.reading import read_tool_choice, without_billing_header
 
 _REFUSED = {"container": NO_HOSTED_TOOLS, "mcp_servers": NO_HOSTED_TOOLS, "thread": NO_STATE, "compaction": NO_STATE}
 _ERROR_PREFIX = "Error: "  # No template has a field for a result that is an error.
@@ -264,10 +265,7 @@ def _tool(tool: _Tool) -> Tool:
     if tool.input_examples:
         examples = json.dumps(tool.input_examples, ensure_ascii=False)
         description = f"{description or ''}\nExamples of its arguments: {examples}".lstrip("\n")
-    if tool.strict is None and tool.defer_loading is None:
-        return function_tool(tool.name, description, tool.input_schema)
-    flags = {flag: value for flag in ("strict", "defer_loading") if (value := getattr(tool, flag)) is not None}
-    return function_tool(tool.name, description, tool.input_schema, **flags)
+    return flagged_tool(tool.name, description, tool.input_schema, tool.strict, tool.defer_loading)
 
 
 def _tool_choice(choice: _ToolChoice, tools: list[Tool] | None) -> ToolChoice:

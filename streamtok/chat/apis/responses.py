@@ -23,6 +23,7 @@ from streamtok.chat.apis.bodies import (
     TopLogprobs,
     checked,
     content_of,
+    flagged_tool,
     joined,
     path_of,
     read_extensions,
@@ -310,10 +311,7 @@ def _tool(tool: _Function | _Custom, namespace: str | None, disguised: dict[str,
     if namespace:
         disguised[name] = {"name": tool.name, "namespace": namespace}
     if isinstance(tool, _Function):
-        if tool.strict is None and tool.defer_loading is None:
-            return function_tool(name, tool.description, tool.parameters)
-        flags = {flag: value for flag in ("strict", "defer_loading") if (value := getattr(tool, flag)) is not None}
-        return function_tool(name, tool.description, tool.parameters, **flags)
+        return flagged_tool(name, tool.description, tool.parameters, tool.strict, tool.defer_loading)
     disguised[name] = {**disguised.get(name, {}), "type": "custom_tool_call"}
     described = "The tool's input, as plain text."
     if tool.format and tool.format.type == "grammar":

@@ -71,6 +71,15 @@ def test_an_output_that_is_sent_back_gives_the_prompt_of_the_next_turn(api, kind
         assert tok.decode(following).startswith(tok.decode(request.prompt_ids + ids))
 
 
+def test_a_strict_tool_gives_the_same_prompt_and_tag_through_each_api():
+    bodies = {api: body_of(api, tools=[{"function": dict(TOOLS[0]["function"])}]) for api in APIS}
+    for body in bodies.values():
+        body["tools"][0].get("function", body["tools"][0])["strict"] = True
+    chat, *others = (model("json").prepare_request(body, api=api) for api, body in bodies.items())
+    assert chat.structural_tag() is not None
+    assert all((one.prompt_ids, one.structural_tag()) == (chat.prompt_ids, chat.structural_tag()) for one in others)
+
+
 def test_what_claude_code_sends():
     ephemeral = {"cache_control": {"type": "ephemeral"}}
     use = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {"command": "ls"}}
