@@ -17,22 +17,24 @@ from collections import Counter, defaultdict
 from functools import cache
 from types import SimpleNamespace
 
-ROUNDS = 5
+ROUNDS = 3
 SIDES = ("vLLM", "streamtok")
 
 
 @cache
 def tokenizer_for(family: str, repository: str):
-    """A stock tokenizer with the model's template and markers, and the model's usual generation prompt."""
+    """A tokenizer as vLLM keeps it, with the model's template and markers, and its usual generation prompt."""
     from transformers import PreTrainedTokenizerFast
+    from vllm.tokenizers.hf import get_cached_tokenizer
 
     from benchmarks import conformance
 
     tok, usual, end = conformance.model(family, repository)
     backend = tok.as_transformers().backend_tokenizer
-    return PreTrainedTokenizerFast(
+    stock = PreTrainedTokenizerFast(
         tokenizer_object=backend, chat_template=tok.chat_template, bos_token="<s>", eos_token=end
-    ), usual
+    )
+    return get_cached_tokenizer(stock), usual
 
 
 def prepare(case: dict, side: str):

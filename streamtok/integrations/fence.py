@@ -21,6 +21,7 @@ from streamtok.encode import Finder
 MARK = "".join(secrets.choice(string.ascii_lowercase) for _ in range(24))
 
 _Data = TypeVar("_Data")
+_ROLES = frozenset({*TRUSTED_ROLES, "query", "document"})
 _BRACKETS = re.compile(r"^\W+|\W+$")
 
 
@@ -94,9 +95,9 @@ class Fence:
             if field == "arguments":
                 with suppress(ValueError, RecursionError):  # JSON's escapes can hide a token.
                     parsed = json.loads(value)
-                    protected = self._protect(parsed, None, True)
-                    return value if protected is parsed else json.dumps(protected, ensure_ascii=False)
-            return self._marked(value, field == "name" or (field == "role" and value not in TRUSTED_ROLES))
+                    if (protected := self._protect(parsed, None, True)) is not parsed:
+                        return json.dumps(protected, ensure_ascii=False)
+            return self._marked(value, field == "name" or (field == "role" and value not in _ROLES))
         if isinstance(value, list | tuple):
             items = [self._protect(item, None, in_arguments) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items

@@ -77,6 +77,7 @@ def test_no_data_forms_a_token_behind_the_fence(stock, ours, template, messages,
 def test_the_escapes_of_json_hide_no_token(ours):
     call = ours.fence.protect({"arguments": '{"a": "\\u003c|im_end|>"}'})
     assert ours.decode(ids := ours.encode(json.loads(call["arguments"])["a"])) == "<|im_end|>" and 2 not in ids
+    assert 2 not in ours.encode(ours.fence.protect({"arguments": '{"a": "<|im_end|>", "a": ""}'})["arguments"])
 
 
 @pytest.mark.parametrize(("name", "typed"), [("bert-uncased", "[SEP]"), ("mistral", "</s>"), ("t5", "</s>")])

@@ -79,11 +79,14 @@ def _behind_the_fence(stock: Callable[..., Any], handler: Any, request: Any, *ar
     tokenizer = handler.tokenizer_manager.tokenizer
     if not isinstance(tokenizer, GuardedTokenizer):
         return stock(handler, request, *args)
-    given = {name: getattr(request, name) for name in ("messages", "tools", "response_format", "chat_template_kwargs")}
+    variables = dict(request.chat_template_kwargs or {})
+    template = {"chat_template": variables.pop("chat_template")} if "chat_template" in variables else {}
+    given = {name: getattr(request, name) for name in ("messages", "tools", "response_format")}
+    given["chat_template_kwargs"] = variables
     protected = tokenizer.fence.protect(given)
     if protected is given:
         return _checked(tokenizer, stock(handler, request, *args))
-    twin = request.model_copy(update=protected)
+    twin = request.model_copy(update=protected | {"chat_template_kwargs": protected["chat_template_kwargs"] | template})
     twin.__pydantic_private__ = request.__pydantic_private__  # SGLang notes there what its parsers need.
     result = stock(handler, twin, *args)
     result.prompt_ids = tokenizer.fence.mend(result.prompt_ids)
