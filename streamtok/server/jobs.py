@@ -3,13 +3,15 @@
 A job has two steps, so that a worker can free the bytes before it does the work.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
-from streamtok.pipeline import Pipeline, Submission
-from streamtok.pool.split import limited
+from msgspec.structs import replace
+
+from streamtok.chat.options import PromptOptions
+from streamtok.pipeline import Pipeline
 from streamtok.server import wire
 from streamtok.server.limits import Limits
 from streamtok.server.sizes import ReplySizes
@@ -22,10 +24,11 @@ _HUGE_CHARS = 2**22
 
 
 class _LimitedPipeline(Pipeline):
-    rendering: tuple[int, int | None]
+    max_chars: int
+    max_steps: int | None
 
-    def _run(self, submission: Submission) -> None:
-        super()._run(submission._replace(request=limited(submission.request, *self.rendering)))
+    def chat_options(self, arguments: Mapping[str, Any]) -> PromptOptions:
+        return replace(super().chat_options(arguments), max_chars=self.max_chars, max_steps=self.max_steps)
 
 
 class Blocking:
@@ -37,7 +40,7 @@ class Blocking:
 
     def limit(self, max_chars: int, max_steps: int | None) -> None:
         """Set the limits of each rendering from now on, as a pool does."""
-        self._pipeline.rendering = max_chars, max_steps
+        self._pipeline.max_chars, self._pipeline.max_steps = max_chars, max_steps
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
         async def call(*arguments: Any, **options: Any) -> Any:
