@@ -10,7 +10,15 @@ import streamtok
 PACKAGE = Path(streamtok.__file__).parent
 FRONT_ENDS = {
     "cli": {"formats"},  # The names of a model's files, which it must not overwrite.
-    "server": {"errors", "pipeline", "pool", "tables", "tokenizer"},  # Its long routes are jobs of the pool.
+    "server": {
+        "chat",
+        "encode",
+        "errors",
+        "pipeline",
+        "pool",
+        "tables",
+        "tokenizer",
+    },  # Its long routes are jobs of the pool.
     "integrations": {"chat", "decode", "encode"},  # An engine renders, encodes and parses in steps of its own.
 }
 PLUMBING = {"arguments", "atomic"}

@@ -140,8 +140,8 @@ cdef read_other_fields(message, dict fields, content, bint from_body, read_media
 cdef read_assistants_fields(message, dict fields, bint from_body):
     cdef list calls = []
     for name in REASONING_NAMES:
-        if (reasoning := field(fields, name, str)) is not None and not message.reasoning:
-            message.reasoning = reasoning
+        if (reasoning := field(fields, name, str)) is not None:
+            add_reasoning(message, reasoning)
     if refusal := field(fields, "refusal", str):
         content = message.content
         message.content = [*([content] if type(content) is str else content), refusal] if content else refusal
@@ -151,10 +151,20 @@ cdef read_assistants_fields(message, dict fields, bint from_body):
                 calls.append(read_call(as_object(call, ""), from_body))
             except RequestError as error:
                 raise below(f"tool_calls.{len(calls)}", error) from None
-    if not calls and (function := field(fields, "function_call", dict)) is not None:
-        calls.append(called(function, "function_call", None))
+    if (function := field(fields, "function_call", dict)) is not None:
+        older = called(function, "function_call", None)
+        if (older.name, older.arguments) not in [(call.name, call.arguments) for call in calls]:  # Some send both.
+            calls.append(older)
     if calls:
         message.calls = calls
+
+
+cdef add_reasoning(message, str reasoning):
+    """Clients often send the same reasoning under several names."""
+    if not message.reasoning:
+        message.reasoning = reasoning
+    elif reasoning.strip() not in message.reasoning:
+        message.reasoning = f"{message.reasoning}\n{reasoning}"
 
 
 cdef read_parts(message, given, bint from_body, read_media):

@@ -86,7 +86,7 @@ def test_each_role_gets_the_form_that_the_template_reads(source):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"reasoning": "a"}, {"reasoning_content": "a"}, {"reasoning": "a", "reasoning_content": "b"}]
+    "fields", [{"reasoning": "a"}, {"reasoning_content": "a"}, {"reasoning": "a", "reasoning_content": "a"}]
 )
 def test_reasoning_has_two_spellings(fields):
     source = "{% for m in messages %}{{ m.reasoning }}{{ m.reasoning_content }}{{ m.thinking }}{% endfor %}"

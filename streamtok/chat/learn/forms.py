@@ -113,7 +113,7 @@ class _Inquiry:
 
     def pair(self, previous: str, role: str, has_calls: bool) -> str:
         """Whether to "keep" two turns that do not alternate, to "join" them, or the text of a turn to put between."""
-        changes = ["join", *_FILLERS] if previous == role else [*_FILLERS, "join"]
+        changes = ["join", *_FILLERS] if previous == role else [*_FILLERS, *(["join"] if previous == "tool" else [])]
         answers = [*changes, "keep"] if self._forms.thorough and previous == role else ["keep", *changes]
         following = self._exchange() if has_calls else _starting_with(role)
         answer = self._best(answers, _ending_with(previous) + following)
@@ -128,12 +128,17 @@ class _Inquiry:
         answer = self._best(("keep", *_FILLERS), chat, _kept(previous or "system"), also=also, has_tools=has_tools)
         return "keep" if answer is None else str(answer)
 
-    def roles(self) -> Callable[[str], bool]:
-        """Tells whether the template writes a role that OpenAI does not have: one that it names, or any at all."""
-        chat = [_said("user", "Qzask"), _said("qzrole", "Qzone")]
-        if "qzrole" in self._write(lambda _: True, chat).lower():
-            return lambda _: True
+    def any_role(self) -> bool:
+        """Whether the template writes whatever role a message has."""
+        return "qzrole" in self._with_role("qzrole").lower()
+
+    def named_roles(self) -> Callable[[str], bool]:
+        """Tells whether a word could be a role of the template's own."""
         return lambda role: role.isidentifier() and self._template.quotes(role)
+
+    def role(self, role: str) -> bool:
+        """Whether the template does more with this role than with one that it does not know."""
+        return self._with_role(role) != self._with_role("qzrole")
 
     def no_reasoning(self) -> str:
         """Whether the fields for reasoning are "omitted" or "empty" in a message that has none."""
@@ -187,8 +192,9 @@ class _Inquiry:
         """What `tools` is in a chat without any. Some templates fail on None."""
         chat, given = [_said("user", "Qzask")], {("content", "user", "text"): "text"}
         documents = [{"title": "A title", "text": "A text."}] if has_documents else None
-        with_none, with_list = (self._write(answer, chat, given, documents=documents) for answer in (None, []))
-        return [] if with_list and not with_none else None
+        if self._write(None, chat, given, documents=documents):
+            return None
+        return [] if self._write([], chat, given, documents=documents) else None
 
     def tool_without(self, key: str) -> str:
         """Whether to "keep" a tool that lacks this key as it is, or to "fill" that in."""
@@ -248,10 +254,13 @@ class _Inquiry:
         """Whether a result is written with something that says which call it answers."""
         caller = _caller()
         caller.calls = [*caller.calls, ToolCall("qz_first", {"qzkey": "Qzother"}, "qzidother")]
-        one, other = (
-            self._write(True, [_said("user", "Qzask"), caller, _result(id)]) for id in ("qzidfirst", "qzidother")
-        )
-        return one != other
+        chats = ([_said("user", "Qzask"), caller, _result(call.id)] for call in caller.calls)
+        one, other = (self._write(True, chat, {("several calls",): "keep"}) for chat in chats)
+        return one != other and one.count("qzidfirst") != 1  # An id that the call does not show links nothing.
+
+    def printed_ids(self) -> bool:
+        """Whether the template writes the ids of calls. Any other may use them to look a call up."""
+        return "qzidfirst" in self._write(True, _ending_with("tool"))
 
     def late_result(self) -> str:
         """Whether to "keep" a result that comes after another message, or to "gather" it to its call."""
@@ -269,6 +278,9 @@ class _Inquiry:
     def part(self, role: str, kind: str, *keys: str) -> bool:
         """Whether the template writes anything for a caller's own kind of part."""
         return bool(self._difference(role, {**dict.fromkeys(keys, "Qzpart"), "type": kind}, True).strip())
+
+    def _with_role(self, role: str) -> str:
+        return self._write(True, [*_ending_with("assistant"), _said(role, "Qzone")], {("any role",): True})
 
     def _listed(self, has_tools: bool) -> list[str]:
         """A word that shows that the tools are still listed."""
@@ -358,7 +370,7 @@ def _ending_with(role: str) -> list[Message]:
     """The shortest usual chat whose last message has this role."""
     if role in INSTRUCTIONS:
         return [_said(role, "Qzlaw")]
-    later = {"assistant": [_said("assistant", "Qzanswer")], "tool": [_caller(), _result()]}
+    later = {"assistant": [_said("assistant", "Qzanswer")], "caller": [_caller()], "tool": [_caller(), _result()]}
     return [_said("user", "Qzask"), *later.get(role, ())] if role else []
 
 

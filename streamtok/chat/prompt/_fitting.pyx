@@ -38,12 +38,13 @@ cdef class Fitter:
     cdef bint thorough, trusts_tokens
     cdef list data, least
     cdef dict new_ids  # By the `id` of each call whose own id the template does not take.
+    cdef set seen_ids
     cdef Py_ssize_t call_count
 
     def __init__(self, forms, trust):
         self.forms, self.thorough, self.ledger, self.media, self.new_ids = forms, forms.thorough, Ledger(), [], {}
         self.trust, self.find, self.trusts_tokens = trust, trust.find, bool(trust.tokens)
-        self.data, self.least = self.ledger.data, self.ledger.least
+        self.data, self.least, self.seen_ids = self.ledger.data, self.ledger.least, set()
 
     def variables(self, conversation, dict special_tokens not None):
         """All that the template gets. The `special_tokens` are already marked."""
@@ -193,7 +194,8 @@ cdef class Fitter:
         """The template's own rule may leave out a remark beside a call."""
         author = message.role
         if author == "assistant":
-            return self.marked(text, message.source, "content.answer", True, not message.calls)
+            field = "content" if message.reasoning else "content.answer"
+            return self.marked(text, message.source, field, True, not message.calls)
         takes_markers = author == "system" or (author == "developer" and role in ("system", "later system"))
         return self.marked(text, message.source, "content", takes_markers, True)
 
@@ -222,11 +224,12 @@ cdef class Fitter:
     cdef dict call(self, call, source):
         cdef dict fields
         form, call_id, arguments = self.forms[("calls",)] or USUAL_CALLS, call.id, call.arguments
-        cdef bint is_named = form.ids == "named"
+        cdef bint is_named = form.ids == "named", is_new = call_id and call_id not in self.seen_ids
         if call.source is not None:
             source = call.source
-        if is_named or self.thorough or not call_id or (len(call_id) != ID_LENGTH and self.forms["id", True] != "keep"):
-            call_id = self.new_ids[id(call)] = fitting_id(call, self.call_count, self.forms)
+        if is_named or self.thorough or not is_new or (len(call_id) != ID_LENGTH and self.forms["id", True] != "keep"):
+            call_id = self.new_ids[id(call)] = fitting_id(call, self.call_count, is_new, self.forms)
+        self.seen_ids.add(call.id)
         self.call_count += 1
         name = self.datum(call.name, source, "tool_calls.name", call.name and not is_named)
         if call_id is not None:

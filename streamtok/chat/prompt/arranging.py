@@ -63,13 +63,18 @@ def _ending(messages: list[Message]) -> str:
 
 
 def _keeps_role(message: Message, forms: Forms, ledger: Ledger) -> bool:
-    if not (is_written := forms[("roles",)](message.role)):
+    # Only a role that the template names is asked about, so that a client cannot raise questions without end.
+    is_written = forms[("any role",)] or (forms[("named roles",)](message.role) and forms["role", message.role])
+    if not is_written:
         ledger.unplaced.append((message.source, "role", None))
     return bool(is_written)
 
 
 def _without_unplaced(messages: list[Message], forms: Forms, ledger: Ledger) -> Iterator[Message]:
-    """A template may refuse all of a chat for one call or result, so those go first if it has no place for them."""
+    """A template may refuse all of a chat for one call or result, so those go if it has no place for them.
+
+    So does a reply in which the assistant said nothing.
+    """
     for message in messages:
         if message.calls and forms[("calls",)] is None:
             ledger.unplaced.append((message.source, "tool_calls", None))
@@ -77,21 +82,28 @@ def _without_unplaced(messages: list[Message], forms: Forms, ledger: Ledger) -> 
                 yield replace(message, calls=())
         elif message.role == "tool" and forms[("result",)] is None:
             ledger.unplaced.append((message.source, "content", None))
-        else:
+        elif message.role != "assistant" or not _is_empty(message):
             yield message
 
 
+def _is_empty(message: Message) -> bool:
+    return type(message.content) is str and not (
+        message.content or message.calls or message.reasoning or message.others
+    )
+
+
 def _with_results_gathered(messages: list[Message], forms: Forms) -> list[Message]:
-    """Bring up each result that another message parts from its call, if the template looks for it only there."""
-    expected: dict[int, int] = {}
-    caller, places = 0, []
+    """Bring up each result that another message parts from its call, unless it is clear there which call it answers."""
+    callers: dict[int, int] = {}
+    places, last_other, last_caller, is_plain = [], 0, 0, True
     for index, message in enumerate(messages):
         if message.calls:
-            expected |= dict.fromkeys(map(id, message.calls), index)
+            callers |= dict.fromkeys(map(id, message.calls), last_caller := index)
         if message.answers is None:
-            caller = index
-        places.append(expected.get(id(message.answers), caller))
-    if places == sorted(places) or forms[("late result",)] == "keep":
+            last_other = index
+        places.append(place := callers.get(id(message.answers), last_other))
+        is_plain &= place == last_other or (place == last_caller and len(messages[place].calls) == 1)
+    if places == sorted(places) or (forms[("late result",)] == "keep" and (is_plain or forms[("result ids",)])):
         return messages
     return [messages[index] for index in sorted(range(len(messages)), key=places.__getitem__)]
 
@@ -131,18 +143,22 @@ def _with_remark_placed(caller: Message, forms: Forms) -> list[Message]:
 
 def _several_calls(caller: Message, results: list[Message], forms: Forms) -> Iterator[Message]:
     order = {id(call): index for index, call in enumerate(caller.calls)}
-    if forms[("several calls",)] == "keep":
-        # Where a result is written without its call's id, only its place says which call it answers.
-        in_order = sorted(results, key=lambda result: order.get(id(result.answers), len(order)))
-        yield caller
-        yield from results if in_order == results or forms[("result ids",)] else in_order
-        return
     groups: list[list[Message]] = [[] for _ in caller.calls]
     for result in results:
         groups[order.get(id(result.answers), -1)].append(result)
-    for index, (call, group) in enumerate(zip(caller.calls, groups, strict=True)):
-        yield replace(caller, calls=[call]) if index == 0 else _caller(call, caller.source)
-        yield from group
+    if forms[("several calls",)] == "split":
+        for index, (call, group) in enumerate(zip(caller.calls, groups, strict=True)):
+            yield replace(caller, calls=[call]) if index == 0 else _caller(call, caller.source)
+            yield from group
+        return
+    yield caller
+    if [order.get(id(result.answers)) for result in results] == list(range(len(results))) or forms[("result ids",)]:
+        yield from results
+        return
+    # Only its place says which call a result answers, so an empty one holds the place of each that is missing.
+    last = max(index for index, group in enumerate(groups) if group)
+    for call, group in zip(caller.calls[: last + 1], groups, strict=False):
+        yield from group or [Message("tool", "", OUTSIDE, answers=call)]
 
 
 def _media_apart(result: Message, forms: Forms) -> Iterator[Message]:
@@ -192,6 +208,8 @@ def _alternating(messages: list[Message], forms: Forms, has_tools: bool) -> list
             change = forms["greeting", turns[0].role if turns else "", has_user, has_tools]
         elif role == previous == "user" and Combined in (type(message), type(turns[-1])):
             change = "join"  # An instruction that had to become a user's text belongs to the user's turn beside it.
+        elif role == "user" and previous == "assistant" and turns[-1].calls:
+            change = forms["pair", "caller", role, False]
         elif (previous, role) in _UNUSUAL:
             change = forms["pair", previous, role, bool(message.calls)]
         if change == "join":

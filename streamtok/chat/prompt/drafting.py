@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from streamtok.chat.conversation import Conversation, Media
 from streamtok.chat.options import PromptOptions
-from streamtok.chat.prompt import prefill
+from streamtok.chat.prompt import prefill, quoting
 from streamtok.chat.prompt._fitting import Fitter
 from streamtok.chat.prompt.ledger import LISTS, Datum, Ledger, paths, visible
 from streamtok.chat.prompt.trust import NO_TRUST
@@ -78,8 +78,7 @@ def may_shorten(model: "ChatModel", datum: Datum, size: int) -> bool:
     """
     text: str = datum[2]
     if datum[1] == "content.answer" and size < visible(text):
-        for closer in map(model.reply_format.symbols.spell, model.reply_format.reasoning_closers):
-            text = text.rpartition(closer)[2]
+        text = text[quoting.answer_start(model, text) :]
     if size >= visible(text):
         return True
     for word in sorted(model.template.literals, key=len, reverse=True):
@@ -93,11 +92,13 @@ def _attempt(model: "ChatModel", conversation: Conversation, options: PromptOpti
     if options.trusted_tokens:
         trust = trust._replace(tokens=options.trusted_tokens)
     fitter = Fitter(model.forms[conversation.from_body, thorough], trust)
-    variables = fitter.variables(conversation, model.special_tokens)
+    hidden = quoting.hide(model, conversation) if thorough else None
+    variables = fitter.variables(hidden.conversation if hidden else conversation, model.special_tokens)
     if fitter.ledger.unplaced and not variables["messages"]:  # The template would fail without naming the cause.
         report(conversation, fitter.ledger.unplaced, options)
-    whole = rendered = model.template.render(variables, max_chars=options.max_chars, max_steps=options.max_steps)
+    rendered = model.template.render(variables, max_chars=options.max_chars, max_steps=options.max_steps)
     ledger = fitter.ledger
+    whole = rendered = hidden.restore(rendered, ledger) if hidden else rendered
     if conversation.continued is not None:
         rendered = prefill.cut(whole, ledger, conversation.continued)
     # A caller who names the field to go on with knows that the later fields of that message are left out.

@@ -64,8 +64,9 @@ def build_extension(
     if (start := text.rendered.text.rfind(REPLY)) < 0:
         raise cannot_extend("the template drops the reply before these messages")
     tail = text.rendered.cut(start + len(REPLY), len(text.rendered.text))
+    lost_anyway = set(map(id, text.losses))
     for datum in text.ledger.losses(tail, partial(may_shorten, model)):
-        if datum[0] != OUTSIDE and datum[1] not in LISTS and datum not in text.losses:
+        if datum[0] != OUTSIDE and datum[1] not in LISTS and id(datum) not in lost_anyway:
             raise cannot_extend(f"the template writes messages.{datum[0]} into an earlier part of the prompt")
     losses = [datum for datum in text.losses if datum[0] != OUTSIDE]
     warnings = report(conversation, losses, options) if losses else []

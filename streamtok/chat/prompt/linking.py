@@ -29,13 +29,15 @@ def _link_in_order(messages: list[Message]) -> bool:
         elif message.role == "tool":
             if answered == len(calls) or calls[answered].id != message.call_id:
                 return False
+            if message.name and not message.call_id:
+                return False
             message.answers = calls[answered]
             answered += 1
     return True
 
 
 def _link_by_id(conversation: Conversation) -> None:
-    by_id: dict[str | None, deque[ToolCall]] = {}
+    by_id: dict[object, deque[ToolCall]] = {}
     has_spoken = False
     for message in conversation.messages:
         if message.role == "assistant":
@@ -43,16 +45,18 @@ def _link_by_id(conversation: Conversation) -> None:
             if message.calls:
                 _expect(message, by_id)
         elif message.role == "tool":
-            if calls := by_id.get(message.call_id or None) or by_id.get(""):
+            key = message.call_id or (message.name and ("name", message.name)) or None
+            if calls := by_id.get(key) or by_id.get("") or (not message.call_id and by_id.get(None)):
                 message.answers = calls.popleft() if len(calls) > 1 else calls[0]
             elif message.call_id or not has_spoken:  # Without ids, the assistant may have written its call as text.
                 path = conversation.path(message.source, "tool_call_id")
                 raise wrong(path, "this result answers no call of an earlier message")
 
 
-def _expect(caller: Message, by_id: dict[str | None, deque[ToolCall]]) -> None:
-    """List the calls by id. All are also under None, for a result without an id; a call without one is under ""."""
-    own: dict[str | None, deque[ToolCall]] = {None: deque(caller.calls), "": deque()}
+def _expect(caller: Message, by_id: dict[object, deque[ToolCall]]) -> None:
+    """List the calls by id, or under "" if they have none. For results without an id, also by name and under None."""
+    own: dict[object, deque[ToolCall]] = {None: deque(caller.calls), "": deque()}
     for call in caller.calls:
         own.setdefault(call.id or "", deque()).append(call)
+        own.setdefault(("name", call.name), deque()).append(call)
     by_id.update(own)

@@ -1,11 +1,14 @@
 """Puts tools, calls and the ids of calls in the form that a template reads."""
 
 import hashlib
+import json
+import re
 from typing import Any
 
 from streamtok.chat.conversation import Tool, ToolCall
 from streamtok.chat.prompt.forms import Forms, ToolForm
 
+_BETWEEN_WORDS = re.compile(r"[\W_]")
 ID_LENGTH = 9  # The strictest templates take exactly so many letters and digits.
 
 
@@ -30,15 +33,21 @@ def shown_tool(tool: Tool, form: ToolForm, forms: Forms) -> dict[str, Any]:
     return tool.shown if function is given else {**tool.shown, "function": function}
 
 
-def fitting_id(call: ToolCall, number: int, forms: Forms) -> str | None:
-    """The call's own id if the template takes it. `number` counts the calls of the conversation from 0."""
+def fitting_id(call: ToolCall, number: int, is_new: bool, forms: Forms) -> str | None:
+    """The call's own id if the template takes it. `number` counts the calls, and `is_new` means a first use."""
     form, given = forms[("calls",)], call.id or ""
     if form is not None and form.ids == "named":
-        return given if call.name in given else f"functions.{call.name}:{number}"
+        holds_name = f" {_BETWEEN_WORDS.sub(' ', call.name)} " in f" {_BETWEEN_WORDS.sub(' ', given)} "
+        return given if holds_name else f"functions.{call.name}:{number}"
+    if not is_new and not forms[("printed ids",)]:
+        return _made_up(f"{given} {number}")
     if (len(given) == ID_LENGTH and (given.isalnum() or not forms.thorough)) or forms["id", bool(given)] == "keep":
         return call.id
-    # Made from the id alone, it is the same in every turn, whichever earlier turns a budget has dropped.
-    return hashlib.sha256((given or str(number)).encode(errors="replace")).hexdigest()[:ID_LENGTH]
+    return _made_up(given or str(number))  # From the id alone, it is the same whichever turns a budget has dropped.
+
+
+def _made_up(seed: str) -> str:
+    return hashlib.sha256(seed.encode(errors="replace")).hexdigest()[:ID_LENGTH]
 
 
 def _filled(schema: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +55,16 @@ def _filled(schema: dict[str, Any]) -> dict[str, Any]:
     properties = schema.get("properties", {})
     if type(properties) is not dict:
         return schema
-    described = {
-        key: {"description": "", **value} if type(value) is dict else value for key, value in properties.items()
-    }
-    return {"type": "object", "required": [], **schema, "properties": described}
+    return {"type": "object", "required": [], **schema, "properties": dict(map(_filled_property, properties.items()))}
+
+
+def _filled_property(item: tuple[str, Any]) -> tuple[str, Any]:
+    key, schema = item
+    if type(schema) is not dict:
+        return item
+    schema = {"description": "", **schema}
+    if ("enum" in schema or "oneOf" in schema) and not isinstance(schema.get("default", ""), str):
+        schema["default"] = json.dumps(
+            schema["default"], default=repr
+        )  # Templates add the default of a choice to text.
+    return key, schema

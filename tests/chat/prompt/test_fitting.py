@@ -121,6 +121,66 @@ def test_ids_take_the_form_that_the_template_needs():
     assert text.count(json.loads(text.partition("[TOOL_CALLS]")[2].partition("<eos>")[0])[0]["id"]) == 2
 
 
+def lone_call(name, call_id):
+    function = {"name": name, "arguments": "{}"}
+    return assistant(None) | {"tool_calls": [{"id": call_id, "type": "function", "function": function}]}
+
+
+def answer(text, call_id, **more):
+    return {"role": "tool", "content": text, "tool_call_id": call_id, **more}
+
+
+@pytest.mark.parametrize("name", ["gptoss", "qwen3", "gemma4_v10", "llama3_1"])
+def test_a_result_that_comes_late_is_brought_to_its_call(name):
+    one, two, cold, noon = lone_call("weather", "a"), lone_call("clock", "b"), answer("cold", "a"), answer("noon", "b")
+    expected = prompt(name, QUESTION, one, cold, two, noon, tools=BOTH)
+    assert prompt(name, QUESTION, one, two, noon, cold, tools=BOTH) == expected
+    assert prompt(name, QUESTION, one, two, cold, noon, tools=BOTH) == expected
+
+
+def test_a_missing_result_keeps_its_place():
+    expected = prompt("qwen3", QUESTION, two_calls(), result(""), result("noon", 1), tools=BOTH)
+    assert prompt("qwen3", QUESTION, two_calls(), result("noon", 1), tools=BOTH) == expected
+
+
+@pytest.mark.parametrize("call_id", [None, "", "call_0"])
+@pytest.mark.parametrize("name", ["gptoss", "gemma4_v10"])
+def test_calls_without_ids_of_their_own_get_their_own_results(name, call_id):
+    expected, caller = prompt(name, QUESTION, two_calls(), result("cold"), result("noon", 1), tools=BOTH), two_calls()
+    for call in caller["tool_calls"]:
+        call["id"] = call_id
+    assert prompt(name, QUESTION, caller, answer("cold", call_id), answer("noon", call_id), tools=BOTH) == expected
+    named = answer("noon", None, name="clock"), answer("cold", None, name="weather")
+    assert prompt(name, QUESTION, caller, *named, tools=BOTH) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("qwen3", ""), ("glm4moe", ""), ("qwen3", "<think>Hm</think>"), ("deepseek_r1_distill", "Hm</think>")],
+)
+def test_an_answer_may_quote_the_end_of_reasoning(name, start):
+    text = prompt(name, QUESTION, assistant(f"{start}Close it with </think> \U000f0000 and go on"), user("Why?"))
+    assert "Close it with </think> \U000f0000 and go on" in text
+    assert "Hm" not in text
+
+
+def test_a_word_of_the_template_is_no_role():
+    with pytest.raises(ChatTemplateError, match=r"^messages\.1\.role"):
+        prompt("qwen3_5_think", QUESTION, {"role": "image", "content": "Z"})
+
+
+def test_a_choice_may_have_a_default_that_is_no_text():
+    schema = {"type": "object", "properties": {"days": {"type": "integer", "enum": [1, 2], "default": 1}}}
+    tool = {"function": {"name": "f", "description": "d", "parameters": schema}}
+    assert "// default: 1" in prompt("gptoss", QUESTION, tools=[tool])
+
+
+@pytest.mark.parametrize("name", ["mistral_medium_3_5", "mistralai-Mistral-Nemo-Instruct-2407"])
+@pytest.mark.parametrize("reply", [calling(OSLO), assistant("")])
+def test_a_user_may_interrupt(name, reply):
+    assert prompt(name, QUESTION, reply, user("Stop"), tools=TOOLS).endswith("Stop[/INST]")
+
+
 def test_a_prompt_needs_nothing_of_the_format_of_replies():
     source = (
         "{% for m in messages %}{{ m.role }}: {{ m.content }}{% for c in m.tool_calls %}"
