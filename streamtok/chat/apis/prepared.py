@@ -77,7 +77,9 @@ class PreparedRequest:
     @property
     def stop_token_ids(self) -> list[int]:
         """The sorted ids at which the engine stops: those of the model's files, and the template's ends of a turn."""
-        return list(self._model.stop_token_ids)
+        # A token that also leads to a call must not stop the engine. The writer sees where such a reply ends.
+        leading = self._model.reply_format.ids_before_calls if self._outcome.tools else ()
+        return [token_id for token_id in self._model.stop_token_ids if token_id not in leading]
 
     @property
     def body(self) -> dict[str, Any]:

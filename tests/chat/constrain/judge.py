@@ -80,7 +80,8 @@ class Judge:
         compiled = _compiler(tok).compile_structural_tag(tag)
         # An engine bars its stop tokens until the grammar may end. Replies must pass that, and walks do without it.
         self._walker = xgrammar.GrammarMatcher(compiled)
-        self._engine = xgrammar.GrammarMatcher(compiled, override_stop_tokens=list(model_of(tok).stop_token_ids))
+        stop_ids = set(model_of(tok).stop_token_ids) - model_of(tok).reply_format.ids_before_calls
+        self._engine = xgrammar.GrammarMatcher(compiled, override_stop_tokens=sorted(stop_ids))
         self._mask = np.zeros((1, (len(tok) + 31) // 32), np.int32)
 
     def _allowed(self, matcher):

@@ -5,7 +5,7 @@ import pytest
 from streamtok.chat.constrain import OtherFormat, Start, start_of
 from streamtok.chat.conversation import ToolChoice
 from streamtok.errors import RequestError
-from tests.chat.constrain.judge import REQUIRED, Judge, model_of, tag_for, taking, tool
+from tests.chat.constrain.judge import REQUIRED, Judge, model_of, speaker, tag_for, taking, tool
 from tests.chat.speakers import HEADERS, QUESTION, encode, model, prompt_of, speaking, spell
 
 STRING = {"type": "string"}
@@ -142,6 +142,13 @@ def test_a_request_is_refused_when_it_is_prepared():
     with pytest.raises(RequestError, match="uniqueItems") as caught:
         model("json").prepare_request(body | {"tool_choice": "required"})
     assert caught.value.body["error"]["param"] == "tools.0.function.parameters"
+
+
+def test_a_token_that_leads_to_a_call_does_not_stop_the_engine():
+    tok, body = speaker("GigaChat3-10B-A1.8B"), {"messages": QUESTION}
+    separator = tok.convert_tokens_to_ids("<|message_sep|>")
+    assert separator in tok.prepare_request(body).stop_token_ids
+    assert separator not in tok.prepare_request(body | {"tools": TOOLS, "tool_choice": "required"}).stop_token_ids
 
 
 def test_the_limits_leave_room_for_a_large_set_of_tools():
