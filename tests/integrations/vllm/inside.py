@@ -252,6 +252,7 @@ def test_a_scored_document_cannot_forge_a_turn():
         vars(scorer).update(
             dict.fromkeys(("chat_template_config", "_chat_template_config_override"), ChatTemplateConfig())
         )
+        vars(scorer).update(template_kwargs={}, chat_template_content_format="auto")  # For 0.35.
         options = renderer.default_cmpl_tok_params.get_encode_kwargs()
         return scorer.get_score_prompt("Who?", document, options, template)[1]["prompt_token_ids"]
 
