@@ -98,8 +98,8 @@ def encode_chat_request_now(pipeline: Pipeline, arguments: dict[str, Any]) -> An
     """Make that call in this thread. For a short chat, driving its steps would cost a third as much again."""
     if arguments["return_assistant_tokens_mask"] or not arguments["tokenize"]:
         return pipeline.call(encode_chat_request(pipeline, arguments))
-    runner, options = pipeline.runner, pipeline.chat_options(arguments)
-    prompt = body_prompt(runner, sendable(arguments["body"]), options, pipeline.default_mode)
+    runner, options, body = pipeline.runner, pipeline.chat_options(arguments), arguments["body"]
+    prompt = body_prompt(runner, body if type(body) is bytes else sendable(body), options, pipeline.default_mode)
     if prompt.warnings:
         _warn(prompt.warnings)
     return runner.encoder.to_list(prompt.ids)

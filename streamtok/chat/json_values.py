@@ -1,6 +1,5 @@
 """Turns a body or a caller's objects into the types of JSON, so that no template sees an object with methods."""
 
-import codecs
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,6 +19,7 @@ _FIELDS = frozenset(
         *("documents", "chat_template_kwargs", "response_format", "json_schema", "schema"),
     }
 )
+# Clients also send a BOM, lone surrogates and NaN. Only Python's own parser takes those, so it gets a second try.
 _decode = msgspec.json.Decoder().decode
 
 
@@ -43,13 +43,11 @@ def parse_body(body: Any) -> dict[str, Any]:
     """The fields of a body that `sendable` gave."""
     if type(body) is bytes:
         try:
-            body = _parse(body.removeprefix(codecs.BOM_UTF8))
-        except RecursionError:
-            raise RequestError(f"the body {_TOO_DEEP}") from None
-        except ValueError as error:
-            reason = error.msg if isinstance(error, json.JSONDecodeError) else "it is no UTF-8, or has a huge number"
-            raise RequestError(f"the body is not valid JSON: {reason}") from None
-        _check_depth(body, "")
+            body = _decode(body)
+        except (ValueError, RecursionError):
+            body = _parse_leniently(body)
+        if path_past(body, MAX_DEPTH) is not None:
+            _check_depth(body, "")
     if type(body) is not dict:
         raise RequestError("the body must be an object")
     return body
@@ -58,9 +56,12 @@ def parse_body(body: Any) -> dict[str, Any]:
 def parse_object(text: str) -> dict[str, Any] | None:
     """The object that a text spells, or None if it spells none or is nested too deep."""
     try:
-        value = _parse(text)
+        value = _decode(text)
     except (ValueError, RecursionError):
-        return None
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return None
     return value if type(value) is dict and path_past(value, MAX_DEPTH) is None else None
 
 
@@ -74,11 +75,14 @@ def copied(value: object, path: str = "") -> Any:
     return copy
 
 
-def _parse(text: str | bytes) -> Any:
+def _parse_leniently(body: bytes) -> Any:
     try:
-        return _decode(text)
-    except ValueError:  # Clients send lone surrogates and NaN, which only Python's own parser takes.
-        return json.loads(text)
+        return json.loads(body)
+    except RecursionError:
+        raise RequestError(f"the body {_TOO_DEEP}") from None
+    except ValueError as error:
+        reason = error.msg if isinstance(error, json.JSONDecodeError) else "it is no UTF-8, or has a huge number"
+        raise RequestError(f"the body is not valid JSON: {reason}") from None
 
 
 def _check_depth(value: object, path: str) -> None:

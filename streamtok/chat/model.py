@@ -18,6 +18,7 @@ from streamtok.chat.options import ChatSettings, PromptOptions
 from streamtok.chat.parse.parser import ReplyParser
 from streamtok.chat.prompt.arranging import ROLES
 from streamtok.chat.prompt.building import Prompt, build_prompt
+from streamtok.chat.prompt.drafting import may_shorten
 from streamtok.chat.prompt.extending import History, build_extension
 from streamtok.chat.prompt.forms import Forms
 from streamtok.chat.prompt.guard import Guard
@@ -55,6 +56,7 @@ class ChatModel:
         self._learned: dict[Hashable, object] = {}
 
     prompt = build_prompt
+    may_shorten = may_shorten
 
     def extension(
         self, conversation: Conversation, options: PromptOptions, mode: Mode, *history: Sequence[int]

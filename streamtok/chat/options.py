@@ -1,7 +1,6 @@
 """States the options of the calls that take messages, and chooses the template that a call uses."""
 
 from collections.abc import Collection, Iterable, Mapping
-from operator import is_
 from typing import Any, Literal, Self, TypedDict
 
 from msgspec import Struct
@@ -41,6 +40,7 @@ _DEFAULTS = ChatOptions(
     on_dropped="raise",
     cache_salt=None,
 )
+_DEFAULT_ITEMS = _DEFAULTS.items()
 CONVERSATION_OPTIONS = ("tools", "documents", "add_generation_prompt", "continue_final_message")
 RESULT_OPTIONS = (
     *("tokenize", "padding", "truncation", "max_length", "return_tensors", "return_dict", "tokenizer_kwargs"),
@@ -119,7 +119,7 @@ class PromptOptions(Struct, frozen=True):
 
 def check_options(defaults: PromptOptions, added_tokens: Collection[str], given: Mapping[str, Any]) -> PromptOptions:
     """Check the `ChatOptions` among the arguments of a call. It ignores the other arguments."""
-    if all(map(is_, map(given.get, _DEFAULTS, _DEFAULTS.values()), _DEFAULTS.values())):
+    if type(given.get("trusted_tokens")) is tuple and given.items() >= _DEFAULT_ITEMS:
         return defaults
     for name, expected in (("chat_template", "a template or its name"), ("cache_salt", "a string")):
         if not isinstance(given.get(name), str | None):

@@ -42,9 +42,10 @@ cdef class Fitter:
     cdef Py_ssize_t call_count
 
     def __init__(self, forms, trust):
-        self.forms, self.thorough, self.ledger, self.media, self.new_ids = forms, forms.thorough, Ledger(), [], {}
+        self.forms, self.thorough, self.media, self.new_ids, self.seen_ids = forms, forms.thorough, [], {}, set()
         self.trust, self.find, self.trusts_tokens = trust, trust.find, bool(trust.tokens)
-        self.data, self.least, self.seen_ids = self.ledger.data, self.ledger.least, set()
+        self.data, self.least = [(0, "", None)], [0]  # The origin 0 is the template's own.
+        self.ledger = Ledger(self.data, self.least, [])
 
     def variables(self, conversation, dict special_tokens not None):
         """All that the template gets. The `special_tokens` are already marked."""

@@ -1,7 +1,8 @@
 """Renders a conversation so that all of it is in the text, or says which field has no place there."""
 
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from streamtok.chat.conversation import Conversation, Media
 from streamtok.chat.options import PromptOptions
@@ -19,7 +20,7 @@ _MOST_WARNINGS = 16  # So that no client can flood a log.
 _ADVICE = 'remove it, use another chat template, or pass on_dropped="warn" to go on without it'
 
 
-class Draft(NamedTuple):
+class Draft(Struct):
     """The text of a prompt, and what is known of the data in it."""
 
     rendered: Rendered
@@ -103,4 +104,4 @@ def _attempt(model: "ChatModel", conversation: Conversation, options: PromptOpti
         rendered = prefill.cut(whole, ledger, conversation.continued)
     # A caller who names the field to go on with knows that the later fields of that message are left out.
     checked = rendered if conversation.continued == "content" else whole
-    return Draft(rendered, ledger, fitter.media, ledger.losses(checked, partial(may_shorten, model)))
+    return Draft(rendered, ledger, fitter.media, ledger.losses(checked, model.may_shorten))

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from itertools import takewhile
 from os.path import commonprefix
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,7 +18,7 @@ from streamtok.chat.conversation import OUTSIDE, Conversation, Message
 from streamtok.chat.learn.joins import REPLY, Join, cannot_extend, stand_in
 from streamtok.chat.options import PromptOptions
 from streamtok.chat.prompt.building import Prompt
-from streamtok.chat.prompt.drafting import Draft, draft, may_shorten, report
+from streamtok.chat.prompt.drafting import Draft, draft, report
 from streamtok.chat.prompt.keywords import mistyped_keywords
 from streamtok.chat.prompt.ledger import LISTS
 from streamtok.chat.prompt.linking import link
@@ -65,7 +64,7 @@ def build_extension(
         raise cannot_extend("the template drops the reply before these messages")
     tail = text.rendered.cut(start + len(REPLY), len(text.rendered.text))
     lost_anyway = set(map(id, text.losses))
-    for datum in text.ledger.losses(tail, partial(may_shorten, model)):
+    for datum in text.ledger.losses(tail, model.may_shorten):
         if datum[0] != OUTSIDE and datum[1] not in LISTS and id(datum) not in lost_anyway:
             raise cannot_extend(f"the template writes messages.{datum[0]} into an earlier part of the prompt")
     losses = [datum for datum in text.losses if datum[0] != OUTSIDE]

@@ -8,6 +8,8 @@ from itertools import compress, count
 from operator import lt
 from typing import Any
 
+from msgspec import Struct
+
 from streamtok.chat.conversation import Conversation
 from streamtok.chat.template import Rendered
 
@@ -21,18 +23,15 @@ Datum = tuple[int, str, Any]
 """A source, the name of a field, and its value. What follows a dot in the name is left out of errors."""
 
 
-class Ledger:
-    """The data of one rendering by origin, and how many characters of each the prompt must hold."""
+class Ledger(Struct):
+    """The data of one rendering by origin, and how many characters of each the prompt must hold at `least`."""
 
-    __slots__ = ("data", "least", "tag", "unplaced")
-
-    def __init__(self) -> None:
-        self.data: list[Datum] = [(0, "", None)]  # The origin 0 is the template's own.
-        self.least = [0]
-        self.unplaced: list[Datum] = []
-        """What never went to the template, which has no place for it."""
-        self.tag = 0
-        """The origin of the tag that follows a prefill."""
+    data: list[Datum]
+    least: list[int]
+    unplaced: list[Datum]
+    """What never went to the template, which has no place for it."""
+    tag: int = 0
+    """The origin of the tag that follows a prefill."""
 
     def losses(self, rendered: Rendered, may_shorten: Callable[[Datum, int], bool]) -> list[Datum]:
         """What the prompt lacks. `may_shorten` says whether so many visible characters are enough of a text."""
