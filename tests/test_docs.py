@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from fastapi.testclient import TestClient
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,13 +26,14 @@ def snippets(page: Path) -> list[str]:
     return ["\n" * (block.map[0] + 1) + block.content for block in blocks if block.info.strip() == "python"]
 
 
-def run_page(page: Path) -> None:
+def run_page(page: Path) -> dict:
     namespace = {"__name__": "__main__"}
     with asyncio.Runner() as runner:
         for source in snippets(page):
             result = eval(compile(source, page, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), namespace)
             if inspect.iscoroutine(result):
                 runner.run(result)
+    return namespace
 
 
 def as_module(page: Path) -> str:
@@ -62,7 +64,7 @@ def broken_links(page: Path) -> list[str]:
     return broken
 
 
-MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in MANUAL if page.name != "CONTRIBUTING.md" and snippets(page)]
 
 
@@ -70,6 +72,17 @@ PAGES = [page for page in MANUAL if page.name != "CONTRIBUTING.md" and snippets(
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(page)
+
+
+def test_the_readmes_backend_answers():
+    body = {"messages": [{"role": "user", "content": "Hi"}]}
+    with TestClient(run_page(ROOT / "README.md")["app"]) as client:
+        whole, streamed, refused = (
+            client.post("/v1/chat/completions", json=body | fields) for fields in ({}, {"stream": True}, {"n": 2})
+        )
+    assert whole.json()["choices"][0]["message"]["content"] == "Hello!"
+    assert "Hello" in streamed.text and streamed.text.endswith("data: [DONE]\n\n")
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "n")
 
 
 def test_a_wrong_snippet_fails_at_its_line(tmp_path):
