@@ -8,6 +8,7 @@ cimport cython
 import json
 
 from streamtok.chat.conversation import OUTSIDE, Media, Message, Unfinished
+from streamtok.chat.prompt._usual import is_arranged
 from streamtok.chat.prompt.arranging import INSTRUCTIONS, ROLES, Combined, arrange
 from streamtok.chat.prompt.forms import CallForm, ResultForm, ToolForm
 from streamtok.chat.prompt.ledger import Ledger
@@ -55,7 +56,9 @@ cdef class Fitter:
             variables.update(self.settings(conversation))
         variables["add_generation_prompt"] = conversation.add_generation_prompt
         form = (self.forms[("tools",)] or USUAL_TOOLS) if conversation.tools else None
-        messages = arrange(conversation.messages, self.forms, self.ledger, form is not None)
+        messages = conversation.messages
+        if self.thorough or not is_arranged(messages, self.forms, form is not None):
+            messages = arrange(messages, self.forms, self.ledger, form is not None)
         if form is not None and form.needs_system and not (messages and messages[0].role in INSTRUCTIONS):
             messages = [Message("system", "", OUTSIDE), *messages]
         self.first = messages[0] if messages else None

@@ -6,6 +6,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from streamtok.chat.conversation import OUTSIDE, Media, Message, ToolCall
+from streamtok.chat.prompt._usual import last_role
 from streamtok.chat.prompt.forms import Forms
 from streamtok.chat.prompt.ledger import Ledger
 
@@ -23,43 +24,12 @@ class Combined(Message):
 
 def arrange(messages: list[Message], forms: Forms, ledger: Ledger, has_tools: bool) -> list[Message]:
     """The messages to render. What the template has no place for is noted in the ledger."""
-    if not forms.thorough and _is_usual(messages, forms, has_tools):
-        return messages
     messages = [message for message in messages if message.role in ROLES or _keeps_role(message, forms, ledger)]
     if forms.thorough:
         messages = list(_without_unplaced(messages, forms, ledger))
     messages = _with_results_gathered(messages, forms)
     messages = _with_instructions_placed(list(_with_calls_arranged(messages, forms)), forms, has_tools)
     return _alternating(messages, forms, has_tools)
-
-
-def _is_usual(messages: list[Message], forms: Forms, has_tools: bool) -> bool:
-    """Whether turns alternate, with each call alone and right before its result, after at most one system message."""
-    expected, call, rest = "user", None, messages
-    if len(messages) > 1 and messages[0].role == "system" and messages[1].role == "user":
-        if forms["instruction", "", "system", "user", has_tools, _ending(messages)] != "keep":
-            return False
-        rest = messages[1:]
-    for message in rest:
-        if message.role != expected or message.answers is not call:
-            return False
-        if expected != "assistant":
-            if call is not None and type(message.content) is list:
-                return False
-            expected, call = "assistant", None
-        elif not message.calls:
-            expected = "user"
-        elif len(message.calls) > 1 or (message.content and forms["remark", bool(message.reasoning)] != "keep"):
-            return False
-        else:
-            expected, call = "tool", message.calls[0]
-    return True
-
-
-def _ending(messages: list[Message]) -> str:
-    """Some templates write the first instruction into the last message, and only if that is a user's."""
-    role = messages[-1].role
-    return role if role == "tool" or role == "assistant" else "user"
 
 
 def _keeps_role(message: Message, forms: Forms, ledger: Ledger) -> bool:
@@ -183,7 +153,7 @@ def _with_instructions_placed(messages: list[Message], forms: Forms, has_tools: 
         after = "" if following == len(messages) else "assistant" if messages[following].role == "assistant" else "user"
         follows_moved = index and messages[index - 1].role in INSTRUCTIONS and placed[-1].role == "user"
         context = (
-            _ending(messages) if not previous else "second" if has_kept and previous not in INSTRUCTIONS else "user"
+            last_role(messages) if not previous else "second" if has_kept and previous not in INSTRUCTIONS else "user"
         )
         match "user" if follows_moved else forms["instruction", previous, message.role, after, has_tools, context]:
             case "keep":

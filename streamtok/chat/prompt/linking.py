@@ -1,10 +1,10 @@
 """Makes the checks that hold for a conversation under any template, and links each result to its call."""
 
 from collections import deque
-from collections.abc import Sequence
 
 from streamtok.chat.conversation import Conversation, Message, ToolCall
 from streamtok.chat.json_values import wrong
+from streamtok.chat.prompt._usual import link_in_order
 
 
 def link(conversation: Conversation) -> None:
@@ -15,25 +15,8 @@ def link(conversation: Conversation) -> None:
             if tool.name and tool.name in names:
                 raise wrong(f"tools.{index}.function.name", "is also the name of an earlier tool")
             names.add(tool.name)
-    if not _link_in_order(conversation.messages):
+    if not link_in_order(conversation.messages):
         _link_by_id(conversation)
-
-
-def _link_in_order(messages: list[Message]) -> bool:
-    """Mostly each result answers the next call of the last message that made any."""
-    calls: Sequence[ToolCall] = ()
-    answered = 0
-    for message in messages:
-        if message.calls:
-            calls, answered = message.calls, 0
-        elif message.role == "tool":
-            if answered == len(calls) or calls[answered].id != message.call_id:
-                return False
-            if message.name and not message.call_id:
-                return False
-            message.answers = calls[answered]
-            answered += 1
-    return True
 
 
 def _link_by_id(conversation: Conversation) -> None:
