@@ -76,16 +76,33 @@ class VocabularyEditor:
         """Add a token that encoding will give for its text, and return its id: the existing one, if there is one.
 
         New ids start above the tokenizer's `max_token_id`. `special=True` also makes an existing token special.
+
+        >>> editor = Tokenizer.builtin().edit()
+        >>> editor.add_token("<|tool|>", special=True)
+        856
+        >>> editor.build().encode("<|tool|>")
+        [856]
         """
         data = _to_bytes(token)
         return self._adder.add_special(data) if special else self._adder.add_token(data)
 
     def add_merge_rule(self, left: str | bytes, right: str | bytes) -> int:
-        """Add a merge of two tokens, to apply after all others. The merged token is added too; its id is returned."""
+        """Add a merge of two tokens, to apply after all others. The merged token is added too; its id is returned.
+
+        >>> editor = VocabularyEditor.bpe()
+        >>> token_id = editor.add_merge_rule("h", "i")
+        >>> editor.build().tokenize("hi!")
+        ['hi', '!']
+        """
         return self._adder.add_merge(_to_bytes(left), _to_bytes(right))
 
     def remove_token(self, token: str | bytes) -> bool:
-        """Remove a token as `remove_where` does. False if it is not there, is special, or is of the base alphabet."""
+        """Remove a token as `remove_where` does. False if it is not there, is special, or is of the base alphabet.
+
+        >>> editor = Tokenizer.builtin().edit()
+        >>> editor.remove_token(" the"), editor.remove_token("a")
+        (True, False)
+        """
         token_id = self.token_to_id(token)
         return token_id is not None and bool(remove(self._draft, [token_id]))
 
@@ -94,12 +111,23 @@ class VocabularyEditor:
 
         Tokens that encoding can then no longer give go too. Special tokens and the base alphabet stay.
         Returns the ids of all that went, in order. The bytes of a token need not be UTF-8.
+
+        >>> editor = Tokenizer.builtin().edit()
+        >>> removed = editor.remove_where(lambda token: len(token) > 1)
+        >>> editor.build().tokenize("the end")
+        ['t', 'h', 'e', 'Ġ', 'e', 'n', 'd']
         """
         draft = self._draft
         return remove(draft, [token_id for token_id in draft.ids() if predicate(draft.bytes_of(token_id) or b"")])
 
     def build(self, *, compact: bool = False) -> Tokenizer:
-        """A new tokenizer. Ids stay as they are, unless `compact` numbers them from 0, in order and without holes."""
+        """A new tokenizer. Ids stay as they are, unless `compact` numbers them from 0, in order and without holes.
+
+        >>> editor = Tokenizer.builtin().edit()
+        >>> removed = editor.remove_where(lambda token: len(token) > 1)
+        >>> editor.build().eos_token_id, editor.build(compact=True).eos_token_id
+        (855, 258)
+        """
         ids = self._draft.ids()
         id_map = dict(zip(ids, range(len(ids)) if compact else ids, strict=True))
         tokenizer = Tokenizer(compile_spec(self._draft.to_spec(id_map)))

@@ -121,6 +121,10 @@ class Tokenizer:
     Load one with `from_pretrained`, `from_file` or `builtin`. A call's options never change the tokenizer, so threads
     and tasks share one freely. Options that `transformers` has mean what they mean there. Tokens are spelled as in
     `tokenizer.json`: `Ġthe`, `▁the`, `##ing`.
+
+    >>> tok = Tokenizer.builtin()
+    >>> tok.decode(tok.encode("Hello 🌶"))
+    'Hello 🌶'
     """
 
     def __init__(self, tables: Tables, config: Config | None = None) -> None:
@@ -141,6 +145,12 @@ class Tokenizer:
 
         `revision`, `token`, `cache_dir`, `force_download` and `local_files_only` go to `huggingface_hub`.
         The other options are those of `from_file`.
+
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     paths = Tokenizer.builtin().save_pretrained(folder)
+        ...     Tokenizer.from_pretrained(folder)
+        <Tokenizer: bpe, 856 tokens>
         """
         hub = {name: options.pop(name) for name in HUB if name in options}
         checked({name: value for name, value in options.items() if name != "merges_file"})  # before any download
@@ -155,6 +165,10 @@ class Tokenizer:
         A path with a standard name, such as `vocab.txt`, is read with the settings that lie beside it. Options
         override those settings and have their names: `pad_token`, `padding_side`, `do_lower_case` and so on.
         A rank file that is not known takes `pattern` and `special_tokens`.
+
+        >>> from io import BytesIO
+        >>> Tokenizer.from_file(BytesIO(b"[UNK]\\n[CLS]\\n[SEP]\\nplay\\n##ing\\n")).encode("Playing")
+        [1, 3, 4, 2]
         """
         shaping = checked(options)
         source = gather(file, merges_file)
@@ -270,6 +284,9 @@ class Tokenizer:
 
         Options: `split_special_tokens`, `normalize`, `pre_tokenize`, `truncation`, `truncation_side`, `max_length`,
         `padding`, `padding_side` and `pad_to_multiple_of`.
+
+        >>> Tokenizer.builtin().encode("Hi<|im_end|>")
+        [72, 105, 855]
         """
         pipeline = self._pipeline
         ids = pipeline.shortcuts.encode(text, text_pair, add_special_tokens, options)
@@ -287,6 +304,9 @@ class Tokenizer:
         """The ids of each text or pair, with the options of `encode`. `padding=True` pads to the longest.
 
         A batch that is large enough to gain is shared among at most `threads` threads, by default the usable CPUs.
+
+        >>> Tokenizer.builtin().encode_batch(["Hi", "!"])
+        [[72, 105], [33]]
         """
         return self._pipeline.call(self._pipeline.encode_batch(texts, text_pairs, add_special_tokens, options, threads))
 
@@ -302,6 +322,9 @@ class Tokenizer:
         """As `encode_batch`, but as `(ids, bounds)`, without making a Python int for each id.
 
         They are an `array("I")` and an `array("Q")`, and row `i` is `ids[bounds[i]:bounds[i + 1]]`.
+
+        >>> Tokenizer.builtin().encode_batch_to_array(["Hi", "!"])
+        (array('I', [72, 105, 33]), array('Q', [0, 2, 3]))
         """
         steps = self._pipeline.encode_batch_to_array(texts, text_pairs, add_special_tokens, options, threads)
         return self._pipeline.call(steps)
@@ -339,6 +362,9 @@ class Tokenizer:
 
         With `out`, a writable buffer of 32-bit integers, the ids go to its start, and a view of them is returned.
         If they do not fit, that is a `ValueError` and `out` is untouched.
+
+        >>> Tokenizer.builtin().encode_to_array("Hi")
+        array('I', [72, 105])
         """
         plan = self._pipeline.plan("encode_to_array", add_special_tokens, options)
         target = None if out is None else writable_ids(out)
@@ -351,6 +377,10 @@ class Tokenizer:
         """Encode a text that comes in chunks, such as an open file, in bounded memory.
 
         Joined, the lists are the ids of the whole text, wherever the chunks end. Nothing is truncated or padded.
+
+        >>> tok = Tokenizer.builtin()
+        >>> sum(tok.encode_chunks(["Hel", "lo wor", "ld"]), []) == tok.encode("Hello world")
+        True
         """
         mode = self._pipeline.mode("encode_chunks", options)
         ends = affixes(self._tables.outline.framing) if add_special_tokens else ([], [])
@@ -367,7 +397,11 @@ class Tokenizer:
         add_special_tokens: bool = False,
         **options: Unpack[RowOptions],
     ) -> list[str]:
-        """The tokens of a text, as the vocabulary spells them."""
+        """The tokens of a text, as the vocabulary spells them.
+
+        >>> Tokenizer.builtin().tokenize("in the end")
+        ['in', 'Ġthe', 'Ġen', 'd']
+        """
         plan = self._pipeline.plan("tokenize", add_special_tokens, options)
         return self._pipeline.spell(samples.one_sample(text, text_pair, plan), plan)
 
@@ -385,13 +419,22 @@ class Tokenizer:
         Options: those of `encode`, and `stride`, `is_split_into_words`, `return_tensors`, `return_attention_mask`,
         `return_token_type_ids`, `return_special_tokens_mask`, `return_offsets_mapping`, `return_overflowing_tokens`
         and `return_length`. `threads` is as in `encode_batch`.
+
+        >>> batch = Tokenizer.builtin()(["Hi", "!"], padding=True)
+        >>> batch.input_ids, batch.attention_mask
+        ([[72, 105], [33, 853]], [[1, 1], [1, 0]])
         """
         return self._pipeline.call(self._pipeline.inputs(text, text_pair, add_special_tokens, options, threads))
 
     def count_tokens(
         self, text: str, *, add_special_tokens: bool = True, limit: int | None = None, **options: Unpack[TextOptions]
     ) -> int:
-        """The number of tokens, before any truncation or padding. Past `limit` it stops and returns `limit + 1`."""
+        """The number of tokens, before any truncation or padding. Past `limit` it stops and returns `limit + 1`.
+
+        >>> tok = Tokenizer.builtin()
+        >>> tok.count_tokens("Hi"), tok.count_tokens("Hi " * 1000, limit=10)
+        (2, 11)
+        """
         return self._pipeline.call(self._pipeline.count_tokens(text, add_special_tokens, limit, options))
 
     def index_by_token_count(
@@ -400,6 +443,9 @@ class Tokenizer:
         """`(index, count)`: `text[:index]`, or with `from_end` `text[index:]`, has `count <= max_tokens` tokens.
 
         The index is a token boundary of the whole text, and is never inside a character. No special tokens count.
+
+        >>> Tokenizer.builtin().index_by_token_count("in the end", 2)
+        (6, 2)
         """
         mode = self._pipeline.mode("index_by_token_count", options)
         max_tokens = check_count("max_tokens", max_tokens)
@@ -412,6 +458,10 @@ class Tokenizer:
 
         A chunk ends with a paragraph, a sentence or a word if it is then three quarters full, and repeats up to
         `overlap` tokens of the chunk before it. No special tokens count.
+
+        >>> text = "This is one. This is the other."
+        >>> [text[start:stop] for start, stop in Tokenizer.builtin().split_by_token_count(text, 8)]
+        ['This is one.', ' This is the other.']
         """
         from streamtok.encode.chunks import Chunker
 
@@ -610,6 +660,10 @@ class Tokenizer:
         `"ignore"` nothing, and `"strict"` a `DecodeError`. With `unknown_ids="skip"`, such ids give nothing whatever
         `errors` is. `clean_up_tokenization_spaces` drops the spaces before punctuation and English contractions, which
         damages code.
+
+        >>> tok = Tokenizer.builtin()
+        >>> tok.decode(tok.encode("Hi<|im_end|>"), skip_special_tokens=True)
+        'Hi'
         """
         text = self._decoder.table.decode(ids, skip_special_tokens, errors, unknown_ids)
         return clean_up_spaces(text) if clean_up_tokenization_spaces else text
@@ -623,7 +677,12 @@ class Tokenizer:
         unknown_ids: UnknownIds = None,
         clean_up_tokenization_spaces: bool = False,
     ) -> list[str]:
-        """`decode` for each row of a batch."""
+        """`decode` for each row of a batch.
+
+        >>> tok = Tokenizer.builtin()
+        >>> tok.batch_decode(tok.encode_batch(["Hi", "there"]))
+        ['Hi', 'there']
+        """
         texts = [self._decoder.table.decode(ids, skip_special_tokens, errors, unknown_ids) for ids in sequences]
         return list(map(clean_up_spaces, texts)) if clean_up_tokenization_spaces else texts
 
@@ -656,6 +715,11 @@ class Tokenizer:
         - `skip_special_tokens`, `errors`, `unknown_ids`: as in `decode`.
         - `stop`, `stop_token_ids`: the strings and ids that end the stream; `include_stop` keeps their text.
         - `min_tokens`: no stop counts within that many tokens. `max_tokens`: the stream ends after that many.
+
+        >>> tok = Tokenizer.builtin()
+        >>> stream = tok.stream(stop="!")
+        >>> stream.push_many(tok.encode("Hi! And more")), stream.finish_reason
+        ('Hi', 'stop')
         """
         return open_stream(self._decoder.table, check_options(**options))
 
@@ -664,6 +728,11 @@ class Tokenizer:
 
         - `channels`: each channel's opening and closing marker, as in `{"reasoning": ("<think>", "</think>")}`.
         - `start_channel`: where to start; by default in content, or in the channel that the prompt leaves open.
+
+        >>> tok = Tokenizer.builtin()
+        >>> stream = tok.delta_stream(channels={"reasoning": ("<think>", "</think>")})
+        >>> [(delta.channel, delta.text) for delta in stream.push_many(tok.encode("<think>Easy</think>42"))]
+        [('reasoning', 'Easy'), ('content', '42')]
         """
         channels, start_channel = options.pop("channels", None), options.pop("start_channel", None)
         return DeltaDecoder(self._decoder, check_options(**options), channels or {}, start_channel)
@@ -674,6 +743,10 @@ class Tokenizer:
         """Yield the `Delta`s of a source of ids or lists of ids, with the options of `delta_stream`.
 
         A source that is a generator is closed at a stop, or when this iterator is.
+
+        >>> tok = Tokenizer.builtin()
+        >>> [(delta.text, delta.finish_reason) for delta in tok.iter_deltas(tok.encode("Hi"))]
+        [('H', None), ('i', None), ('', 'end')]
         """
         return iterators.iter_deltas(self.delta_stream(**options), ids)
 
@@ -683,6 +756,15 @@ class Tokenizer:
         """Like `iter_deltas`, for an async source, on asyncio or trio. The source's exceptions pass through.
 
         A stop, a cancellation or `aclose()` closes the source, so that generation ends.
+
+        >>> import asyncio
+        >>> tok = Tokenizer.builtin()
+        >>> async def engine():
+        ...     yield tok.encode("One. Two")
+        >>> async def texts():
+        ...     return [delta.text async for delta in tok.aiter_deltas(engine(), stop=".")]
+        >>> asyncio.run(texts())
+        ['One']
         """
         return iterators.AsyncDeltas(self.delta_stream(**options), ids)
 
@@ -708,6 +790,12 @@ class Tokenizer:
 
         The reply ends by itself at the end of its turn. The other options are those of `stream`, and stop strings count
         in content alone.
+
+        >>> tok = Tokenizer.builtin()
+        >>> prompt = tok.encode_chat_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> [delta] = tok.reply_stream(prompt_ids=prompt).push_many(tok.encode("Hello!<|im_end|>"))
+        >>> delta.to_openai(), delta.finish_reason
+        ({'content': 'Hello!'}, 'stop')
         """
         checked = check_options(prompt_ids=prompt_ids, **options)
         offered, choice = read_calls(tools, tool_choice, parallel_tool_calls)
@@ -717,13 +805,30 @@ class Tokenizer:
     def iter_reply(
         self, ids: Iterable[iterators.Step], **options: Unpack[ReplyArguments]
     ) -> Generator[ReplyDelta, None, None]:
-        """Yield the deltas of `reply_stream` for a source of ids, which is read and closed as by `iter_deltas`."""
+        """Yield the deltas of `reply_stream` for a source of ids, which is read and closed as by `iter_deltas`.
+
+        >>> tok = Tokenizer.builtin()
+        >>> prompt = tok.encode_chat_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> [delta.content for delta in tok.iter_reply(tok.encode("Hi"), prompt_ids=prompt) if delta.content]
+        ['H', 'i']
+        """
         return iterators.iter_deltas(self.reply_stream(**options), ids)
 
     def aiter_reply(
         self, ids: AsyncIterable[iterators.Step], **options: Unpack[ReplyArguments]
     ) -> AsyncGenerator[ReplyDelta, None]:
-        """Like `iter_reply`, for an async source, which is read and closed as by `aiter_deltas`."""
+        """Like `iter_reply`, for an async source, which is read and closed as by `aiter_deltas`.
+
+        >>> import asyncio
+        >>> tok = Tokenizer.builtin()
+        >>> prompt = tok.encode_chat_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> async def engine():
+        ...     yield tok.encode("Hello!<|im_end|>")
+        >>> async def contents():
+        ...     return [delta.content async for delta in tok.aiter_reply(engine(), prompt_ids=prompt)]
+        >>> asyncio.run(contents())
+        ['Hello!']
+        """
         return iterators.AsyncDeltas(self.reply_stream(**options), ids)
 
     def parse_reply(self, ids: TokenIds, **options: Unpack[ReplyArguments]) -> dict[str, Any]:

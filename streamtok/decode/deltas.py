@@ -28,6 +28,11 @@ class DeltaDecoder(MarkerStream[Delta]):
     """Turns ids into `Delta`s as they are generated. `Tokenizer.delta_stream` opens one, and `copy.copy` forks it.
 
     `finish_reason`, `matched_stop` and `token_count` are as in `StreamDecoder`. A call that raises changes nothing.
+
+    >>> tok = Tokenizer.builtin()
+    >>> stream = tok.delta_stream()
+    >>> [(delta.text, len(delta.token_ids)) for token_id in tok.encode("🌶") for delta in stream.push(token_id)]
+    [('🌶', 3)]
     """
 
     def __init__(

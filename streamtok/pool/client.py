@@ -51,6 +51,13 @@ class AsyncTokenizer:
     - `max_input_chars`: a longer text, pair or chat gets `InputTooLongError`.
     - `worker_timeout`: a worker that gives no answer in so many seconds, and as many again for each million characters
       that it was given, is replaced.
+
+    >>> import asyncio
+    >>> async def main():
+    ...     async with AsyncTokenizer(Tokenizer.builtin(), workers=1) as pool:
+    ...         return await pool.decode(await pool.encode("Hi")), await pool.count_tokens("Hi " * 10_000, limit=10)
+    >>> asyncio.run(main())
+    ('Hi', 11)
     """
 
     def __init__(
@@ -165,6 +172,13 @@ class AsyncTokenizer:
         """Yield `encode` of each text in order, reading only a bounded way ahead.
 
         An error comes after the results of the texts before it. Cancelling, or `aclose()`, stops the reading.
+
+        >>> import asyncio
+        >>> async def main():
+        ...     async with AsyncTokenizer(Tokenizer.builtin(), workers=1) as pool:
+        ...         return [ids async for ids in pool.encode_each(["Hi", "!"])]
+        >>> asyncio.run(main())
+        [[72, 105], [33]]
         """
         plan = self._pipeline().plan("encode_each", add_special_tokens, options)
         with closing(ReadAhead(texts, plan, self._scheduler.workers, self._scheduler.max_input_chars)) as source:
@@ -327,7 +341,16 @@ class AsyncTokenizer:
         on_dropped: Literal["raise", "warn"] = "raise",
         cache_salt: str | None = None,
     ) -> PreparedRequest:
-        """As `Tokenizer.prepare_request`. A long body goes to a worker as its bytes, but never the data of media."""
+        """As `Tokenizer.prepare_request`. A long body goes to a worker as its bytes, but never the data of media.
+
+        >>> import asyncio
+        >>> async def main():
+        ...     async with AsyncTokenizer(Tokenizer.builtin(), workers=1) as pool:
+        ...         request = await pool.prepare_request(b'{"messages": [{"role": "user", "content": "Hi"}]}')
+        ...         return await pool.decode(request.prompt_ids)
+        >>> asyncio.run(main())
+        '<|im_start|>user\\nHi<|im_end|>\\n<|im_start|>assistant\\n'
+        """
         with Refusals(api):
             return await self._scheduler.call(prepare_request(self._pipeline(), locals()))
 

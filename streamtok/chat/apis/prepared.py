@@ -43,7 +43,14 @@ class Outcome(Struct):
 
 
 class PreparedRequest:
-    """A client's request, checked and encoded. `Tokenizer.prepare_request` makes one."""
+    """A client's request, checked and encoded. `Tokenizer.prepare_request` makes one.
+
+    >>> tok = Tokenizer.builtin()
+    >>> request = tok.prepare_request({"messages": [{"role": "user", "content": "Hi"}]})
+    >>> [(start, stop)] = request.message_spans
+    >>> tok.decode(request.prompt_ids[start:stop]), request.stream
+    ('Hi', False)
+    """
 
     prompt_ids: list[int]
     """The prompt, for the engine."""
@@ -99,11 +106,22 @@ class PreparedRequest:
         return [(self._media[number], *span) for number, span in self._places().media] if self._media else []
 
     def structural_tag(self) -> dict[str, Any] | None:
-        """xgrammar's structural tag for the whole reply, reasoning included, or None if nothing is constrained."""
+        """xgrammar's structural tag for the whole reply, reasoning included, or None if nothing is constrained.
+
+        >>> body = {"messages": [{"role": "user", "content": "Hi"}], "response_format": {"type": "json_object"}}
+        >>> Tokenizer.builtin().prepare_request(body).structural_tag()
+        {'type': 'structural_tag', 'format': {'type': 'grammar', 'grammar': ...}}
+        """
         return self._outcome.tag
 
     def error(self, message: str, param: str | None = None, status: int = 400) -> RequestError:
-        """An error in the shape of this request's API, for a field that the backend itself refuses."""
+        """An error in the shape of this request's API, for a field that the backend itself refuses.
+
+        >>> tok = Tokenizer.builtin()
+        >>> request = tok.prepare_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> request.error("must be from 0 to 2", "temperature").body["error"]["message"]
+        'temperature: must be from 0 to 2'
+        """
         return self._api.refusal(RequestError(f"{param}: {message}" if param else message, param, status))
 
     def writer(self, *, seed: int | None = None) -> ResponseWriter:
@@ -127,12 +145,31 @@ class PreparedRequest:
         """The server-sent events for one choice, from a source of ids, which is closed as by `aiter_reply`.
 
         An error of the source is logged, and the client gets the API's error event without any of its text.
+
+        >>> import asyncio
+        >>> tok = Tokenizer.builtin()
+        >>> request = tok.prepare_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> async def engine():
+        ...     yield tok.encode("Hello!")
+        >>> async def events():
+        ...     return b"".join([event async for event in request.aiter_sse(engine())])
+        >>> asyncio.run(events())
+        b'data: {..."content":"Hello"..."content":"!"...data: [DONE]\\n\\n'
         """
         steps = _Steps(self)
         return cast("AsyncGenerator[bytes, None]", _Events(AsyncDeltas(steps, source), steps.writer))
 
     async def collect(self, source: AsyncIterable[Step]) -> dict[str, Any]:
-        """The whole response for one choice, from a source of ids. An error of the source is raised."""
+        """The whole response for one choice, from a source of ids. An error of the source is raised.
+
+        >>> import asyncio
+        >>> tok = Tokenizer.builtin()
+        >>> request = tok.prepare_request({"messages": [{"role": "user", "content": "Hi"}]})
+        >>> async def engine():
+        ...     yield tok.encode("Hello!")
+        >>> asyncio.run(request.collect(engine()))["choices"][0]["message"]["content"]
+        'Hello!'
+        """
         steps = _Steps(self)
         async for _ in AsyncDeltas(steps, source):
             pass

@@ -173,6 +173,12 @@ class ReplyDecoder(_ReplyStream[ReplyDelta]):
     """Turns ids into `ReplyDelta`s as they are generated. `Tokenizer.reply_stream` opens one, and `copy.copy` forks it.
 
     However the ids are grouped, the deltas join to the same message. A call that raises changes nothing.
+
+    >>> tok = Tokenizer.builtin()
+    >>> prompt = tok.encode_chat_request({"messages": [{"role": "user", "content": "Hi"}]})
+    >>> stream = tok.reply_stream(prompt_ids=prompt)
+    >>> stream.push_many(tok.encode("Hello"))[0].content, stream.finish()[-1].finish_reason
+    ('Hello', 'stop')
     """
 
     def __init__(self, dialect: Dialect, options: Options, markup: MarkupReader, state: Part) -> None:
