@@ -29,7 +29,7 @@ CHATS = (
     [system("Rules"), user("Weather?"), *tool_round(), assistant("Cold."), user("Thanks")],
     [user([{"type": "text", "text": "parts"}])],
 )
-WITHOUT_TOOLS = ("smollm2", "deepseek-ai-DeepSeek-V3.1", "google-gemma-2-2b-it")
+WITHOUT_TOOLS = ("smollm2", "HuggingFaceTB-SmolLM3-3B", "deepseek-ai-DeepSeek-V3.1", "google-gemma-2-2b-it")
 OPTIONS = (
     {},
     {"add_generation_prompt": True},

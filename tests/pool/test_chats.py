@@ -140,12 +140,22 @@ async def test_thousands_of_calls_under_gemma_4_cost_no_worker():
 @on_loops("asyncio")
 async def test_a_result_that_names_a_far_call_is_not_extended_on_the_loop():
     tok = tok_for("CohereForAI-c4ai-command-r7b-12-2024-tool_use")
-    prompt, results = tok.encode_chat_request(body("Hi")), [{"role": "tool", "tool_call_id": "9999", "content": "ok"}]
+    prompt, results = tok.encode_chat_request(body("Hi")), [{"role": "tool", "tool_call_id": "a", "content": "ok"}]
     async with AsyncTokenizer(tok, workers=1) as pool:
-        assert await outcome(pool.extend_chat, prompt, [], results) == await outcome(
-            tok.extend_chat, prompt, [], results
-        )
-        assert pool.stats().in_place == 0
+        for number, in_workers in (("1", 0), ("99", 1)):
+            reply = tok.encode(f'"tool_call_id": "{number}"')
+            assert await pool.extend_chat(prompt, reply, results) == tok.extend_chat(prompt, reply, results)
+            assert pool.stats().in_workers == in_workers
+
+
+@on_loops("asyncio")
+async def test_huge_integers_are_not_written_on_the_loop():
+    call, result = call_and_result("f", "a")
+    call["tool_calls"][0]["function"]["arguments"] = {"a": [10**4299] * 70}
+    tok, request = tok_for("qwen3"), body("", messages=[{"role": "user", "content": "Hi"}, call, result])
+    async with AsyncTokenizer(tok, workers=1) as pool:
+        assert await pool.encode_chat_request(request) == tok.encode_chat_request(request)
+        assert pool.stats().in_workers == 1
 
 
 @on_loops("asyncio")

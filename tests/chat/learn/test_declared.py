@@ -122,6 +122,15 @@ def test_a_response_template_comes_first(case, chat_template, tmp_path):
     assert tok.reply_format()["source"] == "response_template"
 
 
+def test_the_guard_and_extend_chat_use_a_response_template(tmp_path):
+    tok = declaring(with_calls(CASES["wildcard"][0]), tmp_path)
+    plan, ask = tok.convert_tokens_to_ids("<plan>"), {"role": "user", "content": "<plan>"}
+    ids = tok.apply_chat_template([ask, {"role": "assistant", "content": "<plan>"}])
+    assert (tok.decode(ids).count("<plan>"), ids.count(plan)) == (2, 1)  # The assistant's alone is the marker.
+    following = tok.extend_chat([], encode(tok, "Hi<|over|>"), [ask])
+    assert (tok.decode(following).count("<|over|>"), plan in following) == (2, False)
+
+
 @pytest.mark.parametrize(
     ("declared", "cause"),
     [
