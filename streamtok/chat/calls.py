@@ -95,7 +95,7 @@ def encode_chat_request(pipeline: Pipeline, arguments: dict[str, Any]) -> Call[A
 
 
 def encode_chat_request_now(pipeline: Pipeline, arguments: dict[str, Any]) -> Any:
-    """Make that call in this thread. For a short chat, driving its steps would cost a third as much again."""
+    """Do `encode_chat_request` without a generator, whose steps would add a third to a short chat's time."""
     if arguments["return_assistant_tokens_mask"] or not arguments["tokenize"]:
         return pipeline.call(encode_chat_request(pipeline, arguments))
     runner, options, body = pipeline.runner, pipeline.chat_options(arguments), arguments["body"]
@@ -184,7 +184,7 @@ def _plan(pipeline: Pipeline, options: dict[str, Any]) -> Plan:
 
 
 def _parted(method: str, given: dict[str, Any], refused: Iterable[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Part the options among some keywords from the template's variables."""
+    """Divide a call's keywords into its options and the template's variables."""
     for name in given.keys() & {"messages", *refused}:
         raise TypeError(f"{method}() has no option {name!r}")
     options = {name: value for name, value in given.items() if name in OPTIONS}

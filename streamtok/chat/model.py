@@ -135,7 +135,7 @@ class ChatModel:
         return ends - {""}
 
     def _under(self, conversation: Conversation, name: str, learn: Callable[[], _Learned]) -> _Learned:
-        """Keep something that depends on a conversation's variables, but not on its messages."""
+        """Cache the result of `learn`, which may depend on a conversation's variables but not on its messages."""
         variables = conversation.client_variables | conversation.variables
         offered = bool(conversation.tools), bool(conversation.documents)
         key = name, offered, conversation.thinking, conversation.reasoning_effort, *map(_kind, variables.items())

@@ -10,7 +10,8 @@ from streamtok.chat.json_values import wrong
 from streamtok.errors import ChatTemplateError
 from streamtok.spec import Config
 
-# Its loop goes through a variable, so that `inspection` has a client's parts joined with newlines.
+# The loop over parts goes through a variable so that `inspection` does not see it. A client's parts are then joined
+# with newlines before the template gets them.
 CHATML = (
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
     "{% if message.content is string %}{{ message.content }}"

@@ -66,7 +66,8 @@ class CallFormat:
     quote: str = ""  # stands at both ends of a string that has no escapes
     bare_strings: bool = False
     no_commas: bool = False  # nothing stands between keyword arguments
-    is_declared: bool = False  # by a response template, so that even an opener of plain text is sure to open a call
+    # Whether a response template declared this format. If so, even an opener of plain text is sure to open a call.
+    is_declared: bool = False
 
 
 @dataclass(frozen=True)

@@ -53,17 +53,21 @@ _FORMATS = {
 
 
 class Case(NamedTuple):
-    """A value fits the own keywords of all the `parts`, and none of the `rivals`, which `oneOf` and `not` bring."""
+    """One way to satisfy a schema.
+
+    A value must fit each schema in `parts`, as far as its own keywords go. It must fit none of the `rivals`, which are
+    the other branches of a `oneOf` and the schemas under `not`.
+    """
 
     parts: tuple[Schema, ...] = ()
     rivals: tuple[Any, ...] = ()
 
     def all(self, keyword: str) -> list[Any]:
-        """What each part says under this keyword."""
+        """The value of this keyword in each of the `parts` that has it."""
         return [part[keyword] for part in self.parts if keyword in part]
 
     def counts(self, name: str) -> tuple[int, int | None]:
-        """The least and the most of `Length`, `Items` or `Properties`."""
+        """The bounds that a pair such as `minLength` and `maxLength` sets. `name` is the word after `min`."""
         least, most = max([0, *self.all(f"min{name}")]), min(self.all(f"max{name}"), default=None)
         return math.ceil(least), None if most is None else min(int(most), MAX_COUNT)
 

@@ -209,7 +209,10 @@ class _ReplyWriter:
         return sequence(self._rules.marker(marker.rstrip()), optional(literal(trailing_space(marker))))
 
     def _before_answer(self) -> str:
-        """All up to the answer. It has only white space that the parser takes off, so the content is the answer."""
+        """Matches everything before the answer.
+
+        It allows only the white space that the parser removes, so the parsed content is exactly the answer.
+        """
         form, opener = self._form, self._wording.answer.opener
         if opener.strip() and self._start not in _WITHIN_CONTENT:
             opened = sequence(self._loose(opener.rstrip()), optional(literal(trailing_space(opener))))
@@ -220,7 +223,7 @@ class _ReplyWriter:
         return self._after_reasoning(padding, optional(literal(form.first_padding)))
 
     def _free(self, banned: Sequence[str], *, is_before_text: bool = False) -> str:
-        """Any text without these. Where all are tokens, the model may still spell them."""
+        """Matches any text without the `banned` markers. If all are tokens, their spellings may be let through."""
         tokens = self._rules.tokens
         # In a grammar that counts characters, xgrammar would try the whole vocabulary at each step of free tokens.
         if is_before_text or self._strings.counts_characters or not all(text in tokens for text in banned):
@@ -228,7 +231,7 @@ class _ReplyWriter:
         return self._rules.add(f"TokenTagDispatch(excludes=({', '.join(str(tokens[text]) for text in banned)}))")
 
     def _after_reasoning(self, reasoned: str, direct: str) -> str:
-        """Any reasoning that may still come, and then one expression if there was some and another if not."""
+        """Matches any reasoning that may still come, and then `reasoned` if there was some, or else `direct`."""
         form, start = self._form, self._start
         if start in _WITHIN_CONTENT:
             return EMPTY

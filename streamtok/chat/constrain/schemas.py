@@ -52,7 +52,8 @@ class _Reader:
         self._places: dict[int, Place] = {}  # of the schemas that have a `$ref`
         self._checked: dict[int, tuple[Any, Schema]] = {}
         self._shapes: dict[tuple[int, ...], Shape] = {}
-        self._pending: list[tuple[Shape, Sequence[Any], int]] = []  # it also keeps each `id` in use
+        # This list also keeps its schemas alive, so that no `id` in the keys of `_shapes` is used again.
+        self._pending: list[tuple[Shape, Sequence[Any], int]] = []
         self._contested: list[tuple[Shape, Option, tuple[Any, ...]]] = []
         self._constants: dict[tuple[Any, Any], frozenset[tuple[bool, Any]]] = {}
         self._path, self._depth = "", 0
@@ -193,7 +194,7 @@ class _Reader:
         return True
 
     def _listed(self, part: Schema, word: str) -> frozenset[tuple[bool, Any]]:
-        """In Python, but not in JSON, `True` equals 1."""
+        """The scalars that `enum` or `const` allows, each flagged if it is a bool, as Python takes `True` for 1."""
         values = part[word] if word == "enum" else [part[word]]
         if (key := (word, id(part[word]))) not in self._constants:
             scalars = (value for value in values if not isinstance(value, dict | list))
@@ -201,7 +202,7 @@ class _Reader:
         return self._constants[key]
 
     def _occurs(self, pattern: str, text: str) -> bool:
-        """A client's pattern could take `re` exponential time."""
+        """Whether the pattern occurs in the text. We run our automata, since `re` could take exponential time."""
         for automaton in searching(pattern, self._effort):
             states = automaton.start
             for character in text:
@@ -313,7 +314,7 @@ def _lists(case: Case) -> list[tuple[Schema, str]]:
 
 
 def _writable(value: Any) -> Any:
-    """Half of a surrogate pair would pass for a symbol."""
+    """The value, if a grammar can write it. A lone surrogate would be mistaken for a token in folded text."""
     if isinstance(value, str) and not value.isascii() and value.encode(errors="replace").decode() != value:
         raise UnwritableError("it holds half of a surrogate pair")
     if isinstance(value, float) and not math.isfinite(value):

@@ -191,7 +191,10 @@ def _holds(ranges: Ranges, character: str) -> bool:
 
 
 def _may_be_spelled(token: str, quoting: Quoting) -> bool:
-    """Not if it needs an escape, or if its spelling could complete another banned text or itself."""
+    """Whether a string may spell this token in ordinary tokens.
+
+    It may not if the spelling needs an escape, or if it could complete a banned text, itself included.
+    """
     overlaps = (
         one.startswith(other[at:])
         for text in quoting.banned

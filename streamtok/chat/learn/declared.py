@@ -78,7 +78,10 @@ def _opener_of(form: ReplyFormat, closer: str) -> str:
 
 
 def _with_content(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
-    """Content that nothing opens is all that the other fields leave, so what closes it ends the turn."""
+    """Add the markers of the field `content`.
+
+    If it has no opener, content is whatever the other fields leave, and so its closer ends the whole turn.
+    """
     openers, closers = (_stripped(_markers(form.symbols, field, side)) for side in ("open", "close"))
     ends = (
         () if openers else tuple(closer for closer in closers if closer not in form.joints and not SLOT.search(closer))
@@ -96,7 +99,7 @@ def _with_content(form: ReplyFormat, field: Mapping[str, Any]) -> ReplyFormat:
 
 
 def _with_anchors(form: ReplyFormat, anchors: list[str]) -> ReplyFormat:
-    """An anchor may take in the marker that opens reasoning, which the stream has to see."""
+    """Add the texts after which a reply starts. Each is cut before a reasoning marker, which the stream must see."""
     for marker in (*form.reasoning_openers, *form.reasoning_closers):
         anchors = [anchor.partition(marker)[0] for anchor in anchors]
     found = tuple(anchor for anchor in _stripped(anchors) if not SLOT.search(anchor))

@@ -56,7 +56,10 @@ class Endings(NamedTuple):
         return tail, [following[0]] if TOKEN.match(following) and following[0] not in self.within else []
 
     def _with_builtin_tools(self) -> list[str]:
-        """Given this variable, some templates end a call with the token that their models use in any case."""
+        """The token that ends a call once the variable `builtin_tools` is set, if that is another than usual.
+
+        The models of such templates write that token whether or not the variable is set.
+        """
         usual, variant = (
             self.sampler.reply(calls=[FIRST_CALL]),
             self.sampler.reply(calls=[FIRST_CALL], builtin_tools=[]),

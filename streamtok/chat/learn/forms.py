@@ -283,7 +283,7 @@ class _Inquiry:
         return self._write(True, [*_ending_with("assistant"), _said(role, "Qzone")], {("any role",): True})
 
     def _listed(self, has_tools: bool) -> list[str]:
-        """A word that shows that the tools are still listed."""
+        """The name of a tool, which a rendering must hold if it has tools and the template lists them."""
         return ["qz_second"] if has_tools and self._forms[("tools",)] else []
 
     def _exchange(self) -> list[Message]:

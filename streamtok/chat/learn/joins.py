@@ -51,7 +51,7 @@ class Join(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """How many of the template's own characters before and after the tools show that no other tool stands there."""
+    """How many characters before and after a list of tools must match, to prove that it holds no further tool."""
 
     before: int
     after: int
@@ -70,7 +70,8 @@ def cannot_extend(reason: str) -> ChatTemplateError:
 
 def learn_join(prober: Prober, find: Find, turn_ends: Iterable[str], settings: Conversation, role: str) -> Join:
     """The join before a message of this role, under the tools and variables of `settings`. `find` is the guard's."""
-    has_calls = role == "tool" and prober.forms[("calls",)] is not None  # Or else a model makes them in its text.
+    # Under a template that writes no calls, a model makes its calls in the text of its reply.
+    has_calls = role == "tool" and prober.forms[("calls",)] is not None
     call_id = (_NAME if prober.forms[("calls",)].ids == "named" else _CALL_ID) if has_calls else None
     chat = [*stand_in([(_NAME, call_id)] if has_calls else ()), replace(_said(role, _NEXT), call_id=call_id)]
 
@@ -110,7 +111,7 @@ def learn_join(prober: Prober, find: Find, turn_ends: Iterable[str], settings: C
 
 
 def learn_listing(prober: Prober) -> Listing | None:
-    """None if the template lists no tools before the first reply."""
+    """Learn what surrounds the list of tools. The result is None if no tools are listed before the first reply."""
     schema = {"type": "object", "properties": {"qzkey": {"type": "string", "description": "A key."}}}
     own, other = (function_tool(name, "A tool.", schema) for name in ("qz_own", "other_qz"))
 
@@ -160,7 +161,10 @@ def _control_spans(find: Find, text: str) -> list[tuple[int, int]]:
 def _numbering(
     written: Callable[[list[Message]], tuple[str, str]], tail: str, has_calls: bool, writes_calls: bool
 ) -> tuple[str, int] | None:
-    """None if earlier turns leave the join as it is. They may also shift a number that the reply itself states."""
+    """Find out how earlier turns change the join. The result is None if they do not change it.
+
+    If they only shift the number of a call, it is the text before that number in a reply, and the lowest number.
+    """
     after_talk, after_call, after_calls = (written(_turn(count if writes_calls else 0)) for count in range(3))
     if after_talk[1] == tail or not after_talk[0]:
         if after_call[1] == tail or not after_call[0]:

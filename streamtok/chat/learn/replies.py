@@ -133,7 +133,8 @@ class _Learner:
         follower, between = self._follower(layout, opener)
         earlier = sampler.earlier(calls=[FIRST_CALL])
         if self.eos and self.eos in opener:
-            self.eos = ""  # It ends no turn by itself.
+            # This EOS token also stands before a call, so it cannot end a turn by itself.
+            self.eos = ""
         closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
         closers = tuple(dict.fromkeys(_closers(between, layout.calls) + _closers(closing, layout.calls)))
         if not any(map(TAG.search, openers)):
@@ -233,7 +234,10 @@ class _Learner:
         self.note(content_padding=padding._replace(after=(*padding.after, after)))
 
     def _add_joints(self, gap: str) -> None:
-        """Plain text before the first tag stays with that tag, since alone it could be the start of content."""
+        """Note the markers in the gap between two parts of a reply.
+
+        Plain text before the first tag stays with that tag, since alone it could be the start of content.
+        """
         found = units(gap)
         if len(found) > 1 and not TAG.match(found[0]):
             found[:2] = [gap[: gap.index(found[1]) + len(found[1])].lstrip()]

@@ -67,7 +67,10 @@ def find_turn(sampler: Sampler) -> Turn:
 
 
 def reasoning_markers(sampler: Sampler, turn: Turn, template_text: str, symbols: Symbols) -> tuple[Turn, str, str]:
-    """The turn less any marker of reasoning; then the opener and the closer, if any, with their padding."""
+    """Return the turn without any marker of reasoning, and the markers that open and close reasoning.
+
+    The markers keep the white space around them, and are empty if the model has none.
+    """
     written = sampler.reply(TEXT, THOUGHT)
     if THOUGHT not in written and sampler.writes_calls:
         written = sampler.reply("", THOUGHT, [FIRST_CALL])

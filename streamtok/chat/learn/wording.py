@@ -137,7 +137,7 @@ class _Learner:
         return values._replace(separator=separator, types=tuple(types))
 
     def _written(self, text: str = "", thought: str = "", calls: list[SampleCall] | None = None) -> str:
-        """What the template writes of a message after its reasoning, which may be there though it is empty."""
+        """What the template writes for a message after its block of reasoning, which may be an empty one."""
         written = self._turn.without_header(self._sampler.reply(text, thought, calls or (), thinking=bool(thought)))
         start = min((at for word in (TEXT, KEYS[0]) if (at := written.find(word)) >= 0), default=0)
         closers = [at + len(end) for end in self._form.reasoning_closers if (at := written.find(end, 0, start)) >= 0]

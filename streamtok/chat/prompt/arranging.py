@@ -193,7 +193,7 @@ def _alternating(messages: list[Message], forms: Forms, has_tools: bool) -> list
 
 
 def _combined(role: str, first: Message, *others: Message) -> Combined:
-    """The first message is used up: a run of many is combined in linear time."""
+    """Join messages into one. If `first` is already combined it grows in place, so a long run takes linear time."""
     if not isinstance(first, Combined):
         fields = first.call_id, first.name, first.reasoning_source, first.others, first.answers
         first = Combined(role, "", first.source, None, list(first.calls), *fields, [first])

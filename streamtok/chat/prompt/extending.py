@@ -128,7 +128,7 @@ def _lists_these_tools(
 
 
 def _letters(text: str) -> bytes:
-    """What is left of a text under any normalizer."""
+    """The text's ASCII in lower case, without white space, so that texts compare equal under any normalizer."""
     return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").lower().translate(None, b" \t\n\r")
 
 
@@ -166,7 +166,11 @@ def _ends_with(ending: str, last_ids: Sequence[int], added_ids: Mapping[str, int
 
 
 def _last_written(join: Join, rendered: Rendered, ends_with: Callable[[str], bool]) -> tuple[int, str]:
-    """The place of the last marker that the reply has written, and that marker; or else where to go on, and ""."""
+    """Find how much of the end of its turn the reply has written.
+
+    The result is the last marker that it wrote, after that marker's place in the rendering. If it wrote none, the
+    marker is empty and the place is where the prompt must go on.
+    """
     tail = rendered.text
     if join.closing is None:
         start = find_own(rendered, join.end, 0, len(tail))  # A call's id can hold anything.

@@ -53,7 +53,7 @@ def answer_start(model: "ChatModel", text: str) -> int:
 
 
 def hide(model: "ChatModel", conversation: Conversation) -> Hidden | None:
-    """None if no answer quotes the marker."""
+    """Hide the closer of reasoning wherever an answer only quotes it. The result is None if no answer does."""
     answers = [text for message in conversation.messages for text in _texts(message)]
     if not answers or not (form := model.reply_format).reasoning_closers:
         return None

@@ -43,7 +43,8 @@ def fitting_id(call: ToolCall, number: int, is_new: bool, forms: Forms) -> str |
         return _made_up(f"{given} {number}")
     if (len(given) == ID_LENGTH and (given.isalnum() or not forms.thorough)) or forms["id", bool(given)] == "keep":
         return call.id
-    return _made_up(given or str(number))  # From the id alone, it is the same whichever turns a budget has dropped.
+    # The new id depends only on the old one, so it stays the same when a budget drops earlier turns.
+    return _made_up(given or str(number))
 
 
 def _made_up(seed: str) -> str:

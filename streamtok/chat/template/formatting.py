@@ -22,7 +22,10 @@ _FIELD_STEPS = 256
 
 
 def adopted(out: Output, result: str, attempt: Any, sources: Sequence[Any]) -> Any:
-    """Python's own result, with the marks of our attempt at it if the two agree."""
+    """Mark the `result` of Python's formatting.
+
+    `attempt` is the same text as we built it field by field. If the two agree, the result gets its exact marks.
+    """
     return marked_like(result, attempt) if unmarked(attempt) == result else blurred(out, result, sources, [])
 
 
