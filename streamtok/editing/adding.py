@@ -93,7 +93,10 @@ class Adder:
         return spelling
 
     def _hand_to_model(self, spelling: str) -> None:
-        """Let merges name a token that is matched in the text. If it is new and they make it, they alone do."""
+        """Put an added token into the model's vocabulary too, so that merges can refer to it.
+
+        If this editor added the token and the merges now make it, it is no longer matched in the text.
+        """
         draft = self._draft
         token_id = draft.id_of(draft.notation.to_bytes(spelling))
         if token_id is None or token_id not in draft.added or draft.vocab.get(spelling, token_id) != token_id:
@@ -110,7 +113,11 @@ class Adder:
         return len(draft.notation.stem(spelling)) <= longest and draft.is_one_piece(spelling)
 
     def _can_match(self, text: str) -> bool:
-        """A normalizer that puts a space first does so to added tokens too, which would then need two."""
+        """Whether this text would work as an added token.
+
+        A normalizer that puts a space before a text also puts one before each added token. So a token that starts with
+        a space would match only after two.
+        """
         if self._prepends and text.startswith(" "):
             return False
         return not (self._decodes_wrongly(text) or self._decodes_wrongly(self._draft.normalize(text)))

@@ -23,7 +23,10 @@ def reachable_added_tokens(spec: Spec, encoder: Encoder) -> frozenset[str]:
         return is_symbol or (looks_up_words and notation.is_one_piece(spelling, encoder))
 
     def is_always_matched_first(token: AddedToken) -> bool:
-        """A special token can be left as text, and so can what lies within one."""
+        """Whether the token is always cut out of a text before the model could see it.
+
+        That does not hold for a special token or a part of one, since `split_special_tokens` leaves those as text.
+        """
         text = token.content
         stands_for_itself = notation.stem(text) == text and notation.to_bytes(text) == text.encode()
         sees_what_the_model_sees = token.normalized or not spec.normalizers

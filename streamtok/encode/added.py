@@ -17,7 +17,10 @@ class AddedTokens:
         self._strips = any(token.lstrip or token.rstrip for token in tokens.values())
 
     def cut(self, before: str, after: str) -> tuple[str, str] | None:
-        """Of the text on both sides of a position, what no token can take; None if one might reach the position."""
+        """Trim the texts before and after a position to the parts that no added token can cover.
+
+        The result is None if a token might reach the position itself.
+        """
         if min(len(before), len(after)) <= self.longest or (self._strips and unicode.has(before[-1], unicode.SPACE)):
             return None
         window, middle = before + after, len(before)

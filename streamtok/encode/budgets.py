@@ -139,14 +139,14 @@ def _late_cut(encoder: Encoder, text: str, start: int, stop: int, mode: Mode) ->
 
 
 def _starts(offsets: Sequence[tuple[int, int]], count: int) -> Iterator[int]:
-    """Where the last `count` tokens start, then ever fewer; never among tokens that share a character."""
+    """Yield where the last `count` tokens start, then the last `count - 1`, and so on; never inside a character."""
     for i in range(len(offsets) - count, len(offsets)):
         if i == 0 or offsets[i - 1][1] <= offsets[i][0]:
             yield offsets[i][0]
 
 
 def _ends(text: str, offsets: Sequence[tuple[int, int]], count: int) -> Iterator[int]:
-    """Where the first `count` tokens end, then ever fewer; never among tokens that share a character."""
+    """Yield where the first `count` tokens end, then the first `count - 1`, and so on; never inside a character."""
     for i in range(count, 0, -1):
         end = offsets[i - 1][1]
         following = offsets[i][0] if i < len(offsets) else len(text)

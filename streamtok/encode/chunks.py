@@ -116,7 +116,7 @@ def _edges(characters: "regex.Pattern[str]", text: str, start: int, stop: int) -
 
 
 def _thinned(places: Sequence[int]) -> Iterator[int]:
-    """The first few places, then ever fewer of them, and the last."""
+    """Yield the first few places, then others at growing intervals, and always the last."""
     index = 0
     while index < len(places) - 1:
         yield places[index]

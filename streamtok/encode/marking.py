@@ -12,7 +12,10 @@ from streamtok.encode.splitters.steps import MarkSpaces, Prefix, SplitStep
 
 
 class Marking(NamedTuple):
-    """The marker, and which stretches of text get one before them. Only with `doubles` does one that starts with it."""
+    """The marker for a space, and which stretches of text get one in front.
+
+    A stretch that already starts with the marker gets a second one only if `doubles` is set.
+    """
 
     marker: str
     before_first: bool = False

@@ -45,7 +45,8 @@ def save(spec: Spec, reachable: Collection[str], folder: Path, list_merges: Call
     unchanged = set()
     if occupant and occupant.has_vocabulary_of(spec):  # Other libraries may read more in these files than we do.
         unchanged = {name for name in texts if (folder / name).exists()}
-        if "tokenizer.json" not in unchanged:  # They would read it in place of the model that they read now.
+        # Other libraries would prefer a new `tokenizer.json` to the SentencePiece model that they read now.
+        if "tokenizer.json" not in unchanged:
             texts = {}
     else:
         for caveat in caveats(spec, reachable):
@@ -120,7 +121,10 @@ def _copies(displaced: Mapping[Path, bytes | None], loaded: Collection[str]) -> 
 
 
 def _template_files(templates: Mapping[str, str]) -> dict[str, str]:
-    """None at all if one is not fit for a file, since any such file replaces all the config's templates."""
+    """The text of each template, by the name of its file.
+
+    If one template cannot have a file, none gets one, since any such file replaces all the config's templates.
+    """
     if not all(re.fullmatch(r"[\w-]{1,100}", name) and text.strip() for name, text in templates.items()):
         return {}
     return {

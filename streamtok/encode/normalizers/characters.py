@@ -19,7 +19,7 @@ def lowercase(version_2: bool) -> Rule:
 
 
 def replacing(name: str, template: str) -> Rule:
-    """The rule that puts the members of a pinned set into `template`."""
+    """The rule that replaces each character in the Unicode table `name` by `template.format(character)`."""
     edges = unicode.table(name)
     return lambda character: template.format(character) if bisect(edges, ord(character)) % 2 else character
 

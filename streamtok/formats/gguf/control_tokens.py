@@ -52,6 +52,7 @@ def with_control_tokens(scored: ScoredVocab, eos_id: int | None) -> ScoredVocab:
 def end_ids(scored: ScoredVocab) -> set[int]:
     """The ids of the known tokens that end a reply."""
     ends = {token: i for token, i in scored.of_kind(Kind.CONTROL, Kind.USER_DEFINED).items() if token in _ENDS}
-    if "<|call|>" in ends or "<|calls|>" in ends:  # There a reply has several messages, and `<|end|>` parts them.
+    # A model with these tokens replies in several messages, so `<|end|>` ends only a message and not the reply.
+    if "<|call|>" in ends or "<|calls|>" in ends:
         ends.pop("<|end|>", None)
     return set(ends.values())

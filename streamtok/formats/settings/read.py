@@ -220,7 +220,10 @@ def _take_special_tokens(settings: Settings, config: Fields, mark: str = "__type
 
 
 def _take_special_tokens_map(settings: Settings, tokens: Fields) -> None:
-    """Its roles replace the config's. Its list is added to the config's if it has the newer name, or else yields."""
+    """Apply `special_tokens_map.json`, whose roles replace those of the config.
+
+    If both files list further special tokens, this file's are added only if it calls them `extra_special_tokens`.
+    """
     of_config = settings.additional
     _take_special_tokens(settings, tokens, mark="content")
     if of_config and settings.additional is not of_config:
