@@ -114,7 +114,10 @@ class Fence:
         return value
 
     def _marked(self, text: str, is_name: bool) -> str:
-        """A layout may put brackets around a name, and may join any text to its neighbours, trimmed or not."""
+        """Put a mark wherever the text holds a control token, or could become part of one.
+
+        An engine's layout may put brackets around a name, and may join any text to its neighbours, trimmed or not.
+        """
         if is_name and text in self._words:
             return text + MARK
         places = {start + 1 for start, _ in self._tokens_in(text)}
@@ -144,7 +147,7 @@ class Fence:
                 return ids
         raise ValueError("a message holds a control token that this model's tokenizer cannot write as text")
 
-    # Many tokenizers treat the start of a text specially, so these two work behind a token.
+    # Many tokenizers treat the start of a text specially, so these two methods put a token in front and drop it again.
 
     def _encode_within(self, text: str) -> list[int]:
         return self._encode(self._anchor + text)[len(self._encode(self._anchor)) :]

@@ -29,12 +29,13 @@ from streamtok.integrations.transformers.tokenizer import TransformersTokenizer
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking")
 _ROW_OPTIONS = frozenset({"add_special_tokens", "truncation", "max_length", "return_special_tokens_mask"})
 _KEPT = ("native", "fence", "reasoning_markers")
-_Mixin: Any = object  # Its other base is known only when it takes a tokenizer over.
+# `GuardedTokenizer` is mixed into the class of an engine's tokenizer, which is not known until run time.
+_Mixin: Any = object
 
 
 @contextmanager
 def blaming_the_request() -> Iterator[None]:
-    """The engines give status 400 only for a `ValueError`."""
+    """Turn a template's error into a `RequestError`, since the engines give status 400 only for a `ValueError`."""
     try:
         yield
     except ChatTemplateError as error:
@@ -208,7 +209,7 @@ class GuardedTokenizer(_Mixin):  # type: ignore[misc]
         own_encode = partial(super().encode, add_special_tokens=False)
         rows = [one.ids() if isinstance(one, RenderedChat) else self.fence.mend(own_encode(one)) for one in texts]
         if args or any(value for name, value in options.items() if name not in _ROW_OPTIONS):
-            # Offsets, pairs and padding come from the text, which serves wherever the guard had nothing to do.
+            # Offsets, pairs and padding need the plain text, which is safe only if the guard changed no id.
             if rows != list(map(own_encode, plain)):
                 raise ValueError(
                     "a message holds a control token, which cannot be kept as text in this kind of request"

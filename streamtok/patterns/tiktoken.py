@@ -57,7 +57,8 @@ def translated(pattern: str, *, oniguruma_mode: bool = False) -> str:
     for lexeme in _LEXEME.findall(pattern):
         if re.fullmatch(r"\\[pP]\w", lexeme):
             lexeme = f"{lexeme[:2]}{{{lexeme[2]}}}"
-        elif re.fullmatch(r"\\x\w\w", lexeme):  # a character there, but a byte in Oniguruma
+        # This escape is a character in Rust, but a byte in Oniguruma.
+        elif re.fullmatch(r"\\x\w\w", lexeme):
             lexeme = f"\\x{{{lexeme[2:]}}}"
         if _is_unsupported(lexeme, parts[-1] if parts else "(", in_class=bool(class_depth)) or (
             caseless_from is not None and not class_depth and _CASED_PROPERTY.fullmatch(lexeme)
@@ -75,10 +76,12 @@ def translated(pattern: str, *, oniguruma_mode: bool = False) -> str:
         elif lexeme == ")" and openings:
             caseless_from = None if caseless_from == len(openings) else caseless_from
             atom = openings.pop()
-        elif re.fullmatch(r"\{.+\}\+", lexeme) and not oniguruma_mode:  # possessive there, but a second repeat here
+        # `{n}+` is possessive in Rust, but Oniguruma would repeat the repeat.
+        elif re.fullmatch(r"\{.+\}\+", lexeme) and not oniguruma_mode:
             parts.insert(atom, "(?>")
             lexeme = lexeme[:-1] + ")"
-        elif re.fullmatch(r"\{\d+\}\?", lexeme):  # lazy there, but optional in Oniguruma
+        # `{n}?` is lazy in Rust, but Oniguruma would make it optional.
+        elif re.fullmatch(r"\{\d+\}\?", lexeme):
             lexeme = lexeme[:-1]
         else:
             atom, class_depth = len(parts), int(lexeme.startswith("["))

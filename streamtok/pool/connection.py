@@ -76,7 +76,8 @@ class WorkerProcess:
                 start_new_session=True,  # The terminal's Ctrl-C is for the parent, which may want to finish its work.
             )
         if shield.cancelled_caught:
-            await anyio.sleep_forever()  # Only a caller that is cancelled gives the shield a deadline.
+            # The shield timed out, which happens only once the caller is cancelled. Wait for that cancellation.
+            await anyio.sleep_forever()
         worker = cls(process)
         try:
             async with anyio.create_task_group() as tasks:

@@ -231,7 +231,7 @@ async def _send_spans(text: str, plan: Plan, enough: int | None, jobs: Jobs, enc
     while done < len(text) and (enough is None or tokens < enough):
         goal = len(text)
         if enough is not None:
-            # A run of spaces has far more characters a token, but what follows may not: at most double each round.
+            # Guess from the text so far, but at most double it: after a run of spaces, the guess is far too high.
             guess = (enough - tokens) * max(_CHARS_PER_TOKEN, done // max(tokens, 1))
             goal = min(goal, done + max(_SHORTEST_SPAN, min(guess, max(done, enough * _CHARS_PER_TOKEN))))
         while done < goal:

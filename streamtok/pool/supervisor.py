@@ -119,7 +119,11 @@ class Supervisor:
             self._ended.set()
 
     async def _limit_spawns_once_cancelled(self) -> None:
-        """As its loop ends, asyncio cancels its own task that connects a new process's pipes, and then waits for it."""
+        """Once this task is cancelled, give each worker that is being spawned a deadline.
+
+        When the event loop ends, asyncio cancels the task that connects a new process's pipes. A spawn that is shielded
+        would wait for those pipes forever.
+        """
         try:
             await anyio.sleep_forever()
         finally:

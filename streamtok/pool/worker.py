@@ -57,7 +57,11 @@ def _run(runner: Runner, job: protocol.Frames) -> protocol.Frames:
 
 
 def _follow(parent: int) -> None:
-    """The end of the input comes too late in mid-request, and never if a fork of the parent holds the pipe open."""
+    """Exit as soon as the parent is gone.
+
+    Waiting for the end of the input would not do. A busy worker does not read it, and it never comes if a fork of the
+    parent holds the pipe open.
+    """
     while os.getppid() == parent:
         time.sleep(_WATCH_INTERVAL)
     os._exit(0)

@@ -23,7 +23,8 @@ else:
     from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 _BYTES_A_STEP = 4096  # One read can hold 40,000 tiny frames, which would all be parsed and queued at once.
-_PARTIAL_FRAME_COPIES = 2  # The last bytes of a frame have it copied while the gathered bytes are still held.
+# When its last bytes arrive, a frame is copied while the gathered bytes are still held, so it counts twice.
+_PARTIAL_FRAME_COPIES = 2
 
 
 class _Deadline:
@@ -149,12 +150,13 @@ class BoundedWebSocket(_Bounded, WebSocketsSansIOProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         """Give back all that the connection held."""
-        self.conn.fail(status.WS_1006_ABNORMAL_CLOSURE)  # It drops a part of a frame, which a cycle would keep.
+        # Failing the connection frees any partial frame, which a cycle of references would otherwise keep alive.
+        self.conn.fail(status.WS_1006_ABNORMAL_CLOSURE)
         super().connection_lost(exc)
         self._count()
 
     def on_task_complete(self, task: "asyncio.Task[None]") -> None:
-        """Drop the messages that the app has left unread, which a cycle would keep."""
+        """Drop the messages that the app has left unread, which a cycle of references would otherwise keep alive."""
         super().on_task_complete(task)
         while not self.queue.empty():
             self.queue.get_nowait()

@@ -82,7 +82,7 @@ class Choice:
 
 
 class Output:
-    """Is what SGLang calls a `ChatEncodingOutputAdapter`."""
+    """Parses replies from their ids, in the interface that SGLang calls a `ChatEncodingOutputAdapter`."""
 
     def parse_chat_response(self, *, request: Any, output_ids: list[int], finish_reason: Any) -> tuple[Any, ...]:
         """The reasoning, the content, the calls and the finish reason of a whole reply."""

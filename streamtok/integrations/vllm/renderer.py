@@ -71,7 +71,7 @@ class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
         return finish(*await super().render_messages_async(messages, params))
 
     def _steps(self, messages: Any, params: Any) -> Steps:
-        """What vLLM's own method gets, and what makes our result of its result."""
+        """Return the arguments for vLLM's own method, and a function that turns its result into ours."""
         messages = list(map(_listed, messages))
         variables = dict(params.chat_template_kwargs)
         salt = salt_for(self.config.cache_config.enable_prefix_caching, variables.pop(_SALT, None))
@@ -85,7 +85,10 @@ class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
         return self._laid_out_by_us(messages, with_media, params, salt)
 
     def _laid_out_by_us(self, messages: list[Any], with_media: list[int], params: Any, salt: str | None) -> Steps:
-        """vLLM sees only the content that has media, in which it puts placeholders. So it can lose nothing else."""
+        """The steps for a chat that we render.
+
+        vLLM gets only the content that has media, to put placeholders in. So it cannot drop or change anything else.
+        """
         given = params.chat_template_kwargs
         body = {name: given[name] for name in _BODY_FIELDS if given.get(name) is not None}
         body.setdefault("add_generation_prompt", False)
@@ -101,7 +104,7 @@ class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
             return chat
 
         def finish(_: Any, prompt: dict[str, Any]) -> Rendering:
-            """The chat travels beside its text, since vLLM may replace the text by a part of it."""
+            """Keep the guarded chat under a key of its own, since vLLM may replace the prompt by a part of it."""
             text = prompt.get("prompt")
             return messages, prompt if text is None else prompt | {"prompt": str(text), _CHAT: text}
 
