@@ -69,7 +69,8 @@ cdef class DeltaMaker:
 
         Making and freeing the three is most of a step's time. Python's `zip` saves its tuples in the same way.
         """
-        if FREE_THREADED:  # There a count of references does not prove that no other thread has the object.
+        # Without the GIL, a count of references does not prove that no other thread has the object.
+        if FREE_THREADED:
             return False
         cdef PyObject **delta = sole_item(<PyObject *>deltas)
         if delta == NULL or references(delta[0]) != 1 or type(<object>delta[0]) is not self.kind:

@@ -115,7 +115,7 @@ cdef class MarkerStream(Machine):
 
     @cython.critical_section
     def _ids_before(self, Py_ssize_t length):
-        """Take the ids that have none of the last `length` characters that events have carried, nor of any later."""
+        """Take the ids whose text ends at least `length` characters before the end of what events have carried."""
         cdef int64_t position = self.walk.reported - length
         while self.walk.completed < self.walk.taken and id_at(self.ids, self.walk.completed)[TEXT_END] <= position:
             self.walk.completed += ID_CELLS

@@ -24,6 +24,11 @@ cdef class StreamDecoder(Machine):
 
     However the ids are grouped, the results joined are what `decode` gives after the prompt, cut at the stop.
     A call that raises leaves the stream as it was.
+
+    >>> tok = Tokenizer.builtin()
+    >>> stream = tok.stream()
+    >>> [stream.push(token_id) for token_id in tok.encode("Hi🌶")]
+    ['H', 'i', '', '', '🌶']
     """
 
     def __cinit__(self, table=None):
@@ -122,9 +127,14 @@ def push_all(streams, ids, /):
     """One step of an engine: push `ids[i]` to `streams[i]`, and return each stream's text.
 
     `ids` is a list, an array or a CPU tensor. A call that raises leaves every stream as it was.
+
+    >>> tok = Tokenizer.builtin()
+    >>> push_all([tok.stream(), tok.stream()], tok.encode("Hi"))
+    ['H', 'i']
     """
     cdef Ids step = Ids(ids)
-    cdef list texts = list(streams)  # each stream gives way to its text
+    # This list starts with the streams, and each is replaced by its text.
+    cdef list texts = list(streams)
     cdef StreamDecoder stream
     cdef PyObject *item
     cdef dict trials = {}

@@ -131,7 +131,8 @@ cdef str assemble(TextState *state, Table table, int64_t token_id):
     cdef str text = append(state, span.data, span.size)
     state.steady = state.pending_size == 0
     if alone and not flags and load_text(table.texts + token_id) == NULL and utf8_size(text) == span.size:
-        if FREE_THREADED:  # There an interned string has no count of references for the threads to contend for.
+        # Without the GIL, an interned string has no count of references for threads to contend for.
+        if FREE_THREADED:
             text = intern(text)
         Py_INCREF(text)
         if not publish_text(table.texts + token_id, <PyObject *>text):

@@ -202,9 +202,10 @@ cdef int add_portion(Task *task, list sources, Preparer preparer, portion) excep
 
 
 def portions_of(texts, Py_ssize_t longest, divide):
-    """Each text, which ends a row. Of one with over `longest` characters, what `divide` gives, and then an empty one.
+    """Yield the portions to encode. A portion that is a `str` ends its row.
 
-    That is the bytes of ids, or spans, each with whether it continues the one before.
+    A text of over `longest` characters is replaced by what `divide` gives, and then by an empty text to end the row.
+    `divide` gives the bytes of ready ids, or spans, each with whether it continues the one before.
     """
     for text in texts:
         if len(text) > longest:

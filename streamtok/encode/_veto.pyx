@@ -22,10 +22,11 @@ cdef struct Run:
 
 @cython.final
 cdef class Veto:
-    """`runs` has a stop, an origin and whether it is trusted, for each run of the text. Text beyond them is not.
+    """Says, for one call, which control tokens in a text are only text.
 
-    A veto serves one call, and its `text` is the repaired one. `watched` has the control ids that the model itself
-    can make, in rising order. If the model did, then afterwards the veto `was_bypassed`.
+    `runs` has a stop, an origin and whether it is trusted, for each run of the text. Text past the last run is not
+    trusted. The attribute `text` has its surrogates repaired. `watched` has the control ids that the model can make of
+    ordinary text, in rising order. If the model makes one, `was_bypassed` is set.
     """
 
     def __cinit__(self, control_ids, text, array.array runs not None, array.array watched=None):

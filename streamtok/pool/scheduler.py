@@ -28,8 +28,8 @@ from streamtok.slicing import NeedsThread, Sliced, on_the_loop
 
 _Result = TypeVar("_Result")
 
-# Costs in characters. Up to the first, the work costs the loop less than any handing over would; up to the next two,
-# about as much. The last bounds the work done in place in one turn of the loop.
+# These are costs in characters. Up to `_TINY`, doing the work costs the loop less than handing it to a worker. Up to
+# `_SHORT`, or `_SHORT_CHAT` for a chat, it costs about as much. `_TURN` bounds the work in one turn of the loop.
 _TINY = 2**9
 _SHORT = 2**12
 _SHORT_CHAT = 48 * 2**10  # A chat costs more to hand over, since its options travel too.
@@ -134,9 +134,10 @@ class Scheduler:
     async def run_whole(
         self, request: Callable[[int | None], Request], size: int, reserve: Callable[[int], None]
     ) -> list[Any]:
-        """Have one worker run the request that is made of an allowance of steps, and return its parts.
+        """Have one worker run a request, and return its parts.
 
-        `reserve` is as for a `Job`.
+        `request(steps)` makes it with a limit on its template's steps, or with None for no limit. `reserve` is as for a
+        `Job`.
         """
         parts: list[Any] = []
         first, slow = request(split.first_allowance(size)), request(None)

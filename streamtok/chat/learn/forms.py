@@ -23,9 +23,8 @@ from streamtok.chat.prompt.forms import RESULT_ROLES, CallForm, Forms, Placehold
 from streamtok.chat.reading import EFFORTS, function_tool
 
 _WORD = re.compile(r"Qz[a-z]+")
-_JUNK = re.compile(
-    r"""\bNone\b|'qzkey':|\\"qzkey"""
-)  # A printed null; arguments as Python prints them, or encoded twice.
+# Signs that a template got data in the wrong form: a printed null, or arguments printed by Python or encoded twice.
+_JUNK = re.compile(r"""\bNone\b|'qzkey':|\\"qzkey""")
 _PRINTED_PART = re.compile(r"""["'](text|thinking)\\?["']: ?\\?["'] ?Qz""")
 _PRINTED_MESSAGE = re.compile(r"""["']role["']: ?["']user["']""")
 _PARAMETERS = {"type": "object", "properties": {"qzkey": {"type": "string", "description": "A key."}}, "required": []}

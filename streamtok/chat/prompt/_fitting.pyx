@@ -17,7 +17,8 @@ from streamtok.chat.prompt.trust import TRUSTED_ROLES, mark_variables
 from streamtok.chat.reading import REASONING_FIELDS
 from streamtok.chat.template import attributed, joined, trusted
 
-# The tag of `transformers`, as templates can see it. Its space shows whether the template trims the text.
+# This marks the end of a prefill. It is the text that `transformers` uses, since a template may look for it. Its
+# trailing space shows whether the template trims the text.
 PREFILL_TAG = "CONTINUE_FINAL_MESSAGE_TAG "
 
 cdef object ATTRIBUTED = attributed, COMBINED = Combined

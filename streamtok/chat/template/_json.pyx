@@ -192,7 +192,10 @@ cdef inline Py_ssize_t _next_escape(const Char *chars, Py_ssize_t at, Py_ssize_t
 
 
 cdef inline uint64_t _below(uint64_t word, uint64_t bounds) noexcept:
-    """Has the top bit of the first lane that is below its bound, and of no lane before that."""
+    """Compare all characters in a word at once.
+
+    The first character that is below its bound is the first whose top bit is set in the result.
+    """
     return (word - bounds) & ~word
 
 

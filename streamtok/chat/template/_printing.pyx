@@ -83,7 +83,8 @@ def joined(texts):
     out.start(PY_SSIZE_T_MAX >> 1, PY_SSIZE_T_MAX, 0)
     text = concat(out, texts)
     if type(text) is Marked:
-        (<Marked>text).holder = None  # It outlives this account, and other threads may see it.
+        # The string outlives this rendering and other threads may see it, so it must not be charged to it.
+        (<Marked>text).holder = None
     return text
 
 

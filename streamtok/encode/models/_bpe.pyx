@@ -38,7 +38,8 @@ cdef class BPEKernel(Model):
     cdef uint32_t ascii_merges[128][128]  # The first look-ups of most pieces, without hashing.
     cdef Trie letters
     cdef Trie unmerged
-    cdef uint8_t unmerged_filter[FILTER_BYTES]  # Nearly all pieces fail it, and so need no walk through that trie.
+    # A Bloom filter for `unmerged`. It rules out nearly all pieces, which then need no walk through that trie.
+    cdef uint8_t unmerged_filter[FILTER_BYTES]
     cdef bint on_bytes, takes_ascii, has_affixes, has_unmerged, fuse_unknown
     cdef uint32_t unknown
 
