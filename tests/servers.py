@@ -17,6 +17,7 @@ import httpx
 import pytest
 import uvicorn
 
+_START_SECONDS = 900  # An engine's first start compiles all of it and of torch, which takes minutes on a busy machine.
 _BROWSER_MILLISECONDS = 45_000
 _CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -93,7 +94,7 @@ def running(command, port: int, *, ready: str, env=None) -> Iterator[tuple[subpr
             return False
 
         try:
-            wait_until(answers, 240)
+            wait_until(answers, _START_SECONDS)
             yield process, client
         finally:
             process.send_signal(signal.SIGINT)
@@ -178,4 +179,4 @@ def browser_page():
 
 
 def _client(port: int) -> httpx.Client:
-    return httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
+    return httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False)

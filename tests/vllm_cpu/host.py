@@ -36,6 +36,7 @@ _LEFT_OUT = re.compile(
 )
 _SETTINGS = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
 _SETTINGS |= {"SGLANG_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_SETTINGS["VLLM_ENGINE_READY_TIMEOUT_S"] = "900"
 _SETTINGS["PYTHONDONTWRITEBYTECODE"] = ""  # Otherwise each start would compile all of vLLM and torch again.
 
 
