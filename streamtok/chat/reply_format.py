@@ -48,6 +48,7 @@ class Header(NamedTuple):
     message: str
     reasoning: str  # the channel of reasoning
     answer: str  # and that of content
+    calls: str  # and that of calls, which also takes the content that leads to one
     address: str  # `to=`
     scope: str  # `functions.`
     others: tuple[str, ...]  # further tokens that a header may hold

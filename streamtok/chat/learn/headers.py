@@ -29,7 +29,9 @@ def with_free_headers(form: ReplyFormat) -> ReplyFormat:
     # A token that the template never writes may yet stand in a header, and must not be skipped there.
     named = [token for token in form.symbols.vocabulary if not any(map(str.isdigit, token))]
     others = tuple(map(form.symbols.fold, named[:_MOST_TOKENS]))
-    header = Header(first, last, word, next(filter(str.isalpha, answers), "final"), address[1], address[2], others)
+    answer = next(filter(str.isalpha, answers), "final")
+    of_calls = re.search(rf"{re.escape(first)}(\w+)", address.string)
+    header = Header(first, last, word, answer, of_calls[1] if of_calls else answer, address[1], address[2], others)
     return replace(
         form,
         header=form.header or header,

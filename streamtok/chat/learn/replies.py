@@ -137,6 +137,8 @@ class _Learner:
             self.eos = ""
         closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
         closers = tuple(dict.fromkeys(_closers(between, layout.calls) + _closers(closing, layout.calls)))
+        if follower[:1] in closers and TOKEN.match(follower, 1):  # That token ends the call before.
+            follower = follower[1:]
         if not any(map(TAG.search, openers)):
             # Where the template marks no call, its model may yet put the vocabulary's tokens for calls around it.
             first_tokens, last_tokens = self._call_tokens()

@@ -295,6 +295,8 @@ cdef class Notation:
             value = word if is_number(word) else WORDS.get(word)
         elif is_keyword:
             value = schema.to_json(word)
+        elif character == "," and " " in word.strip() and text[at + 1:at + 2] in ("", " "):
+            return WRONG if at + 1 < len(text) else MORE  # The comma may be a part of the sentence.
         else:
             value = None if not word or is_symbol(character) or '"' in word else schema.unquoted_to_json(word.rstrip())
         if value is None:
@@ -312,7 +314,7 @@ cdef class Notation:
         cdef Py_UCS4 character, end = self.string_end[0]
         while at < len(text):
             character = text[at]
-            if character == "\\" and end in "\"'" and at + 1 < len(text) and text[at + 1] in '"\\/bfnrt':
+            if character == "\\" and end in "\"'" and at + 1 < len(text) and text[at + 1] in '"\\bfnrt':
                 at += 1
             elif character < " " or character in '"\\' or character == end or is_symbol(character):
                 break
@@ -346,7 +348,7 @@ cdef class Notation:
         if at + 1 == len(text):
             return MORE
         cdef Py_UCS4 letter = text[at + 1]
-        if letter in "\"\\/bfnrt'":
+        if letter in "\"\\bfnrt'" or (letter == "/" and self.string_end == '"'):
             out.append("'" if letter == "'" else text[at:at + 2])
             return at + 2
         cdef Py_ssize_t count = ESCAPE_DIGITS.get(letter, 0)

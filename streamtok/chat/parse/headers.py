@@ -8,6 +8,7 @@ Models order and fill a header freely, repeat parts of it, and sometimes leave o
     <|channel|>final The answer                                             content
 
 So a header is all up to the token that starts the message, and only its last address and its last channel count.
+A channel that the template does not know is taken for reasoning, since that must never be shown as the answer.
 """
 
 import re
@@ -36,7 +37,7 @@ class HeaderReader:
         self._roles = {"user", *(TAG.sub("", anchor).strip() for anchor in form.anchors)}
         self.starts = (header.channel, *(tag for anchor in form.anchors for tag in TAG.findall(anchor)[-1:]))
         self._stop = re.compile("|".join(map(re.escape, (header.message, *form.reasoning_closers))))
-        self._channel = re.compile(rf"{re.escape(header.channel)}\s*(\w*)[^\w\s{{\[]*\s?")
+        self._channel = re.compile(rf"{re.escape(header.channel)}\s*(\w*)[^\w\s{{\[{header.channel[0]}]*\s?")
         self._address = re.compile(rf"(?<!\w){header.address}({NAME_SOURCE})")
         self._role = re.compile("|".join(rf"\s*{re.escape(anchor)}\s*" for anchor in form.anchors) or "(?!)")
 
@@ -55,7 +56,8 @@ class HeaderReader:
         channels = list(self._channel.finditer(head))
         channel = channels[-1][1].lower() if channels else ""
         addresses = [name for name in self._address.findall(head) if name not in self._roles]
-        is_reasoning = channel.startswith(header.reasoning) or (channel != header.answer and header.reasoning in head)
+        is_shown = any(channel.startswith(own) or own.startswith(channel) for own in (header.answer, header.calls))
+        is_reasoning = not is_shown or (channel != header.answer and header.reasoning in head)
         if stop and stop[0] == header.message:
             if addresses:
                 return Heading(CALL, stop.end(), addresses[-1].removeprefix(header.scope) or addresses[-1])
@@ -66,4 +68,10 @@ class HeaderReader:
         role = self._role.match(head)
         words = head[role.end() if role else 0 :].strip()
         is_header = channels or words.startswith((header.address, *self.starts)) or header.address.startswith(words)
-        return Heading(MARKUP, len(head)) if is_header else Heading(CONTENT, role.end() if role else 0)
+        if is_header:
+            return Heading(MARKUP, len(head))
+        # A message with no header is the answer only if it is the last.
+        following = text[stop.end() :].lstrip() if stop else ""
+        if stop and not following and ending is None and len(text) < MAX_MARKUP:
+            return None
+        return Heading(REASONING if following.startswith(self.starts) else CONTENT, role.end() if role else 0)

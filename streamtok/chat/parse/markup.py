@@ -18,6 +18,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
+import regex
+
 from streamtok.chat.parse._shortcut import ArgumentShortcut
 from streamtok.chat.parse.bodies import Ending
 from streamtok.chat.parse.calls import CallReader
@@ -30,6 +32,7 @@ from streamtok.chat.symbols import END as TEXT_END
 from streamtok.chat.symbols import TAG, TOKEN, leading_space
 
 _REPLAY_STEP, _REPLAY_STEP_IN_A_CALL = 64, 1024
+_ADDRESS = re.compile(r"\w+=")  # as in the header `to=user<|message|>`
 _SENTENCE = re.compile(rf"\s*(?:{TAG.pattern}) \w")
 
 
@@ -190,22 +193,20 @@ class MarkupReader:
         syntax, held, transitions = self._syntax, self._held, TRANSITIONS[self._state]
         may_wait = ending is None and len(held) < MAX_MARKUP
         start = len(leading_space(held))
-        if may_wait and (start == len(held) or any(own.startswith(held[start:]) for own in syntax.spelled)):
+        if may_wait and (start == len(held) or _is_partial(syntax.mention.match(held, start, partial=True))):
             return False
         if syntax.headers:
             heading = syntax.headers.read(held, ending, self._state in _HEADER_IS_DUE)
             if heading is None:
                 return False
-            if heading.length:
+            if heading.length or heading.part == REASONING:
                 return self._pass_header(heading)
         text = held + TEXT_END if ending else held
         for opener in self._openers():
             found = opener.pattern.match(text, start, partial=may_wait)
             if found and found.partial:
                 return False
-            if found and self._open_call(
-                opener, found.start(), found.end(), *map(found.groupdict().get, ("name", "id"))
-            ):
+            if found and self._open_call(opener, found):
                 return True
         matches = [
             (found, following)
@@ -245,10 +246,11 @@ class MarkupReader:
         held, markers = self._held, self._syntax.markers
         if start == len(held) or self._ends_in_opener(start, ending):
             return start < len(held)
-        if self._state is not State.AFTER_CALL and not (TAG.match(held, start) or TOKEN.search(held)):
+        is_address = self._state in _HEADER_IS_DUE and _ADDRESS.match(held, start)
+        if self._state is not State.AFTER_CALL and not (is_address or TAG.match(held, start) or TOKEN.search(held)):
             return False
         patterns = [pattern for kind in TRANSITIONS[self._state] for pattern in markers.get(kind, ())]
-        if self._state is State.AFTER_CALL and ending is not Ending.TURN:
+        if is_address or (self._state is State.AFTER_CALL and ending is not Ending.TURN):
             patterns += [opener.pattern for opener in self._openers()]
         return any(pattern.match(held, start, partial=True) for pattern in patterns)
 
@@ -286,8 +288,8 @@ class MarkupReader:
         """The search for triggers resumes at the held text, and past the trigger that has just come to nothing."""
         text, part = "".join(self._undecided) or self._held, self._part
         start = len(leading_space(text))
-        spelled = max((len(own) for own in self._syntax.spelled if text.startswith(own, start)), default=1)
-        skip = max(len(text[: len(text) - len(self._held)].rstrip()), start + spelled)
+        mention = self._syntax.mention.match(text + TEXT_END, start)
+        skip = max(len(text[: len(text) - len(self._held)].rstrip()), mention.end() if mention else start + 1)
         dropped = max(padding, self._prefilled)
         self.handback = Handback(part, text[dropped:], max(0, min(skip, len(text)) - dropped))
         if self._call_count:
@@ -300,12 +302,13 @@ class MarkupReader:
         self._call, self._fate, self.is_reading = None, _Fate.LIKELY, False
         return False
 
-    def _open_call(self, opener: Opener, start: int, end: int, name: str | None, call_id: str | None) -> bool:
+    def _open_call(self, opener: Opener, found: regex.Match[str]) -> bool:
         """False if it is no call after all. Within a list of calls, each is as sure as the one before it."""
+        name, call_id = map(found.groupdict().get, ("name", "id"))
         is_sure = opener.is_sure or (self._fate is _Fate.ANNOUNCED and self._syntax.is_marked)
         if not (is_sure or self._tools.may_have(name and self._tools.meant(name))):
             return False
-        self._begin_call(opener.layout, is_sure, start, end, name, call_id)
+        self._begin_call(opener.layout, is_sure, found.start(), found.end(), name, call_id)
         return True
 
     def _begin_call(
@@ -363,6 +366,10 @@ class MarkupReader:
         if event.kind == START and self._call_count is not None:
             event.call_id = event.call_id or self._tools.new_id(self._call_count)
             self._call_count += 1
+
+
+def _is_partial(found: regex.Match[str] | None) -> bool:
+    return found is not None and found.partial
 
 
 def _padding_in(text: str, padding: str) -> int:

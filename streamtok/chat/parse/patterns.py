@@ -41,6 +41,11 @@ def source_of(marker: str) -> str:
             source += f"(?:{SPACE}{source_of(piece['mark'])}{SPACE}{_SLOTS[ID]})?"
         elif text == KEY and _ENDS_ANY_KEY.match(marker, piece.end()):
             source += _ANY_KEY
+        elif text in (NAME, KEY) and marker[piece.start() - 1 : piece.end() + 1] == f"={text}>":
+            source += f'(?P<quote>"?+){_SLOTS[text]}(?P=quote)'
+        elif text == NAME and NAME in marker[: piece.start()]:
+            # Where the name comes twice, models also repeat the token that followed it the first time.
+            source += f"{_SLOTS[NAME]}{TOKEN.pattern}{{0,2}}?"
         elif text in _FREE:
             last = "".join(TAG.findall(marker[piece.end() :])[-1:]) or END
             source += f"(?:(?!{regex.escape(last)}){_FREE[text]}){{0,64}}?"

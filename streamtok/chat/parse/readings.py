@@ -7,7 +7,7 @@ A value has no escapes, so the text alone may allow several readings. These rule
 - A key that the schema does not expect, or that is given elsewhere, does not end a value without that value's closer.
   A key that is required and is given nowhere else does.
 - No value ends in what looks like its own closer, or holds one before what looks like the key of another.
-- No key comes twice. The call's first key cannot be a quoted one, so if it comes again, that is quoted.
+- No key comes twice. The call's first key cannot be a quoted one, so if it comes again in plain text, that is quoted.
 
 Where two readings remain, the call is broken.
 """
@@ -23,7 +23,7 @@ from streamtok.chat.parse.patterns import SPACE, any_of, source_of, start_of
 from streamtok.chat.parse.schemas import Schema
 from streamtok.chat.parse.values import TAIL_CHARS
 from streamtok.chat.reply_format import CallFormat, Tags
-from streamtok.chat.symbols import END, KEY, TAG, TOKEN
+from streamtok.chat.symbols import END, KEY, TAG, TOKEN, trailing_space
 
 Mark = regex.Match[str]
 """A match of `TagPatterns.mark`. Its groups are `end` of a value, `key`, `close` of a call, and `open` of one."""
@@ -112,10 +112,13 @@ def _has_damaged_marker(
     tags, spellings = patterns.tags, patterns.spellings
     closers = {tags.after_value.translate(spellings), TOKEN.sub("", tags.after_value)} - {""}
     lost = [mark for mark in marks if mark["key"] and key_of(mark, spellings) not in given]
+    if marks and _is_lone_end(marks[-1]) and not markup[-1]["end"]:  # The last value's closer, and then stray text.
+        return True
+    named_closers = tuple(f"</{key}>" for key in given)
     for mark in (*markup, *lost):
         if not mark["end"]:
             before = (call.tail + text[max(0, mark.start() - TAIL_CHARS) : mark.start()]).translate(spellings).rstrip()
-            if any(_is_like(before[-len(own) - 1 :], own) for own in closers):
+            if before.endswith(named_closers) or any(_is_like(before[-len(own) - 1 :], own) for own in closers):
                 return True
     missing, opener = call.schema.properties.keys() - given, tags.before_key.translate(spellings)
     for mark in filter(_is_lone_end, marks if missing else ()):
@@ -213,7 +216,7 @@ def _without_quoted_keys(
             if is_text and (has_lone_end or not schema.requires(key)):
                 return None
         elif key in given and not patterns.tags.merges:
-            if key == first and len(given) > 1 and is_text:
+            if key == first and len(given) > 1 and is_text and not TOKEN.search(mark[0]):
                 has_lines = True
                 continue
             return None
@@ -238,4 +241,5 @@ def _key_source(tags: Tags) -> str:
     if len(found) < 2 or found[0].start() or (last := found[-1]).end() < len(tags.before_value):
         return source_of(tags.before_key + KEY + tags.before_value)
     key = source_of(tags.before_key + KEY + tags.before_value[: last.start()])
-    return f"{key}(?:{SPACE}{source_of(last[0])}|(?={SPACE}(?!{TOKEN.pattern})[^<]))"
+    gap = regex.escape(trailing_space(tags.before_value[: last.start()]))
+    return f"{key}(?:{SPACE}{source_of(last[0])}|(?={SPACE}(?!{TOKEN.pattern})[^<])(?:{gap})?+)"

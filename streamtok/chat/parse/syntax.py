@@ -24,7 +24,7 @@ from streamtok.decode import DeltaMaker
 from streamtok.decode.decoder import Decoder
 from streamtok.decode.graph import Exit, Graph, State, compile_graph
 
-_WORD_BEFORE_NAME = re.compile(rf"(?<=\A{TOKEN.pattern})\w+(?=:{NAME}\Z)")
+_LEAD_OF_NAME = re.compile(rf"(?<=\A{TOKEN.pattern})(?:\w+(?=:{NAME}\Z)|\[(?={NAME}\Z))")
 _NO_CALLS = CallFormat((), (), (), "json")
 
 
@@ -77,19 +77,21 @@ class Syntax:
         starts = [] if form.header else [*calls.openers, *filter(_starts_with_token, calls.followers)]
         self.call_triggers = _triggers(filter(TAG.match, starts))
         self.closer_triggers = _triggers(form.reasoning_closers)
-        self.spelled = _spelled_openers(form, calls)
+        in_reasoning, mentions = ([], {}) if form.header else _mentions(form, calls)
+        self.mention = regex.compile(either(mentions.values()))
         in_both = [*self.call_triggers, *(self.headers.starts if self.headers else ())]
         in_content = [*filter(TAG.match, form.reasoning_openers), *form.after_content, *_shortened(calls)]
         in_content += filter(_starts_with_token, form.reasoning_closers)
         self.triggers: dict[Part, list[str]] = {
-            CONTENT: sorted({*in_both, *_triggers(in_content), *self.spelled}),
-            REASONING: sorted({*in_both, *self.closer_triggers}),
+            CONTENT: sorted({*in_both, *_triggers(in_content), *mentions}),
+            REASONING: sorted({*in_both, *self.closer_triggers, *in_reasoning}),
         }
         self.find_trigger = {part: re.compile(_literals(found)).search for part, found in self.triggers.items()}
         self.last_triggers = regex.compile(_literals(self.triggers[CONTENT] + self.closer_triggers), regex.REVERSE)
 
+        after_names = (tag for opener in calls.openers if opener.startswith(NAME) for tag in TAG.findall(opener)[:1])
         self.spelled_call_starts = [
-            form.symbols.spell(start) for start in _triggers([*self.call_triggers, *_shortened(calls)])
+            form.symbols.spell(start) for start in _triggers([*self.call_triggers, *_shortened(calls), *after_names])
         ]
         self._compile_call_ends(calls, leading, later)
 
@@ -156,6 +158,8 @@ def _markers(form: ReplyFormat) -> dict[Marker, Iterable[str]]:
     tags = [tag[0] for opener in openers if (tag := TAG.match(opener)) and opener[tag.end() :].isalpha()]
     openers += tuple(tag for tag in tags if tag not in others)
     joints = [joint for joint in (*closers, *form.joints) if joint not in paired_closers]
+    # Where words lead to a token, as in `to=user<|message|>`, models leave out the words.
+    joints += [joint[-1] for joint in joints if not TAG.match(joint) and TOKEN.match(joint[-1])]
     if form.header:
         joints = list(closers)
     last = [f"{source_of(marker)}(?={END})" for marker in (*paired_openers, *paired_closers)]
@@ -168,7 +172,7 @@ def _markers(form: ReplyFormat) -> dict[Marker, Iterable[str]]:
         Marker.REASONING_CLOSER: map(source_of, closers),
         Marker.UNPAIRED_OPENER: map(source_of, () if is_pair else openers),
         Marker.UNQUOTED_OPENER: (rf"{source_of(opener)}(?=[\n\w])" for opener in paired_openers),
-        Marker.UNQUOTED_CLOSER: (rf"{source_of(closer)}(?=[^`'\",.;:)])" for closer in paired_closers),
+        Marker.UNQUOTED_CLOSER: (rf"{source_of(closer)}(?=[^`'\",.;:) ]| [^a-z])" for closer in paired_closers),
         Marker.JOINT: (*map(source_of, joints), *last, *sections),
         Marker.FIRST_WORDS: [regex.escape(form.first_words)] if form.first_words else [],
     }
@@ -210,8 +214,8 @@ def _openers(calls: CallFormat) -> tuple[list[Opener], list[Opener]]:
         if TAG.match(head) and TOKEN.match(tail):
             leading.append(Opener(regex.compile(rf"{source_of(head + name)}{SPACE}(?=\{{)"), Layout.NOTATION, True))
     for marker in calls.openers:
-        # Where a token and a word lead to the name, as in `<|call|>function:NAME`, models leave out the word.
-        if (short := _WORD_BEFORE_NAME.sub("", marker)) != marker:
+        # Models leave out the word in `<|call|>function:NAME`, and the bracket in `<|call|>[NAME`.
+        if (short := _LEAD_OF_NAME.sub("", marker)) != marker:
             leading += opener(short, True)
     for section in filter(TOKEN.fullmatch, _sections(calls)):
         # Words may stray between the marker of all calls and that of the first.
@@ -260,15 +264,21 @@ def _shortened(calls: CallFormat) -> list[str]:
     return [marker for marker in dict.fromkeys(found) if marker not in calls.openers]
 
 
-def _spelled_openers(form: ReplyFormat, calls: CallFormat) -> list[str]:
-    """The starts of openers whose token is spelled out. They are text, even though a shortened opener follows."""
-    found = []
+def _mentions(form: ReplyFormat, calls: CallFormat) -> tuple[list[str], dict[str, str]]:
+    """Text that holds a marker and only mentions it: the triggers that count in reasoning, and each trigger's pattern.
+
+    That is a marker of reasoning between backticks, and a shortened opener in code or after a spelled token.
+    """
+    mentions = {}
+    for marker in filter(TAG.match, (*form.reasoning_openers, *form.reasoning_closers)):
+        trigger = trigger_of(marker)
+        mentions[f"`{trigger}"] = rf"`{either(map(regex.escape, (marker, trigger)))}`(?=[^\w`])"
     for short in _shortened(calls):
-        for opener in filter(lambda opener: opener.endswith(short), calls.openers):
-            lead = opener.removesuffix(short)
-            if TOKEN.search(lead) and len(units(lead)) == 1:
-                found.append(form.symbols.spell(lead) + trigger_of(short))
-    return found
+        leads = [opener.removesuffix(short) for opener in calls.openers if opener.endswith(short)]
+        spelled = [form.symbols.spell(lead) for lead in leads if TOKEN.search(lead) and len(units(lead)) == 1]
+        for lead in (*spelled, "`", "```xml\n"):
+            mentions[lead + trigger_of(short)] = regex.escape(lead + trigger_of(short))
+    return [f"`{trigger}" for trigger in _triggers(filter(TAG.match, form.reasoning_closers))], mentions
 
 
 def _triggers(markers: Iterable[str]) -> list[str]:

@@ -36,7 +36,8 @@ class Toolbox:
     def meant(self, name: str) -> str:
         """The tool's own name, where a model has put a namespace before it, as in `functions.f` or `f.f`."""
         scope, _, own = name.partition(".")
-        is_scoped = name not in self._parameters and own in self._parameters and scope in (own, "functions")
+        scopes = own.partition(".")[0], "functions"
+        is_scoped = name not in self._parameters and own in self._parameters and scope in scopes
         return own if is_scoped else name
 
     def schema(self, name: str) -> Schema:

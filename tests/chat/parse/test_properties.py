@@ -51,6 +51,8 @@ WHOLE = message_of(
 @given(content=TEXT, thought=TEXT, calls=CALLS)
 def test_a_message_parses_back_exactly(kind, content, thought, calls):
     content = "" if content.isspace() or (calls and kind == "headers") else content
+    if kind == "unmarked" and calls:  # A bracket before such a call starts a list of calls.
+        content = content.replace("[", "(")
     if kind == "nested tags":  # Its text cannot show the type of an inner value that has no schema.
         calls = [
             (name, {key: value for key, value in given.items() if key not in ("at", "hours")}) for name, given in calls
