@@ -1,5 +1,6 @@
 """What the readers of all APIs share: the options of a response, the check of declared shapes, and media."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
@@ -11,7 +12,7 @@ from streamtok.chat.conversation import Conversation, Media, Part, Tool
 from streamtok.chat.json_values import wrong
 from streamtok.chat.options import check_client_variables, refused_template
 from streamtok.chat.reading import EFFORTS, field, function_tool, read_documents
-from streamtok.errors import RequestError
+from streamtok.errors import ChatTemplateError, RequestError
 
 MediaKind = Literal["image", "audio", "video", "file"]
 Place = tuple[str | int, ...]
@@ -45,6 +46,8 @@ class ResponseOptions(Struct):
     """The JSON Schema that the content must follow."""
     n: int = 1
     top_logprobs: int | None = None
+    paths: dict[str, str] = {}
+    """For each field that later errors would name wrongly, its path in this body."""
 
 
 class Attachments:
@@ -80,8 +83,19 @@ def checked(body: dict[str, Any], shape: type[_Shape]) -> _Shape:
         return msgspec.convert(body, shape)
     except msgspec.ValidationError as error:
         raise _explained(str(error)) from None
-    except UnicodeEncodeError:
+    except UnicodeEncodeError:  # msgspec names no field then, but it does for a copy that it can read.
+        checked(json.loads(json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace")), shape)
         raise RequestError("the name or the type of a field holds half of a surrogate pair") from None
+
+
+def moved(error: RequestError | ChatTemplateError, paths: Mapping[str, str]) -> RequestError:
+    """The error, with the start of its field's path replaced as `paths` says."""
+    message, param = str(error), error.param
+    for given, own in paths.items():
+        if param and f"{param}.".startswith(f"{given}."):
+            message, param = message.replace(given, own, 1), own + param.removeprefix(given)
+            break
+    return RequestError(message, param, getattr(error, "status", 400))
 
 
 def refuse(body: dict[str, Any], reasons: Mapping[str, str]) -> None:

@@ -18,14 +18,16 @@ from streamtok.chat.apis.bodies import (
     TokenLimit,
     TopLogprobs,
     checked,
+    moved,
     read_extensions,
     set_effort,
 )
-from streamtok.chat.apis.wire import HOLE, Block, Choice, Json, Usage, Wire, event, frame, openai_error
+from streamtok.chat.apis.wire import HOLE, Block, Choice, Json, Usage, Wire, encodable, event, frame, openai_error
 from streamtok.chat.conversation import Conversation, Media, Tool, ToolChoice
 from streamtok.chat.json_values import wrong
 from streamtok.chat.parse.events import CALL, CONTENT, REASONING
 from streamtok.chat.reading import ReadMedia, field, read_documents, read_messages, read_tool_choice, read_tools
+from streamtok.errors import RequestError
 
 _MEDIA: dict[str, MediaKind] = {
     "image_url": "image",
@@ -72,6 +74,7 @@ class _Body(Struct):
     modalities: list[str] | None = None
     audio: Any = None
     web_search_options: Any = None
+    system: Any = None
 
 
 class Options(ResponseOptions):
@@ -86,6 +89,8 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
     body = checked(fields, _Body)
     if body.web_search_options is not None:
         raise wrong("web_search_options", NO_HOSTED_TOOLS)
+    if body.system:
+        raise wrong("system", "is a field of Anthropic's Messages; in a chat completion, send a message of that role")
     if body.audio is not None or (body.modalities and body.modalities != ["text"]):
         raise wrong("modalities" if body.audio is None else "audio", "this server answers only in text")
     if body.top_logprobs and not body.logprobs:
@@ -98,10 +103,12 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
         _schema(body.response_format) if body.response_format else None,
         body.n or 1,
         (body.top_logprobs or 0) if body.logprobs else None,
-        bool(body.stream_options and body.stream_options.include_usage),
-        bool(fields.get("functions")) and not fields.get("tools"),
+        with_usage=bool(body.stream_options and body.stream_options.include_usage),
+        has_functions=bool(fields.get("functions")) and not fields.get("tools"),
     )
     conversation = read(fields, lambda part, path: _media(part, path, attachments))
+    for index in range(len(fields.get("functions") or ())):
+        options.paths[f"tools.{len(fields.get('tools') or ()) + index}.function"] = f"functions.{index}"
     if options.has_functions:
         conversation.tool_choice = replace(conversation.tool_choice, parallel=False)
     return conversation, options
@@ -132,9 +139,13 @@ def _tools(body: dict[str, Any]) -> tuple[list[Tool] | None, ToolChoice]:
     if functions := field(body, "functions", list, ""):
         older = read_tools([{"function": function} for function in functions], from_body=True, path="functions")
         tools = [*(tools or ()), *(older or ())]
-    if choice is None and (choice := body.get("function_call")) is not None and type(choice) is not str:
-        choice = {"function": choice}
-    return tools, read_tool_choice(choice, tools, field(body, "parallel_tool_calls", bool, "") is not False)
+    parallel = field(body, "parallel_tool_calls", bool, "") is not False
+    if choice is not None or (call := body.get("function_call")) is None:
+        return tools, read_tool_choice(choice, tools, parallel)
+    try:
+        return tools, read_tool_choice(call if type(call) is str else {"function": call}, tools, parallel)
+    except RequestError as error:
+        raise moved(error, dict.fromkeys(("tool_choice.function", "tool_choice"), "function_call")) from None
 
 
 def _media(part: Json, path: str, attachments: Attachments) -> Media | None:
@@ -195,9 +206,10 @@ class Writer(Wire[Options]):
             return _DONE
         return event({**self._head("chat.completion.chunk"), "choices": [], "usage": _usage(usage)}) + _DONE
 
-    def fail(self, message: str) -> bytes:
+    def fail(self, message: str, refusal: RequestError | None) -> bytes:
         """Write the error, and `[DONE]`."""
-        return event({"error": {"message": message, "type": "server_error", "param": None, "code": None}}) + _DONE
+        kind, param = ("invalid_request_error", encodable(refusal.param)) if refusal else ("server_error", None)
+        return event({"error": {"message": message, "type": kind, "param": param, "code": None}}) + _DONE
 
     def whole(self, choices: list[Choice], usage: Usage) -> Json:
         """The chat completion."""

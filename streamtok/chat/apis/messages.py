@@ -30,6 +30,7 @@ from streamtok.chat.conversation import OUTSIDE, Conversation, Message, Part, To
 from streamtok.chat.json_values import parse_object, wrong
 from streamtok.chat.parse.events import CALL, REASONING
 from streamtok.chat.reading import read_tool_choice, without_billing_header
+from streamtok.errors import RequestError
 
 _REFUSED = {"container": NO_HOSTED_TOOLS, "mcp_servers": NO_HOSTED_TOOLS, "thread": NO_STATE, "compaction": NO_STATE}
 _ERROR_PREFIX = "Error: "  # No template has a field for a result that is an error.
@@ -47,8 +48,8 @@ class _Image(Struct, tag="image"):
 
 class _Source(Struct):
     type: Literal["text", "content", "base64", "url", "file"]
-    data: str = ""
-    content: str | list[_Text | _Image] = ""
+    data: str | None = None
+    content: str | list[_Text | _Image] | None = None
 
 
 class _Document(Struct, tag="document"):
@@ -169,9 +170,12 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
     if conversation.messages[-1].role == "assistant":
         _prefill(conversation)
     schema = output.schema if output else None
-    return conversation, ResponseOptions(
-        body.model or "", bool(body.stream), body.max_tokens, body.stop_sequences or [], schema
-    )
+    options = ResponseOptions(body.model or "", bool(body.stream), body.max_tokens, body.stop_sequences or [], schema)
+    if conversation.continued:
+        options.paths["continue_final_message"] = f"messages.{conversation.messages[-1].source}"
+    if output and output is body.output_format:
+        options.paths["output_config.format"] = "output_format"
+    return conversation, options
 
 
 def _messages(body: _Body, attachments: Attachments) -> list[Message]:
@@ -250,13 +254,14 @@ def _parts(block: object, place: Place, attachments: Attachments) -> list[Part]:
             return [block.title, block.source, *(text.text for text in block.content)]
         case _Document(source=source):
             heading: list[Part] = [text for text in (block.title, block.context) if text]
-            if source.type == "text":
-                return [*heading, source.data]
-            if source.type != "content":
+            if source.type not in ("text", "content"):
                 return [*heading, attachments.add_at("file", place)]
-            if isinstance(source.content, str):
-                return [*heading, source.content]
-            return heading + _all_parts(source.content, (*place, "source", "content"), attachments)
+            name, held = ("data", source.data) if source.type == "text" else ("content", source.content)
+            if held is None:
+                raise wrong(path_of((*place, "source", name)), "is missing")
+            if isinstance(held, str):
+                return [*heading, held]
+            return heading + _all_parts(held, (*place, "source", name), attachments)
     raise wrong(f"{path_of(place)}.type", "a message of this role cannot hold such a block")
 
 
@@ -338,9 +343,9 @@ class Writer(Wire[ResponseOptions]):
         """Write `message_delta` and `message_stop`."""
         return _event("message_delta", delta=self._stop(choices[0]), usage=_usage(usage)) + _event("message_stop")
 
-    def fail(self, message: str) -> bytes:
+    def fail(self, message: str, refusal: RequestError | None) -> bytes:
         """Write `error`."""
-        return _event("error", error={"type": "api_error", "message": message})
+        return _event("error", error={"type": "invalid_request_error" if refusal else "api_error", "message": message})
 
     def whole(self, choices: list[Choice], usage: Usage) -> Json:
         """The message."""

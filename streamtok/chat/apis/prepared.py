@@ -1,6 +1,7 @@
 """`PreparedRequest`, the public class: all that an engine needs of a request, and the ways to its response."""
 
 import logging
+import sys
 from array import array
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from functools import partial
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from msgspec import Struct
 
-from streamtok.chat.apis.bodies import ResponseOptions
+from streamtok.chat.apis.bodies import ResponseOptions, moved
 from streamtok.chat.apis.registry import Api
 from streamtok.chat.apis.writer import ResponseWriter
 from streamtok.chat.conversation import Tool, ToolChoice
@@ -31,7 +32,7 @@ class Places(NamedTuple):
 
 
 class Outcome(Struct):
-    """What became of a body. From a worker it has no `body`, and its `places` have been found."""
+    """What became of a body. From a worker it has at most `parcels` for a `body`, and its `places` have been found."""
 
     ids: "array[int]"
     response: ResponseOptions
@@ -40,6 +41,7 @@ class Outcome(Struct):
     places: Places | Callable[[], Places] | None
     tag: dict[str, Any] | None = None
     body: dict[str, Any] | None = None
+    parcels: list[bytes] = []
 
 
 class PreparedRequest:
@@ -144,7 +146,8 @@ class PreparedRequest:
     def aiter_sse(self, source: AsyncIterable[Step]) -> AsyncGenerator[bytes, None]:
         """The server-sent events for one choice, from a source of ids, which is closed as by `aiter_reply`.
 
-        An error of the source is logged, and the client gets the API's error event without any of its text.
+        An error of the source is logged, and the client gets the API's error event without any of its text. A request
+        for several choices or for logprobs gets the event for a client's error.
 
         >>> import asyncio
         >>> tok = Tokenizer.builtin()
@@ -162,6 +165,9 @@ class PreparedRequest:
     async def collect(self, source: AsyncIterable[Step]) -> dict[str, Any]:
         """The whole response for one choice, from a source of ids. An error of the source is raised.
 
+        A request for several choices or for logprobs is a `RequestError`. If nothing catches it, FastAPI and Starlette
+        answer with its status.
+
         >>> import asyncio
         >>> tok = Tokenizer.builtin()
         >>> request = tok.prepare_request({"messages": [{"role": "user", "content": "Hi"}]})
@@ -175,6 +181,15 @@ class PreparedRequest:
             pass
         return steps.writer.response()
 
+    def _refusal_of_plain_ids(self) -> RequestError | None:
+        """The error for a request that asks for more than a source of ids can give."""
+        if self.n > 1:
+            return self.error("this server gives only one choice", "n")
+        if self.top_logprobs is not None:
+            error = RequestError("logprobs: this server gives no log probabilities", "logprobs")
+            return self._api.refusal(moved(error, self._outcome.response.paths))
+        return None
+
     def _places(self) -> Places:
         if callable(self._outcome.places):
             self._outcome.places = self._outcome.places()
@@ -187,15 +202,11 @@ class _Steps:
 
     def __init__(self, request: PreparedRequest) -> None:
         self.writer, self.finish_reason = request.writer(), cast("str | None", None)
-        self._refusal = None
-        if request.n > 1:
-            self._refusal = request.error("this server gives only one choice", "n")
-        elif request.top_logprobs is not None:
-            self._refusal = request.error("this server gives none", "logprobs")
+        self._refusal = request._refusal_of_plain_ids()
 
     def push_many(self, ids: Step, /) -> list[bytes]:
         if self._refusal:
-            raise self._refusal
+            raise _known_to_starlette(self._refusal)
         events = self.writer.push(ids)
         if self.writer.is_finished():
             return self.finish(events)
@@ -204,6 +215,15 @@ class _Steps:
     def finish(self, events: bytes = b"") -> list[bytes]:
         self.finish_reason = "stop"
         return [events + self.writer.finish()]
+
+
+def _known_to_starlette(error: RequestError) -> RequestError:
+    """A backend calls `collect` outside its `try`, where an ordinary error would be a 500 that clients retry."""
+    if "starlette.exceptions" not in sys.modules:
+        return error
+    from streamtok.chat.apis.http_error import HttpRequestError
+
+    return HttpRequestError(error)
 
 
 class _Events:
@@ -222,7 +242,7 @@ class _Events:
         except StopAsyncIteration:
             raise
         except RequestError as error:
-            return self._writer.fail(str(error))
+            return self._writer._break_off(str(error), error)
         except Exception:
             logging.getLogger("streamtok").exception("the source of a response's ids failed")
             return self._writer.fail("The model failed while it was answering.")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec.structs import replace
 
 from streamtok.arguments import check_choice, check_count
-from streamtok.chat.apis.bodies import Attachments, ResponseOptions
+from streamtok.chat.apis.bodies import Attachments, ResponseOptions, moved
+from streamtok.chat.apis.parcels import packed, unpacked
 from streamtok.chat.apis.prepared import Outcome, Places, PreparedRequest
 from streamtok.chat.apis.registry import APIS
 from streamtok.chat.calls import as_list, submit
@@ -62,11 +63,13 @@ class ApiRequest(NamedTuple):
             if constrains(tools, choice, response.schema):
                 start = start_of(model, prompt.ids)
                 outcome.tag = structural_tag(model, tools, choice, response.schema, start, APIS[self.api].fields)
-        except ChatTemplateError as error:
-            raise APIS[self.api].refusal(error) from error
+        except (ChatTemplateError, RequestError) as error:
+            raise APIS[self.api].refusal(moved(error, response.paths)) from error
         if not runner.in_worker:
             outcome.body = fields
             outcome.places = outcome.places or partial(_find_places, model, reading, options, self.mode)
+        elif fields is not None and type(self.body) is bytes:
+            outcome.parcels = packed(self.body, fields)
         return [*map(UserWarning, prompt.warnings), outcome] if prompt.warnings else [outcome]
 
 
@@ -96,6 +99,8 @@ def prepare_request(pipeline: "Pipeline", arguments: dict[str, Any]) -> "Call[Pr
         model.parser.check(outcome.tools, outcome.tool_choice)
     except ChatTemplateError as error:
         raise APIS[api].refusal(ChatTemplateError(f"tools: {error}", "tools")) from error
+    if outcome.parcels:
+        outcome.body, outcome.parcels = (yield from unpacked(outcome.parcels)), []
     ids = yield from as_list(pipeline, outcome.ids)
     media = attachments.parts if attachments else []
     return PreparedRequest(APIS[api], model, outcome, ids, max_model_len, body, media), len(ids)

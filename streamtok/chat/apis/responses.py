@@ -35,6 +35,7 @@ from streamtok.chat.conversation import OUTSIDE, Conversation, Message, Part, To
 from streamtok.chat.json_values import parse_object, wrong
 from streamtok.chat.parse.events import CALL, REASONING
 from streamtok.chat.reading import function_tool, read_arguments, read_tool_choice
+from streamtok.errors import RequestError
 
 _REFUSED = dict.fromkeys(
     ("previous_response_id", "conversation", "prompt", "background", "context_management"), NO_STATE
@@ -193,7 +194,7 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
     body = checked(_with_types(fields), _Body)
     options = Options(body.model or "", bool(body.stream), body.max_output_tokens)
     options.echoed = {name: value for name, value in fields.items() if name in _ECHOED and value is not None}
-    declared = body.tools or []
+    declared = _placed(body.tools or [], "tools")
     messages = [Message("system", body.instructions, OUTSIDE)] if body.instructions else []
     if isinstance(body.input, str):
         messages.append(Message("user", body.input, 0))
@@ -203,7 +204,7 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
         raise wrong("input", "is empty, and must hold at least one message")
     conversation = Conversation(messages, list_name="input", outside_name="instructions", from_body=True)
     if declared:
-        conversation.tools = _tools(declared, options.disguised) or None
+        conversation.tools = _tools(declared, options) or None
     conversation.tool_choice = _tool_choice(body, conversation.tools)
     if body.reasoning:
         set_effort(conversation, body.reasoning.effort, "reasoning.effort")
@@ -211,8 +212,11 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
         if output.type == "json_schema" and output.schema is None:
             raise wrong("text.format.schema", "is missing")
         options.schema = ANY_OBJECT if output.schema is None else output.schema
+        if output.type == "json_schema" and not fields["text"]["format"].get("name"):  # A response must name it.
+            options.echoed["text"] = {**fields["text"], "format": {**fields["text"]["format"], "name": "response"}}
     if body.top_logprobs or "message.output_text.logprobs" in (body.include or ()):
         options.top_logprobs = body.top_logprobs or 0
+        options.paths["logprobs"] = "top_logprobs" if body.top_logprobs else "include"
     read_extensions(conversation, fields)
     return conversation, options
 
@@ -265,7 +269,7 @@ def _read_items(items: list[Any], messages: list[Message], declared: list[Any], 
             else:
                 later_reasoning[len(messages) - 1].append(text)
         elif kind is _AdditionalTools:
-            declared += item.tools
+            declared += _placed(item.tools, f"input.{index}.tools")
         else:
             content = item.output
             if type(content) is not str:
@@ -294,15 +298,22 @@ def _function_name(namespace: str | None, name: str) -> str:
     return f"{namespace.removesuffix('__')}__{name}" if namespace else name
 
 
-def _tools(declared: list[_Function | _Custom | _Namespace], disguised: dict[str, Json]) -> list[Tool]:
-    tools = []
-    for given in declared:
-        if not isinstance(given, _Namespace):
-            tools.append(_tool(given, None, disguised))
-            continue
-        if given.description and given.tools:
-            given.tools[0].description = f"{given.description}\n{given.tools[0].description or ''}".rstrip("\n")
-        tools += [_tool(member, given.name, disguised) for member in given.tools]
+def _placed(tools: list[Any], path: str) -> list[tuple[str, Any]]:
+    return [(f"{path}.{index}", tool) for index, tool in enumerate(tools)]
+
+
+def _tools(declared: list[tuple[str, Any]], options: Options) -> list[Tool]:
+    tools: list[Tool] = []
+    for path, given in declared:
+        namespace, members = None, [(path, given)]
+        if isinstance(given, _Namespace):
+            namespace, members = given.name, _placed(given.tools, f"{path}.tools")
+            if given.description and given.tools:
+                given.tools[0].description = f"{given.description}\n{given.tools[0].description or ''}".rstrip("\n")
+        for own, member in members:
+            if own != (neutral := f"tools.{len(tools)}"):
+                options.paths[neutral] = own
+            tools.append(_tool(member, namespace, options.disguised))
     return tools
 
 
@@ -398,11 +409,12 @@ class Writer(Wire[Options]):
         response = self.whole(choices, usage)
         return self._event(response["status"], response=response)
 
-    def fail(self, message: str) -> bytes:
+    def fail(self, message: str, refusal: RequestError | None) -> bytes:
         """Write `error` and `response.failed`, since clients differ in which of them they look for."""
-        error = {"code": "server_error", "message": message}
+        code, param = ("invalid_prompt", encodable(refusal.param)) if refusal else ("server_error", None)
+        error = {"code": code, "message": message}
         events = b"" if self._has_begun else self.begin(Choice(0))
-        events += event({"type": "error", **error, "param": None, "sequence_number": next(self._numbers)}, "error")
+        events += event({"type": "error", **error, "param": param, "sequence_number": next(self._numbers)}, "error")
         return events + self._event("failed", response={**self._response("failed"), "error": error})
 
     def whole(self, choices: list[Choice], usage: Usage) -> Json:

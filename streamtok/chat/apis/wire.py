@@ -12,6 +12,7 @@ from msgspec import Struct
 from streamtok.chat.apis._frames import Frame
 from streamtok.chat.apis.bodies import ResponseOptions
 from streamtok.chat.parse.events import Part, ReplyFinishReason
+from streamtok.errors import RequestError
 
 Json = dict[str, Any]
 Options = TypeVar("Options", bound=ResponseOptions)
@@ -99,8 +100,8 @@ class Wire(ABC, Generic[Options]):
         """Close the response."""
 
     @abstractmethod
-    def fail(self, message: str) -> bytes:
-        """Break off the response, which may not have been opened."""
+    def fail(self, message: str, refusal: RequestError | None) -> bytes:
+        """Break off the response, which may not have been opened. With a `refusal`, the fault is the client's."""
 
     @abstractmethod
     def whole(self, choices: list[Choice], usage: Usage) -> Json:

@@ -16,7 +16,7 @@ from streamtok.chat.parse.events import CONTENT, END, FINISH, REASONING, START, 
 from streamtok.chat.parse.stream import EventStream
 from streamtok.decode import Ids
 from streamtok.decode.iterators import Step
-from streamtok.errors import DecodeError
+from streamtok.errors import DecodeError, RequestError
 
 Logprobs = Sequence[Mapping[int, float]]
 
@@ -73,17 +73,20 @@ class ResponseWriter(Lanes):
 
     def fail(self, message: str) -> bytes:
         """Break off the response, and return the API's event for an error. The client sees `message`."""
-        if self._is_over:
-            return b""
-        self._is_over = True
-        self._direct.clear()
-        return self._wire.fail(encodable(str(message)))
+        return self._break_off(str(message), None)
 
     def response(self) -> dict[str, Any]:
         """After `finish`, the whole response, as the API gives it when not streaming."""
         if not self._is_whole:
             raise RuntimeError("the response has failed" if self._is_over else "call finish() before response()")
         return self._wire.whole(self._choices, self._usage)
+
+    def _break_off(self, message: str, refusal: RequestError | None) -> bytes:
+        if self._is_over:
+            return b""
+        self._is_over = True
+        self._direct.clear()
+        return self._wire.fail(encodable(message), refusal)
 
     def _push(self, step: Step, index: int, logprobs: Logprobs | None) -> bytes:
         choice, ids = self._choice(index), Ids(step).tolist()

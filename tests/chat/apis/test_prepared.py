@@ -6,8 +6,12 @@ import logging
 import pydantic
 import pytest
 import pytest_asyncio
+from fastapi import FastAPI, Request
+from fastapi.testclient import TestClient
 
 from streamtok import AsyncTokenizer, ChatTemplateError, RequestError
+from streamtok.chat.apis.parcels import packed, unpacked
+from streamtok.slicing import at_once
 from tests.chat.apis.exchanges import APIS, CALLS, body_of, events_of, reply_ids, respond, said, streamed_text
 from tests.chat.apis.test_reading import IMAGE, IMAGES, with_parts
 from tests.chat.speakers import encode, model, speaking
@@ -137,14 +141,44 @@ async def test_an_engines_error_is_logged_and_the_client_gets_none_of_it(api, ca
 
 
 @pytest.mark.asyncio
-@pytest.mark.parametrize("fields", [{"n": 2}, {"logprobs": True}])
-async def test_a_source_of_plain_ids_refuses_what_it_cannot_give(fields):
-    request, engine = TOK.prepare_request(body_of("chat", **fields)), Engine("Dry.")
+@pytest.mark.parametrize(
+    ("api", "fields"),
+    [
+        ("chat", {"n": 2}),
+        ("chat", {"logprobs": True}),
+        ("responses", {"top_logprobs": 1}),
+        ("responses", {"include": ["message.output_text.logprobs"]}),
+    ],
+)
+async def test_a_source_of_plain_ids_refuses_what_it_cannot_give_as_the_clients_error(api, fields):
+    request, engines = TOK.prepare_request(body_of(api, **fields), api=api), [Engine("Dry."), Engine("Dry.")]
     with pytest.raises(RequestError) as refusal:
-        await request.collect(engine)
-    assert engine.is_closed and refusal.value.body["error"]["param"] in fields
-    error, _ = events_of(b"".join([chunk async for chunk in request.aiter_sse(Engine("Dry."))]))
-    assert error["error"]["message"] == str(refusal.value)
+        await request.collect(engines[0])
+    error = refusal.value.body["error"]
+    assert (refusal.value.status, error["param"], error["message"]) == (400, *fields, str(refusal.value))
+    event = events_of(b"".join([chunk async for chunk in request.aiter_sse(engines[1])]))[-2]
+    if api == "chat":
+        assert event == refusal.value.body
+    else:
+        assert (event["code"], event["param"], event["message"]) == ("invalid_prompt", *fields, error["message"])
+    assert [(engine.is_closed, engine.ids) for engine in engines] == [(True, encode(TOK, "Dry."))] * 2
+
+
+def test_a_backend_that_collects_outside_its_try_answers_with_400():
+    app = FastAPI()
+
+    @app.post("/")
+    async def chat(http: Request):
+        return await TOK.prepare_request(await http.body()).collect(Engine("Dry."))
+
+    answer = TestClient(app).post("/", json=body_of("chat", n=2))
+    assert (answer.status_code, answer.json()) == (400, {"detail": "n: this server gives only one choice"})
+
+
+def test_a_response_names_a_schema_that_the_client_left_unnamed():
+    body = body_of("responses", text={"format": {"type": "json_schema", "schema": {}}})
+    response = respond(TOK.prepare_request(body, api="responses"), encode(TOK, "1"))[1]
+    assert response["text"] == {"format": {"type": "json_schema", "schema": {}, "name": "response"}}
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -191,3 +225,23 @@ async def test_an_image_counts_for_nothing_in_the_pool():
             request = await pool.prepare_request(body, api=api, allow_media=True)
             assert request.media == [(IMAGE[api], len(request.prompt_ids) - 1, len(request.prompt_ids))]
         assert pool.stats().in_workers >= 3
+
+
+@pytest.mark.asyncio
+async def test_a_long_body_is_not_parsed_again_on_the_loop(monkeypatch):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": f"{n} é\ud83d " * 300} for n in range(201)]
+    monkeypatch.delattr("streamtok.chat.apis.prepared.parse_body")
+    async with AsyncTokenizer(TOK, workers=1) as pool:
+        for api in APIS:
+            body = body_of(api, turns, temperature=0.5, unknown=[], cache_salt="a")
+            request = await pool.prepare_request(json.dumps(body).encode(), api=api)
+            assert json.dumps(request.body) == json.dumps(body)
+
+
+def test_parcels_are_small_however_the_text_is_spread():
+    body = {"messages": ["a"] * 5000 + ["b" * 30_000 + str(n) for n in range(40)], "n": 1}
+    parcels = packed(json.dumps(body).encode(), body)
+    assert max(map(len, parcels)) <= 2**17
+    assert at_once(unpacked(parcels)) == body
+    junk = {"unknown": [0] * 2**20}
+    assert packed(json.dumps(junk).encode(), junk) == []

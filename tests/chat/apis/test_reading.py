@@ -28,6 +28,7 @@ IMAGES = speaking(
     "{% elif part.type == 'audio' %}<|audio|><|audio|>{% endif %}{% endfor %}{% endfor %}"
 )
 URL = "data:image/png;base64," + "A" * 100_000
+DANGLING = {"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}}
 IMAGE = {
     "chat": {"type": "image_url", "image_url": {"url": URL}},
     "messages": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": URL[22:]}},
@@ -284,6 +285,45 @@ def test_each_message_of_the_body_has_the_span_of_its_data(api):
         ("responses", {"input": [{"type": "function_call_output", "output": ""}]}, "input.0.call_id", "no call"),
         ("responses", {"tools": [{"type": "custom", "name": "a"}] * 2}, "tools.1.name", "earlier tool"),
         ("responses", {"input": []}, "input", "empty"),
+        ("chat", {"system": "Secret"}, "system", "Messages"),
+        ("chat", {"stream": "\ud83d"}, "stream", "bool"),
+        ("chat", {"function_call": {"name": "Secret"}}, "function_call.name", "not the name"),
+        (
+            "chat",
+            {"functions": [{"name": "f", "parameters": DANGLING}], "function_call": {"name": "f"}},
+            "functions.0.parameters",
+            "^functions.0",
+        ),
+        ("messages", {"output_format": {"type": "json_schema", "schema": DANGLING}}, "output_format", "^output_format"),
+        (
+            "messages",
+            with_parts("messages", {"type": "document", "source": {"type": "text", "text": "Secret"}}),
+            "messages.0.content.0.source.data",
+            "missing",
+        ),
+        (
+            "messages",
+            with_parts("messages", {"type": "document", "source": {"type": "content"}}),
+            "messages.0.content.0.source.content",
+            "missing",
+        ),
+        (
+            "responses",
+            {"tools": [{"type": "namespace", "name": "n", "tools": [{"type": "custom", "name": "a"}] * 2}]},
+            "tools.0.tools.1.name",
+            "earlier tool",
+        ),
+        (
+            "responses",
+            {
+                "input": [
+                    {"role": "user", "content": "Hi"},
+                    {"type": "additional_tools", "tools": [{"type": "custom", "name": "get_weather"}]},
+                ]
+            },
+            "input.1.tools.0.name",
+            "earlier tool",
+        ),
         ("responses", {"tools": [{"type": "web_search"}]}, "tools.0.type", "web_search .* hosted tool"),
         ("responses", {"tool_choice": {"type": "function", "name": "Secret"}}, "tool_choice.name", "not the name"),
         ("responses", {"reasoning": {"effort": "Secret"}}, "reasoning.effort", "one of"),
