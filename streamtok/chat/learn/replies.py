@@ -130,12 +130,15 @@ class _Learner:
         if NAME not in opener and not layout.calls.envelope:
             raise UnknownLayoutError("the template does not write a call's name before its arguments")
         openers = [opener, *self._opener_after(THOUGHT, layout, opener), *self._opener_after(TEXT, layout, opener)]
-        follower, between = self._follower(layout, opener)
+        follower, between, last_tail = self._follower(layout, opener)
         earlier = sampler.earlier(calls=[FIRST_CALL])
         if self.eos and self.eos in opener:
             # This EOS token also stands before a call, so it cannot end a turn by itself.
             self.eos = ""
         closing, ends = self._endings().after_calls(tail, earlier and layout.split(earlier, FIRST_CALL)[1])
+        # A template may close the row of calls only where it has several.
+        longer = self._endings().after_calls(last_tail, "")[0]
+        closing = longer if longer.startswith(closing.rstrip()) else closing
         closers = tuple(dict.fromkeys(_closers(between, layout.calls) + _closers(closing, layout.calls)))
         if follower[:1] in closers and TOKEN.match(follower, 1):  # That token ends the call before.
             follower = follower[1:]
@@ -215,15 +218,16 @@ class _Learner:
             return []
         return [self._without_joints(gap)]
 
-    def _follower(self, layout: Layout, opener: str) -> tuple[str, str]:
-        """The opener of a second call, and what closes the first before it."""
+    def _follower(self, layout: Layout, opener: str) -> tuple[str, str, str]:
+        """The opener of a second call, what closes the first before it, and what follows the second."""
         written = self.sampler.reply(calls=[FIRST_CALL, SECOND_CALL], thinking=False)
         if SECOND_CALL.name not in written:
-            return opener, ""
-        between = layout.split(written, FIRST_CALL, SECOND_CALL)[1].rstrip()
+            return opener, "", ""
+        _, between, tail = layout.split(written, FIRST_CALL, SECOND_CALL)
+        between = between.rstrip()
         self.within += between
         follower = common_end(opener, between)
-        return follower.strip(), between.removesuffix(follower).strip().removesuffix(",")
+        return follower.strip(), between.removesuffix(follower).strip().removesuffix(","), tail
 
     def _endings(self) -> Endings:
         return Endings(self.sampler, self.turn.header, self.within, self.eos)

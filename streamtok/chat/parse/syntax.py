@@ -267,9 +267,11 @@ def _shortened(calls: CallFormat) -> list[str]:
 def _mentions(form: ReplyFormat, calls: CallFormat) -> tuple[list[str], dict[str, str]]:
     """Text that holds a marker and only mentions it: the triggers that count in reasoning, and each trigger's pattern.
 
-    That is a marker of reasoning between backticks, and a shortened opener in code or after a spelled token.
+    That is a marker of reasoning between backticks, a call in code that has no marker or a shortened one, and a
+    shortened opener after a token that is spelled out.
     """
-    mentions = {}
+    unmarked = _triggers(start for start in form.after_content if not TAG.search(start))
+    mentions = {f"`{trigger}": regex.escape(f"`{trigger}") for trigger in unmarked}
     for marker in filter(TAG.match, (*form.reasoning_openers, *form.reasoning_closers)):
         trigger = trigger_of(marker)
         mentions[f"`{trigger}"] = rf"`{either(map(regex.escape, (marker, trigger)))}`(?=[^\w`])"

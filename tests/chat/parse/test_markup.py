@@ -183,3 +183,16 @@ def test_a_token_that_ends_every_marker_does_not_join_two_calls():
     )
     tok, calls = speaking(template_with(call)), [("f", {"a": "x", "b": "y"}), ("f", {"a": "z"})]
     assert read(tok, written(tok, message_of(calls=calls))[1], tools=F)[:3] == ("", "", calls)
+
+
+def test_a_closer_that_the_template_writes_only_after_several_calls_is_no_content():
+    call = "<|call|>{{ f.name }}<|args|>{{ f.arguments | tojson }}<|done|>{{ '<|last|>' if loop.index > 1 }}"
+    assert read(speaking(template_with(call)), "<|call|>f<|args|>{}<|done|><|last|><|over|>", tools=F)[:3] == called()
+
+
+@pytest.mark.parametrize(
+    ("kind", "call"), [("unmarked", '{"name": "f", "parameters": {}}'), ("unmarked python", "[f()]")]
+)
+def test_a_call_without_markers_is_content_between_backticks(kind, call):
+    assert read(model(kind), f"See. {call}", tools=F)[:3] == ("See. ", "", [("f", {})])
+    assert read(model(kind), f"Write `{call}` for it.", tools=F)[:3] == (f"Write `{call}` for it.", "", [])
