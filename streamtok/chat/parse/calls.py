@@ -21,7 +21,7 @@ from streamtok.chat.parse._shortcut import ArgumentShortcut
 from streamtok.chat.parse.bodies import Body, Ending, Lookahead
 from streamtok.chat.parse.envelopes import EnvelopeReader
 from streamtok.chat.parse.nested import NestedReader
-from streamtok.chat.parse.patterns import MAX_MARKUP
+from streamtok.chat.parse.patterns import MAX_MARKUP, Wait
 from streamtok.chat.parse.syntax import Layout, Syntax
 from streamtok.chat.parse.tagged import TaggedReader
 from streamtok.chat.parse.toolbox import Toolbox
@@ -83,6 +83,12 @@ class CallReader:
     def is_broken(self) -> bool:
         """Whether it is known not to be whole."""
         return self._stage is _Stage.BROKEN
+
+    @property
+    def wait(self) -> Wait | None:
+        """The marker in the arguments for whose end it waits."""
+        body = self._body
+        return body.wait if isinstance(body, TaggedReader) and self._room > MAX_MARKUP else None
 
     def read(self, text: str, ending: Ending | None) -> str:
         """Take more text, and return the arguments that have become final."""

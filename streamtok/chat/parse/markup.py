@@ -15,7 +15,7 @@ one within reasoning, which is made if the turn ends after it and is reasoning o
 
 import copy
 import re
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple, Self
 
 import regex
@@ -25,7 +25,7 @@ from streamtok.chat.parse.bodies import Ending
 from streamtok.chat.parse.calls import CallReader
 from streamtok.chat.parse.events import CALL, CONTENT, END, GROW, MARKUP, REASONING, START, Event, Part
 from streamtok.chat.parse.headers import Heading
-from streamtok.chat.parse.patterns import MAX_MARKUP
+from streamtok.chat.parse.patterns import MAX_MARKUP, Wait
 from streamtok.chat.parse.syntax import Layout, Marker, Opener, Syntax
 from streamtok.chat.parse.toolbox import Toolbox
 from streamtok.chat.symbols import END as TEXT_END
@@ -36,7 +36,7 @@ _ADDRESS = re.compile(r"\w+=")  # as in the header `to=user<|message|>`
 _SENTENCE = re.compile(rf"\s*(?:{TAG.pattern}) \w")
 
 
-class State(Enum):
+class State(IntEnum):
     """What came last."""
 
     START = auto()
@@ -122,6 +122,8 @@ class MarkupReader:
         self._state = State.START
         self._parts_seen: frozenset[Part] = frozenset()
         self._held = ""
+        self._wait: Wait | None = None
+        self._deferred = ""  # the text that has come during that wait
         self._undecided: list[str] = []  # all text from the start of a call that may yet be handed back
         self._prefilled = 0  # how much of the text that may be handed back is the prompt's
         self._doubtful: list[Event] = []  # of the calls within reasoning
@@ -140,14 +142,29 @@ class MarkupReader:
         """The last of the text, as far as it may yet be content or reasoning. None if any of it may."""
         if self.handback:
             return self.handback.text
-        return None if self._undecided or (self._call and self._call.is_looking_ahead) else self._held
+        if self._call is None:
+            return None if self._undecided else self._held + self._deferred
+        return None if self._undecided or self._call.is_looking_ahead else self._held
 
     def shortcut(self) -> ArgumentShortcut | None:
         """A shortcut that may be offered the next text before `read` is."""
         return self._call.shortcut() if self._call and not self._undecided else None
 
+    def defer(self, text: str) -> bool:
+        """Keep the text for the next `read` if it only goes on with an unfinished marker. That takes a single match."""
+        if self._wait is None:
+            return False
+        find, held, start = self._wait
+        deferred = self._deferred + text
+        found = find(held + deferred, start, partial=True) if len(held) + len(deferred) < MAX_MARKUP else None
+        if found is None or not found.partial or found.start() != start:
+            return False
+        self._deferred = deferred
+        return True
+
     def read(self, text: str, ending: Ending | None = None) -> None:
         """Take more folded text."""
+        text, self._deferred, self._wait = self._deferred + text, "", None
         self.is_reading = True
         self._held += text
         if self._undecided:
@@ -178,7 +195,7 @@ class MarkupReader:
         self.replay(text)
         starts = [at for at, event in enumerate(self.events) if event.kind == START]
         self.events = self.events[starts[-1] :] if starts and self.events[-1].kind != END else []
-        self._call_count = 0
+        self._call_count, self._wait = 0, None  # The events must not wait for the end of a marker.
         for event in self.events + self._doubtful:
             self._number(event)
         self._prefilled = sum(map(len, self._undecided)) or len(self._held)
@@ -202,24 +219,23 @@ class MarkupReader:
             if heading.length or heading.part == REASONING:
                 return self._pass_header(heading)
         text = held + TEXT_END if ending else held
-        for opener in self._openers():
+        openers, markers = syntax.starting_with(text[start : start + 1], *transitions)
+        for opener in openers:
             found = opener.pattern.match(text, start, partial=may_wait)
             if found and found.partial:
+                self._wait = None if syntax.headers else (opener.pattern.match, held, start)
                 return False
             if found and self._open_call(opener, found):
                 return True
-        matches = [
-            (found, following)
-            for kind, following in transitions.items()
-            for pattern in syntax.markers.get(kind, ())
-            if (found := pattern.match(text, start, partial=may_wait)) and found.end() > start
-        ]
-        if any(found.partial for found, _ in matches):
-            return False
-        if matches:
-            found, following = max(matches, key=lambda match: match[0].end())
-            if not (ending and held[found.end() :].strip() and self._ends_in_opener(start, ending)):
-                return self._pass_marker(found.end(), following)
+        end, following = start, None
+        for kind, pattern in markers:
+            if (found := pattern.match(text, start, partial=may_wait)) and found.end() > start:
+                if found.partial:
+                    return False
+                if found.end() > end:
+                    end, following = found.end(), transitions[kind]
+        if following and not (ending and held[end:].strip() and self._ends_in_opener(start, ending)):
+            return self._pass_marker(end, following)
         if ending and self._doubtful and start == len(held) and ending is not Ending.LIMIT:
             self.events, self._doubtful, self._undecided = self._doubtful, [], []
             self._state = State.AFTER_CALL
@@ -340,6 +356,7 @@ class MarkupReader:
         if arguments:
             events.append(Event(GROW, CALL, [], arguments))
         if call.rest is None:
+            self._wait = None if self._undecided else call.wait
             return False
         events.append(Event(END, CALL, [], is_whole=call.is_whole))
         self.is_cut |= is_broken and ending is not None and not call.rest

@@ -1,6 +1,6 @@
 """Patterns for markers. They allow what models vary: white space around tags and brackets, and the kind of quotes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import regex
 
@@ -28,6 +28,13 @@ _PIECE = regex.compile(
     rf"(?P<scope>\w+\.)(?={NAME}:{NUMBER})...|(?<={NAME})(?P<mark>{TAG.pattern}){ID}|\s+|.",
     regex.DOTALL,
 )
+
+
+Wait = tuple[Callable[..., regex.Match[str] | None], str, int]
+"""A pattern's `match` or `search`, some held text, and the place in that text where a partial match starts.
+
+A reader that has a wait would do nothing with more text but hold it, for as long as that match stays partial.
+"""
 
 
 def source_of(marker: str) -> str:

@@ -90,6 +90,18 @@ class _ReplyStream(MarkerStream[_Item]):
         """The event for some content or reasoning that the machine has given."""
         raise NotImplementedError
 
+    def _defer(self, found: list[Any]) -> list[Event] | None:
+        """The events for text in the middle of a marker, which need not be read yet. None for anything else."""
+        if len(found) != 1 or type(found[0]) is not str or super().finish_reason or not self._markup.defer(found[0]):
+            return None
+        ids = self._settled_ids()
+        return [Event(GROW, CALL if self._block == CALL else MARKUP, ids)] if ids else []
+
+    def _settled_ids(self) -> list[int]:
+        """Take the ids that cannot be content or reasoning."""
+        unsettled = self._markup.unsettled
+        return [] if unsettled is None else self._ids_before(len(unsettled and self._dialect.symbols.spell(unsettled)))
+
     def _events(self, found: list[Any]) -> list[Event]:
         markup, symbols = self._markup, self._dialect.symbols
         events: list[Event] = []
@@ -124,10 +136,9 @@ class _ReplyStream(MarkerStream[_Item]):
             self._take_calls(events)
 
     def _take_calls(self, events: list[Event]) -> None:
-        """Add the reader's events. The ids that cannot be content or reasoning go to the first call, or are markup."""
-        markup = self._markup
-        unsettled, calls, markup.events = markup.unsettled, markup.events, []
-        if ids := [] if unsettled is None else self._ids_before(len(self._dialect.symbols.spell(unsettled))):
+        """Add the reader's events. The settled ids go to the first call, or are markup."""
+        calls, self._markup.events = self._markup.events, []
+        if ids := self._settled_ids():
             at = 1 if calls and calls[0].kind == START else 0
             if at < len(calls) and calls[at].kind == GROW:
                 calls[at].token_ids = ids
@@ -161,6 +172,8 @@ class EventStream(_ReplyStream[Event]):
         return item
 
     def _revise(self, events: list[Any]) -> list[Event]:
+        if (revised := self._defer(events)) is not None:
+            return revised
         revised = self._events(events)
         self._watching = self._block != self._state
         self._shortcut = shortcut = self._markup.shortcut()
@@ -201,6 +214,10 @@ class ReplyDecoder(_ReplyStream[ReplyDelta]):
 
     def _revise(self, events: list[Any]) -> list[ReplyDelta]:
         deltas: list[ReplyDelta] = []
+        if (deferred := self._defer(events)) is not None:
+            self._ids += [token_id for event in deferred for token_id in event.token_ids]
+            self._watching = bool(self._ids)
+            return deltas
         for event in self._events(events):
             self._ids += event.token_ids
             if event.kind == FINISH:

@@ -8,7 +8,8 @@ A format says what the template writes. The patterns here also take what models 
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -26,9 +27,10 @@ from streamtok.decode.graph import Exit, Graph, State, compile_graph
 
 _LEAD_OF_NAME = re.compile(rf"(?<=\A{TOKEN.pattern})(?:\w+(?=:{NAME}\Z)|\[(?={NAME}\Z))")
 _NO_CALLS = CallFormat((), (), (), "json")
+_CACHED_STARTS = 1024
 
 
-class Marker(Enum):
+class Marker(IntEnum):
     """The kinds of marker. A *pair* is two tags such as `<think>` and `</think>`, which an answer may well mention."""
 
     CALL_OPENER = auto()
@@ -74,6 +76,8 @@ class Syntax:
             kind: list(map(regex.compile, dict.fromkeys(sources))) for kind, sources in _markers(form).items()
         }
 
+        self.starting_with = lru_cache(_CACHED_STARTS)(self._starting_with)
+
         starts = [] if form.header else [*calls.openers, *filter(_starts_with_token, calls.followers)]
         self.call_triggers = _triggers(filter(TAG.match, starts))
         self.closer_triggers = _triggers(form.reasoning_closers)
@@ -116,6 +120,17 @@ class Syntax:
             MARKUP: State(None, exits(tokens + closers, NO_PADDING, NO_PADDING) + ends),
         }
         return compile_graph(decoder, states)
+
+    def _starting_with(
+        self, character: str, *kinds: Marker
+    ) -> tuple[list[Opener], list[tuple[Marker, regex.Pattern[str]]]]:
+        """The openers and the other markers of these kinds that may start with this character."""
+        openers = [opener for kind in kinds for opener in self.openers.get(kind, ())]
+        markers = [(kind, pattern) for kind in kinds for pattern in self.markers.get(kind, ())]
+        return (
+            [opener for opener in openers if opener.pattern.match(character, partial=True)],
+            [(kind, pattern) for kind, pattern in markers if pattern.match(character, partial=True)],
+        )
 
     def _compile_call_ends(self, calls: CallFormat, leading: list[Opener], later: list[Opener]) -> None:
         form, spellings = self.format, self.format.symbols.spellings

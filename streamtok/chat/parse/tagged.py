@@ -9,7 +9,7 @@ from typing import Self
 
 from streamtok.chat.parse._shortcut import ArgumentShortcut
 from streamtok.chat.parse.bodies import Ending, Lookahead
-from streamtok.chat.parse.patterns import MAX_MARKUP
+from streamtok.chat.parse.patterns import MAX_MARKUP, Wait
 from streamtok.chat.parse.readings import Arguments, Mark, TagPatterns, find_reading, key_of, may_add
 from streamtok.chat.parse.schemas import NO_STRING, STRING, Schema
 from streamtok.chat.parse.values import TAIL_CHARS, BareValue, lead_of
@@ -25,6 +25,7 @@ class TaggedReader:
         self.rest: str | None = None
         self.broken = False
         self.is_malformed = False  # a value went wrong, but the tags around it were read
+        self.wait: Wait | None = None
         self._doubtful: Lookahead | None = None
         self._patterns, self._schema = patterns, schema
         self._held = ""
@@ -50,7 +51,7 @@ class TaggedReader:
     def feed(self, text: str, ending: Ending | None = None) -> str:
         """Take more text, and return the JSON that has become final."""
         self._leave_shortcut()
-        self._held += text
+        self._held, self.wait = self._held + text, None
         if self._value is None:
             self._read_first(ending)
         while self.rest is None and self._value and not self._doubtful and self._read_value(self._value, ending):
@@ -87,9 +88,11 @@ class TaggedReader:
                 held,
                 not (ending is Ending.TURN and not held.strip() and not self._schema.properties),
             )
-        elif not mark.partial and mark["close"]:
+        elif mark.partial:
+            self.wait = self._patterns.first.match, held, 0
+        elif mark["close"]:
             self.rest = held
-        elif not mark.partial:
+        else:
             self._start_value(mark)
             self._held = held[mark.end() :]
 
@@ -102,10 +105,13 @@ class TaggedReader:
         self._out.append(value.feed(held[:at]))
         self._held = held = held[at:]
         if ending is None and (is_open or not held):
+            if any(map(held.__contains__, patterns.starts)):  # Any other text is left to the shortcut.
+                self.wait = patterns.mark.search, held, 0
             return False
         mark = patterns.plain_mark.match(held + END if ending else held, partial=not ending and len(held) < MAX_MARKUP)
         self._is_past_marker = mark is not None and mark.partial
         if self._is_past_marker:
+            self.wait = patterns.plain_mark.match, held, 0
             return False
         if mark and mark["close"]:
             self._finish(value, held[mark.start("close") :])
