@@ -491,6 +491,10 @@ class Tokenizer:
     ) -> BatchEncoding: ...
     @overload
     def apply_chat_template(
+        self, messages: Iterable[Any], *, return_assistant_tokens_mask: Literal[True], **options: Any
+    ) -> BatchEncoding: ...
+    @overload
+    def apply_chat_template(
         self,
         messages: Conversations,
         *,

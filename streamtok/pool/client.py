@@ -247,6 +247,10 @@ class AsyncTokenizer:
     ) -> BatchEncoding: ...
     @overload
     async def apply_chat_template(
+        self, messages: Iterable[Any], *, return_assistant_tokens_mask: Literal[True], **options: Any
+    ) -> BatchEncoding: ...
+    @overload
+    async def apply_chat_template(
         self,
         messages: Conversations,
         *,
