@@ -24,8 +24,10 @@ _ENDS_ANY_KEY = regex.compile(f'"|</|{TOKEN.pattern}')  # before these, a key ma
 _START = regex.compile(r".[\w/|:=]{0,3}", regex.DOTALL)
 _FREE = {WORDS: f"[^=\n{END}]", ANYTHING: f"[^\n{END}]"}
 _PIECE = regex.compile(
-    # Where the name stands in a call's id, as in `functions.NAME:0`, or a marker and an id follow it.
-    rf"(?P<scope>\w+\.)(?={NAME}:{NUMBER})...|(?<={NAME})(?P<mark>{TAG.pattern}){ID}|\s+|.",
+    # `scope` is of an id that holds the name, as `functions.NAME:0` does, and `mark` leads from the name to an id.
+    # `attribute` states a value's type. A model may leave out each of the three.
+    rf"(?P<scope>\w+\.)(?={NAME}:{NUMBER})...|(?<={NAME})(?P<mark>{TAG.pattern}){ID}"
+    rf'| (?P<attribute>\w+)="{TYPE}"|\s+|.',
     regex.DOTALL,
 )
 
@@ -46,6 +48,8 @@ def source_of(marker: str) -> str:
             source += f"(?P<id>(?:{regex.escape(piece['scope'])})?+{_SLOTS[NAME]}:{_SLOTS[NUMBER]}){SPACE}"
         elif piece["mark"]:
             source += f"(?:{SPACE}{source_of(piece['mark'])}{SPACE}{_SLOTS[ID]})?"
+        elif piece["attribute"]:
+            source += f"""(?:{SPACE}{piece["attribute"]}=["']?+{_SLOTS[TYPE]}["']?+)?"""
         elif text == KEY and _ENDS_ANY_KEY.match(marker, piece.end()):
             source += _ANY_KEY
         elif text in (NAME, KEY) and marker[piece.start() - 1 : piece.end() + 1] == f"={text}>":

@@ -124,7 +124,8 @@ def _has_damaged_marker(
     for mark in filter(_is_lone_end, marks if missing else ()):
         after = text[mark.end() : mark.end() + TAIL_CHARS].lstrip()
         words = (word[0] for word in _KEY_IN_MARKUP.finditer(after) if word.start() <= len(opener) + _STRAY_CHARS)
-        if _is_like(after.translate(spellings)[: len(opener)], opener) or not missing.isdisjoint(words):
+        is_key_lost = after.startswith(tuple(TAG.findall(tags.before_value)[1:]))
+        if is_key_lost or _is_like(after.translate(spellings)[: len(opener)], opener) or not missing.isdisjoint(words):
             return True
     return False
 

@@ -57,6 +57,7 @@ def called(**arguments):
             called(a="x", b="y"),
         ),
         (V32, INVOKE % "/>", called()),
+        (V32, INVOKE % '><｜DSML｜parameter name="a">7</｜DSML｜parameter></｜DSML｜invoke>', called(a="7")),
         (V32, INVOKE % '>\n{"a": "x"}\n</｜DSML｜invoke>', called(a="x")),
         (GLM, "<tool_call>f\n<arg_key>a</arg_key>x</arg_value>\n</tool_call>", called(a="x")),
         (GLM, "<tool_call>f<arg_key>a<1></arg_key><arg_value>x</arg_value></tool_call>", called(**{"a<1>": "x"})),
@@ -122,6 +123,7 @@ def test_a_name_that_is_its_own_namespace_is_the_tools():
     [
         (CODER, "<tool_call>\n<function=f>\n<parameter=a>\nx\n</a>\n</function>\n</tool_call>"),
         (CODER, "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\nThat is all.\n</function>\n</tool_call>"),
+        (GLM, "<tool_call>f<arg_key>a</arg_key><arg_value>x</arg_value><arg_value>y</arg_value></tool_call>"),
         (GEMMA4, "<|tool_call>call:f{a:Bring tea, b: milk}<tool_call|>"),
         (
             GLM,
