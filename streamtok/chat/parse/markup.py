@@ -142,9 +142,7 @@ class MarkupReader:
         """The last of the text, as far as it may yet be content or reasoning. None if any of it may."""
         if self.handback:
             return self.handback.text
-        if self._call is None:
-            return None if self._undecided else self._held + self._deferred
-        return None if self._undecided or self._call.is_looking_ahead else self._held
+        return None if self._undecided or (self._call and self._call.is_looking_ahead) else self._held
 
     def shortcut(self) -> ArgumentShortcut | None:
         """A shortcut that may be offered the next text before `read` is."""

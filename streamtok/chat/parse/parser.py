@@ -124,6 +124,8 @@ class ReplyParser:
 
     def _last_of(self, reply: str) -> str:
         """The reply from its last triggers on, after the opener of any reasoning in which those stand."""
+        if len(reply) <= MOST_PREFILLED_TRIGGERS:
+            return reply
         form, triggers = self.format, self._syntax.last_triggers.finditer(reply)
         if (first := next(islice(triggers, MOST_PREFILLED_TRIGGERS, None), None)) is None:
             return reply

@@ -23,6 +23,9 @@ Kinds = frozenset[str]
 _NAMES = {"int": "integer", "float": "number", "str": "string", "bool": "boolean", "list": "array", "dict": "object"}
 _NAMES |= {kind: kind for kind in (*_NAMES.values(), "null")}
 _BY_START = {"{": "object", "[": "array", "t": "boolean", "f": "boolean", "n": "null", '"': "string"}
+_LINKS = frozenset({"allOf", "$ref", "$dynamicRef", "anyOf", "oneOf", "if", "dependentSchemas"})
+_NOT_PLAIN = _LINKS | {"const", "enum", "nullable"}  # Without these, a schema's `type` says all.
+_KINDS_OF = {name: frozenset({kind, "integer"} if kind == "number" else {kind}) for name, kind in _NAMES.items()}
 _PADDED_NUMBER = re.compile(r"\A\+?(-?)0*(?=[0-9])")
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
 _MOST_PATTERNS, _MOST_PATTERN_CHARS, _MOST_REPEATS, _PATTERN_SECONDS = 32, 256, 4096, 0.005
@@ -41,6 +44,8 @@ class _Document:
     def links(self, place: Place) -> tuple[list[Place], list[list[Place]]]:
         """The schemas that a value must fit as well, and the groups of which it must fit one."""
         schema = place.schema
+        if _LINKS.isdisjoint(schema):
+            return [], []
         every = self.within(_listed(schema.get("allOf")), place)
         for keyword in ("$ref", "$dynamicRef"):
             if isinstance(reference := schema.get(keyword), str):
@@ -55,6 +60,8 @@ class _Document:
 
     def kinds(self, place: Place, depth: int = 0) -> Kinds:
         schema = place.schema
+        if depth <= MAX_DEPTH and _NOT_PLAIN.isdisjoint(schema) and type(name := schema.get("type")) is str:
+            return _KINDS_OF.get(name.lower(), frozenset())
         if depth > MAX_DEPTH or id(schema) in self._kinds:
             return self._kinds.get(id(schema), frozenset())
         self._kinds[id(schema)] = frozenset()  # A reference may lead back here.
@@ -205,9 +212,8 @@ def read_schema(root: Mapping[str, Any]) -> Schema:
 def _stated_kinds(schema: Mapping[str, Any]) -> Kinds:
     declared = schema.get("type")
     names = [name.lower() for name in _listed(declared) or [declared] if isinstance(name, str)]
-    kinds = {_NAMES[name] for name in names if name in _NAMES}
-    kinds.update(_NAMES.get(type(value).__name__, "null") for value in _values(schema))
-    return frozenset(kinds | {"integer"} if "number" in kinds else kinds)
+    names += [_NAMES.get(type(value).__name__, "null") for value in _values(schema)]
+    return frozenset(kind for name in names for kind in _KINDS_OF.get(name, ()))
 
 
 def _either(choices: list[Kinds]) -> Kinds:

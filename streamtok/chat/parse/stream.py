@@ -53,6 +53,7 @@ class _ReplyStream(MarkerStream[_Item]):
         super().__init__(dialect.decoder.table, options, dialect.graph, state)
         self._dialect, self._markup, self._is_strict = dialect, markup, options.errors == "strict"
         self._block: Part | None = None  # the part of the block that is open
+        self._is_settled = False  # none of the text that the reader holds can be content or reasoning
         self._call_count, self._has_broken_call = 0, False
 
     @property
@@ -94,13 +95,7 @@ class _ReplyStream(MarkerStream[_Item]):
         """The events for text in the middle of a marker, which need not be read yet. None for anything else."""
         if len(found) != 1 or type(found[0]) is not str or super().finish_reason or not self._markup.defer(found[0]):
             return None
-        ids = self._settled_ids()
-        return [Event(GROW, CALL if self._block == CALL else MARKUP, ids)] if ids else []
-
-    def _settled_ids(self) -> list[int]:
-        """Take the ids that cannot be content or reasoning."""
-        unsettled = self._markup.unsettled
-        return [] if unsettled is None else self._ids_before(len(unsettled and self._dialect.symbols.spell(unsettled)))
+        return [Event(GROW, CALL, ids)] if self._is_settled and (ids := self._ids_before(0)) else []
 
     def _events(self, found: list[Any]) -> list[Event]:
         markup, symbols = self._markup, self._dialect.symbols
@@ -136,9 +131,11 @@ class _ReplyStream(MarkerStream[_Item]):
             self._take_calls(events)
 
     def _take_calls(self, events: list[Event]) -> None:
-        """Add the reader's events. The settled ids go to the first call, or are markup."""
-        calls, self._markup.events = self._markup.events, []
-        if ids := self._settled_ids():
+        """Add the reader's events. The ids that cannot be content or reasoning go to the first call, or are markup."""
+        markup = self._markup
+        unsettled, calls, markup.events = markup.unsettled, markup.events, []
+        self._is_settled = unsettled == ""
+        if ids := [] if unsettled is None else self._ids_before(len(self._dialect.symbols.spell(unsettled))):
             at = 1 if calls and calls[0].kind == START else 0
             if at < len(calls) and calls[at].kind == GROW:
                 calls[at].token_ids = ids

@@ -99,10 +99,13 @@ class TaggedReader:
     def _read_value(self, value: BareValue, ending: Ending | None) -> bool:
         """Read up to the next marker, and past it if it is a plain one. False if that needs more text."""
         patterns, held = self._patterns, self._held
+        if not held and ending is None:
+            return False
         first = patterns.mark.search(held, partial=ending is None)
         is_open = first is not None and first.partial
         at = first.start() if first and not (is_open and len(held) - first.start() >= MAX_MARKUP) else len(held)
-        self._out.append(value.feed(held[:at]))
+        if at:
+            self._out.append(value.feed(held[:at]))
         self._held = held = held[at:]
         if ending is None and (is_open or not held):
             if any(map(held.__contains__, patterns.starts)):  # Any other text is left to the shortcut.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from streamtok.chat.conversation import Tool, ToolChoice
 from streamtok.chat.parse.schemas import UNKNOWN, Schema, read_schema
 
-_ID_CHARACTERS = string.ascii_letters + string.digits
+_ID_CHARACTERS = ((string.ascii_letters + string.digits) * 5)[:256].encode()  # one for each value of a byte
 _ID_LENGTH = 9  # Mistral's templates take no other.
 
 
@@ -54,4 +54,4 @@ class Toolbox:
             drawn = secrets.token_bytes(_ID_LENGTH)
         else:
             drawn = hashlib.blake2b(f"{self._seed:x} {number}".encode(), digest_size=_ID_LENGTH).digest()
-        return "".join(_ID_CHARACTERS[byte % len(_ID_CHARACTERS)] for byte in drawn)
+        return drawn.translate(_ID_CHARACTERS).decode()
