@@ -172,7 +172,7 @@ class CallReader:
         found = pattern.match(after + END if ending else after, partial=not ending and len(after) < MAX_MARKUP)
         if found and found.partial:
             return
-        # Where the arguments hold an object, the brace that is missing may have been that one's.
+        # If the arguments hold an object, the missing brace may be that object's, so the call is broken.
         if found and not (lacks_brace and "".join(self._given).count("{") > 1):
             self._end(after, body.last)
         else:

@@ -33,11 +33,11 @@ from streamtok.chat.symbols import TAG, TOKEN, leading_space
 
 _REPLAY_STEP, _REPLAY_STEP_IN_A_CALL = 64, 1024
 _ADDRESS = re.compile(r"\w+=")  # as in the header `to=user<|message|>`
-_SENTENCE = re.compile(rf"\s*(?:{TAG.pattern}) \w")
+_SENTENCE = re.compile(rf"\s*(?:{TAG.pattern}) \w")  # a tag that is a word of a sentence
 
 
 class State(IntEnum):
-    """What came last."""
+    """What the reply has written last."""
 
     START = auto()
     BETWEEN_PARTS = auto()
@@ -126,7 +126,7 @@ class MarkupReader:
         self._deferred = ""  # the text that has come during that wait
         self._undecided: list[str] = []  # all text from the start of a call that may yet be handed back
         self._prefilled = 0  # how much of the text that may be handed back is the prompt's
-        self._doubtful: list[Event] = []  # of the calls within reasoning
+        self._doubtful: list[Event] = []  # the events of calls within reasoning, which may not be made
         self._call: CallReader | None = None
         self._fate = _Fate.LIKELY
         self._call_count: int | None = 0  # None in the prefill, whose calls are not the reply's
@@ -299,7 +299,7 @@ class MarkupReader:
         return _padding_in(self._held, form.first_padding if state is State.START else form.content_padding.before)
 
     def _hand_back(self, padding: int = 0) -> bool:
-        """The search for triggers resumes at the held text, and past the trigger that has just come to nothing."""
+        """Give the text back as content or reasoning. The search for triggers resumes past the one that led here."""
         text, part = "".join(self._undecided) or self._held, self._part
         start = len(leading_space(text))
         mention = self._syntax.mention.match(text + TEXT_END, start)

@@ -42,7 +42,7 @@ class NestedReader:
         self._held, self._start = "", "{"
         self._keys: dict[str, None] = {}
         self._is_empty = True
-        self._depth = 0  # of the elements that have the last key for their name
+        self._depth = 0  # how many open elements are named by the current key
         self._string: BareValue | None = None
         self._gathered: list[str] = []
         self._shortcut: ArgumentShortcut | None = None

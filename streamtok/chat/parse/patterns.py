@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import regex
 
-from streamtok.chat.symbols import ANYTHING, END, ID, KEY, NAME, NUMBER, SLOT, TAG, TOKEN, TYPE, WORDS
+from streamtok.chat.symbols import ANYTHING, END, ID, KEY, NAME, NUMBER, SLOT, TAG, TOKEN, TYPE
 
 MAX_MARKUP = 1024
 """The most characters that may be held while it is unclear whether they are a marker."""
@@ -22,7 +22,6 @@ _SLOTS = {
 _ANY_KEY = rf"""(?P<key>[^\n"{_SYMBOLS}]{{1,256}}?)"""
 _ENDS_ANY_KEY = regex.compile(f'"|</|{TOKEN.pattern}')  # before these, a key may hold angle brackets
 _START = regex.compile(r".[\w/|:=]{0,3}", regex.DOTALL)
-_FREE = {WORDS: f"[^=\n{END}]", ANYTHING: f"[^\n{END}]"}
 _PIECE = regex.compile(
     # `scope` is of an id that holds the name, as `functions.NAME:0` does, and `mark` leads from the name to an id.
     # `attribute` states a value's type. A model may leave out each of the three.
@@ -57,9 +56,9 @@ def source_of(marker: str) -> str:
         elif text == NAME and NAME in marker[: piece.start()]:
             # Where the name comes twice, models also repeat the token that followed it the first time.
             source += f"{_SLOTS[NAME]}{TOKEN.pattern}{{0,2}}?"
-        elif text in _FREE:
+        elif text == ANYTHING:
             last = "".join(TAG.findall(marker[piece.end() :])[-1:]) or END
-            source += f"(?:(?!{regex.escape(last)}){_FREE[text]}){{0,64}}?"
+            source += f"(?:(?!{regex.escape(last)})[^\n{END}]){{0,64}}?"
         elif text.isspace():
             source += SPACE
         elif text == '"':

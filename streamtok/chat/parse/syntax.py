@@ -177,6 +177,7 @@ def _markers(form: ReplyFormat) -> dict[Marker, Iterable[str]]:
     joints += [joint[-1] for joint in joints if not TAG.match(joint) and TOKEN.match(joint[-1])]
     if form.header:
         joints = list(closers)
+    # One of a pair that ends the reply is no text, and neither is a row of calls that holds none.
     last = [f"{source_of(marker)}(?={END})" for marker in (*paired_openers, *paired_closers)]
     sections = (
         [f"{source_of(section)}{SPACE}{source_of(calls.closers[-1])}" for section in _sections(calls)] if calls else []
