@@ -2,7 +2,9 @@
 
 Before that code runs, a mark is put into each control token that the data holds, or could form with its neighbours. The
 encoder then finds no token there. Afterwards the mark is taken out of the ids, and what surrounds it is spelled as
-text. The mark is a random word, so that it survives JSON and lower case. A client that knew it could gain no token.
+text. A layout may also delete characters, so whatever could begin a token gets a mark too, which goes again if no token
+has formed around it. The mark is a random word, so that it survives JSON and lower case. A client that knew it could
+gain no token.
 """
 
 import json
@@ -11,7 +13,8 @@ import secrets
 import string
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, repeat
+from operator import contains
 from typing import Any, TypeVar
 
 from streamtok.chat.prompt.guard import is_markup
@@ -23,6 +26,8 @@ MARK = "".join(secrets.choice(string.ascii_lowercase) for _ in range(24))
 _Data = TypeVar("_Data")
 _ROLES = frozenset({*TRUSTED_ROLES, "query", "document"})
 _BRACKETS = re.compile(r"^\W+|\W+$")
+_TAG = r"</?\w{1,40}>"
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
 class Fence:
@@ -47,6 +52,12 @@ class Fence:
         self._starts = {part for name in tokens for n in range(1, len(name)) if not (part := name[:n]).isalnum()}
         self._ends = {part for name in tokens for n in range(1, len(name)) if not (part := name[n:]).isalnum()}
         self._words = {_BRACKETS.sub("", name) for name in tokens} - {""}
+        self._tags = [name for name in tokens if re.fullmatch(_TAG, name)]
+        # A mark behind a quote or a backslash would spoil JSON.
+        firsts = "".join(sorted({name[0] for name in tokens if re.match(r'[^\w\s"\\]', name)}))
+        kept = "|".join(map(re.escape, sorted(trusted, key=len, reverse=True))) or "(?!)"
+        first = f"[{re.escape(firsts)}]" if firsts else "(?!)"
+        self._beginnings = re.compile(f"(?={first})(?:(?P<kept>{kept})|(?P<tag>{_TAG})|.)")
 
     def protect(self, data: _Data) -> _Data:
         """JSON's values or Pydantic's models, with marks in their text. What needs no mark is not copied."""
@@ -97,7 +108,8 @@ class Fence:
                     parsed = json.loads(value)
                     if (protected := self._protect(parsed, None, True)) is not parsed:
                         return json.dumps(protected, ensure_ascii=False)
-            return self._marked(value, field == "name" or (field == "role" and value not in _ROLES))
+            is_name = field == "name" or (field == "role" and value not in _ROLES)
+            return self._marked(value, is_name, is_fetched=field == "url" and not in_arguments)
         if isinstance(value, list | tuple):
             items = [self._protect(item, None, in_arguments) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
@@ -113,7 +125,7 @@ class Fence:
             return value.model_copy(update=changed) if changed else value
         return value
 
-    def _marked(self, text: str, is_name: bool) -> str:
+    def _marked(self, text: str, is_name: bool, is_fetched: bool = False) -> str:
         """Put a mark wherever the text holds a control token, or could become part of one.
 
         An engine's layout may put brackets around a name, and may join any text to its neighbours, trimmed or not.
@@ -121,6 +133,8 @@ class Fence:
         if is_name and text in self._words:
             return text + MARK
         places = {start + 1 for start, _ in self._tokens_in(text)}
+        if not is_fetched:
+            places.update(start + 1 for start in self._possible_starts(text))
         if core := text.strip():
             first, sizes = len(text) - len(text.lstrip()), range(1, min(len(core), self._longest) + 1)
             if any(core[:size] in self._ends for size in sizes):
@@ -131,6 +145,22 @@ class Fence:
             return text
         cuts = sorted(places)
         return MARK.join(text[start:stop] for start, stop in zip([0, *cuts], [*cuts, len(text)], strict=True))
+
+    def _possible_starts(self, text: str) -> Iterator[int]:
+        """Where a token could begin once characters are deleted. What a layout may look for, or parse, stays whole."""
+        if not self._beginnings.search(text):
+            return
+        spans = [(0, len(text))]
+        with suppress(ValueError, RecursionError):
+            json.loads(text)
+            spans = [quoted.span() for quoted in _JSON_STRING.finditer(text)]
+        for found in (found for span in spans for found in self._beginnings.finditer(text, *span)):
+            if found.lastgroup is None or (found.lastgroup == "tag" and self._hides_a_token(found[0])):
+                yield found.start()
+
+    def _hides_a_token(self, tag: str) -> bool:
+        """Whether the characters of a token stand in a tag, in their order."""
+        return any(all(map(contains, repeat(iter(tag)), name)) for name in self._tags)
 
     def _tokens_in(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each token is, also those that overlap."""

@@ -205,11 +205,11 @@ class GuardedTokenizer(_Mixin):  # type: ignore[misc]
         texts = text if isinstance(text, list) else [text]
         if not any(map(_is_chat, texts)):
             return super().__call__(text, *args, **options)
-        plain = [str(one).replace(MARK, "") for one in texts]
         own_encode = partial(super().encode, add_special_tokens=False)
         rows = [one.ids() if isinstance(one, RenderedChat) else self.fence.mend(own_encode(one)) for one in texts]
         if args or any(value for name, value in options.items() if name not in _ROW_OPTIONS):
             # Offsets, pairs and padding need the plain text, which is safe only if the guard changed no id.
+            plain = [str(one).replace(MARK, "") for one in texts]
             if rows != list(map(own_encode, plain)):
                 raise ValueError(
                     "a message holds a control token, which cannot be kept as text in this kind of request"

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from streamtok import ToolCallDelta
+from streamtok import RequestError, ToolCallDelta
 from streamtok.chat.constrain import OtherFormat, Start, constrains, start_of, structural_tag
 from streamtok.chat.conversation import Tool, ToolChoice
 from streamtok.chat.model import ChatModel
@@ -38,10 +38,12 @@ class Asked:
         **decoding: Any,
     ) -> None:
         self.model, self.prompt_ids, self.ignores_eos, self._decoding = model, prompt_ids, ignores_eos, decoding
-        self.skips_special_tokens = decoding["skip_special_tokens"]
+        self.skips_special_tokens, stop = decoding["skip_special_tokens"], decoding["stop"]
+        self.stop: list[str] = [stop] if isinstance(stop, str) else list(stop or ())
         self.tools = read_tools(tools, from_body=True)
         self.choice = read_tool_choice(tool_choice, self.tools, is_parallel)
         model.parser.check(self.tools, self.choice)
+        self._may_call = bool(self.tools) and self.choice.mode != "none"
 
     def open(self, *, is_past_the_end: bool = False) -> EventStream:
         """A stream for one of the request's choices. Past the end of the turn, all is text and nothing is a call."""
@@ -53,8 +55,21 @@ class Asked:
         """The request's stop ids, with those that end a turn under this template, which the engine may not know."""
         given: list[int] | None = self._decoding["stop_token_ids"]
         added, eos = self.model.runner.vocabulary.added_ids, dict(self.model.settings.special_tokens).get("eos_token")
-        ends = {added[end] for end in self.model.reply_format.turn_ends if end in added and end != eos}
+        form = self.model.reply_format
+        separators = form.separators
+        for token in separators if self._may_call and not self.ignores_eos else ():
+            if token == eos or added.get(token) in self.model.settings.stop_token_ids:
+                reason = f"the model's files have the engine stop at {token}, which its template writes before a call"
+                raise RequestError(f"{reason}; remove that token from their ends of generation", "tools")
+        tokens = form.turn_ends if self._may_call else form.turn_ends + separators
+        ends = {added[end] for end in tokens if end in added and end != eos}
         return sorted(ends.union(given or ())) if ends and not self.ignores_eos else given
+
+    def engine_stop_strings(self) -> list[str]:
+        """The ends of a turn whose first token may also lead to a call. The engine must find them in its text."""
+        form = self.model.reply_format
+        separators = form.separators if self._may_call and not self.ignores_eos else ()
+        return [end for end in form.turn_ends if end.startswith(separators)] if separators else []
 
     def starts_in_reasoning(self) -> bool:
         """Whether the prompt has opened the reply's reasoning."""
@@ -66,7 +81,7 @@ class Asked:
 
         Both engines have a `strictness`: at 1 each call must be well formed, and at 2 each tool is strict.
         """
-        tools = self.tools if self.choice.mode != "none" else None
+        tools = self.tools if self._may_call else None
         if not (tools or self.model.reply_format.reasoning_closers):
             return None  # The engine's own grammar describes such a reply, with any of its backends.
         tools = tools and [_at_least(strictness, tool) for tool in tools]

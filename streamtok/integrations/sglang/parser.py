@@ -163,6 +163,8 @@ def _to_sampling_params(stock: Callable[..., Any], request: Any, *args: Any, **o
     if not (asked := request.__pydantic_private__.get(NAME)):
         return params
     params["stop_token_ids"] = asked.engine_stop_ids()
+    if ends := asked.engine_stop_strings():
+        params["stop"] = [*asked.stop, *ends]
     name = next((name for name in _CONSTRAINTS if params.get(name)), None)
     wanted = _CONSTRAINTS[name](params[name]) if name else None
     if not params.get("structural_tag") and (tag := asked.structural_tag(wanted, envs.SGLANG_TOOL_STRICT_LEVEL.get())):

@@ -2,10 +2,11 @@
 
 import copy
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from pydantic import BaseModel
 from vllm.entrypoints.generate.base.protocol import DeltaFunctionCall, DeltaMessage, DeltaToolCall, FunctionCall
 from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
 from vllm.entrypoints.openai.responses.utils import construct_tool_dicts
@@ -20,7 +21,10 @@ from vllm.tool_parsers.tool_strict_level import ToolStrictLevel
 
 from streamtok import LoadError, ToolCallDelta
 from streamtok.integrations.replies import Asked, Reader
+from streamtok.integrations.vllm.broken_calls import note_calls, report_broken_calls
 from streamtok.integrations.vllm.renderer import VllmTokenizer
+
+_ASKED = "streamtok_asked"
 
 
 class StreamtokToolParser(ToolParser):  # type: ignore[misc]
@@ -71,6 +75,8 @@ class StreamtokParser(Parser):  # type: ignore[misc]
         """Have the engine stop where the reply ends, and keep to the structural tag."""
         asked = self._asked(request)
         request.stop_token_ids = asked.engine_stop_ids()
+        if ends := asked.engine_stop_strings():
+            request.stop, request.skip_special_tokens = [*asked.stop, *ends], False
         wanted = request.extract_structured_outputs()
         if wanted and wanted.structural_tag:
             return request  # The constraint already describes the whole reply.
@@ -94,6 +100,7 @@ class StreamtokParser(Parser):  # type: ignore[misc]
         """The reasoning, the content and the calls of a whole reply."""
         self._reader = Reader(self._asked(request))
         reasoning, content, calls = self._reader.read(model_output_token_ids, True)
+        note_calls(request, self._reader.has_whole_calls)
         functions = [FunctionCall(id=call.id, name=call.name, arguments=call.arguments) for call in calls]
         return reasoning or None, content or (None if calls or reasoning else ""), functions
 
@@ -111,18 +118,32 @@ class StreamtokParser(Parser):  # type: ignore[misc]
             self._prompt_ids = prompt_token_ids or self._prompt_ids
             reader = self._reader = Reader(self._asked(request))
         reasoning, content, calls = reader.read(delta_token_ids, finished)
+        if finished:
+            note_calls(request, reader.has_whole_calls)
         fields: dict[str, Any] = {"content": content} if content else {}
         if reasoning and request.include_reasoning:
             fields["reasoning"] = reasoning
         if calls:
             fields["tool_calls"] = list(map(_call_delta, calls))
-        return DeltaMessage(**fields) if fields else None
+        return _message(fields) if fields else None
 
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
         """vLLM asks only about the ids that this parser has read."""
         return self._reader.reasoning_tokens if self._reader else 0
 
     def _asked(self, request: Any) -> Asked:
+        """All parsers of a request share one reading of it, from before `adjust_request` changed it."""
+        notes = request.__pydantic_private__
+        asked: Asked
+        choice, tools, asked = notes.get(_ASKED, (None, None, None))
+        # The Responses API changes both between the turns that it runs by itself.
+        if asked is None or choice is not request.tool_choice or tools is not request.tools:
+            asked = self._read(request)
+            notes[_ASKED] = request.tool_choice, request.tools, asked
+        asked.prompt_ids = self._prompt_ids
+        return asked
+
+    def _read(self, request: Any) -> Asked:
         choice = request.tool_choice.model_dump() if hasattr(request.tool_choice, "model_dump") else request.tool_choice
         if isinstance(request, ResponsesRequest):
             tools, choice = construct_tool_dicts(request.tools, choice), _as_chat_choice(choice)
@@ -160,6 +181,7 @@ class StreamtokParser(Parser):  # type: ignore[misc]
 
 def compose(is_harmony: bool, strict_level: str | None) -> type[StreamtokParser]:
     """The class of which vLLM makes a parser for each choice."""
+    report_broken_calls(StreamtokParser)
     if is_harmony:
         _prefer_the_template()
     level = ToolStrictLevel.from_name(strict_level or "auto")
@@ -169,7 +191,7 @@ def compose(is_harmony: bool, strict_level: str | None) -> type[StreamtokParser]
 def suits(arguments: Any) -> bool:
     """Whether to supply our parser unasked: vLLM lays out this model's chats with a template, and runs xgrammar."""
     model = arguments.create_model_config()
-    if model.runner_type != "generate" or model.skip_tokenizer_init or model.hf_config.model_type == "gpt_oss":
+    if model.runner_type != "generate" or model.skip_tokenizer_init:
         return False
     if tokenizer_args_from_config(model)[0] != "hf" or arguments.structured_outputs_config.backend not in (
         "auto",
@@ -216,8 +238,33 @@ def _as_chat_choice(choice: Any) -> Any:
     return {"type": "function", "function": {"name": choice.get("name")}}
 
 
+def _maker(example: Any) -> Callable[[dict[str, Any]], Any]:
+    """Makes models of this one's class from fields that are known to be valid, several times faster than Pydantic."""
+    cls, defaults, new = type(example), vars(example), object.__new__
+    lists = [name for name, value in defaults.items() if value == []]
+    has_extra = example.__pydantic_extra__ is not None
+    slots = "__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"
+    set_fields, set_given, set_extra, set_private = (vars(BaseModel)[name].__set__ for name in slots)
+
+    def make(fields: dict[str, Any]) -> Any:
+        model, values = new(cls), defaults.copy()
+        for name in lists:
+            values[name] = []
+        values |= fields
+        set_fields(model, values)
+        set_given(model, set(fields))
+        set_extra(model, {} if has_extra else None)
+        set_private(model, None)
+        return model
+
+    return make
+
+
+_message, _call, _function = map(_maker, (DeltaMessage(), DeltaToolCall(index=0), DeltaFunctionCall()))
+
+
 def _call_delta(call: ToolCallDelta) -> Any:
     if call.name is None:
-        return DeltaToolCall(index=call.index, function=DeltaFunctionCall(arguments=call.arguments))
-    function = DeltaFunctionCall(name=call.name, arguments=call.arguments)
-    return DeltaToolCall(index=call.index, id=call.id, type="function", function=function)
+        return _call({"index": call.index, "function": _function({"arguments": call.arguments})})
+    function = _function({"name": call.name, "arguments": call.arguments})
+    return _call({"index": call.index, "id": call.id, "type": "function", "function": function})

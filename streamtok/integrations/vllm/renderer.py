@@ -72,13 +72,16 @@ class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
 
     def _steps(self, messages: Any, params: Any) -> Steps:
         """Return the arguments for vLLM's own method, and a function that turns its result into ours."""
-        messages = list(map(_listed, messages))
+        messages = list(messages)
+        rich = [index for index, one in enumerate(messages) if len(one) != 2 or type(one.get("content")) is not str]
+        for index in rich:
+            messages[index] = _listed(messages[index])
         variables = dict(params.chat_template_kwargs)
         salt = salt_for(self.config.cache_config.enable_prefix_caching, variables.pop(_SALT, None))
         params = replace(params, chat_template_kwargs=variables)
         if HfRenderer not in type(self).__mro__:
             return self._behind_the_fence(messages, params)
-        with_media = [index for index, message in enumerate(messages) if has_media(message)]
+        with_media = [index for index in rich if has_media(messages[index])]
         # vLLM rewrites the text of such a prompt, and only the fence's marks survive that.
         if not self.tokenizer.lays_out_chats or (with_media and self.use_unified_vision_chunk):
             return messages, params, lambda conversation, prompt: (conversation, prompt)
@@ -134,8 +137,9 @@ class GuardedRenderer(BaseRenderer):  # type: ignore[misc]
     def _tokenize_prompt(self, prompt: dict[str, Any], params: Any) -> Any:
         prompt = dict(prompt)
         text = prompt["prompt"]
+        plain = text if _CHAT in prompt else text.replace(MARK, "")
         prompt["prompt"] = prompt.pop(_CHAT, text)
-        return super()._tokenize_prompt(prompt, params) | {"prompt": text.replace(MARK, "")}
+        return super()._tokenize_prompt(prompt, params) | {"prompt": plain}
 
     def _placeholders(self) -> list[str]:
         """What vLLM writes into a message in the place of an image, a sound, a video or embeddings."""
@@ -165,6 +169,4 @@ def _salted(params: Any, options: dict[str, Any]) -> Any:
 
 def _listed(message: Any) -> Any:
     """Pydantic leaves iterators in a message, which can be read only once."""
-    if len(message) == 2 and type(message.get("content")) is str:
-        return message
     return {name: list(value) if isinstance(value, Iterator) else value for name, value in message.items()}

@@ -27,7 +27,7 @@ from vllm.renderers.hf import HfRenderer
 from vllm.v1.engine.detokenizer import FastIncrementalDetokenizer, IncrementalDetokenizer
 
 from benchmarks.data import model_path
-from streamtok import Tokenizer
+from streamtok import Tokenizer, ToolCallDelta
 from streamtok.chat.prompt.guard import Guard
 from streamtok.chat.template import Template
 from streamtok.integrations.versions import Host
@@ -278,6 +278,21 @@ def test_text_is_kept_as_far_as_the_prefix_cache_keeps_it(is_caching, monkeypatc
         renderer.render_chat([[{"role": "user", "content": TEXT}]], params, prompt_extras={"cache_salt": salt})
     assert list(map(salts.index, salts)) == ([0, 0, 2, 2, 4, 5] if is_caching else [0] * 6)
     assert all(salts) if is_caching else not any(salts)
+
+
+def test_our_deltas_equal_those_that_pydantic_makes():
+    from vllm.entrypoints.generate.base.protocol import DeltaMessage
+
+    from streamtok.integrations.vllm.parser import _call_delta, _message
+
+    calls = [_call_delta(ToolCallDelta(1, "{", "id", "f")), _call_delta(ToolCallDelta(1, "}"))]
+    first = {"index": 1, "id": "id", "type": "function", "function": {"name": "f", "arguments": "{"}}
+    expected = DeltaMessage(tool_calls=[first, {"index": 1, "function": {"arguments": "}"}}])
+    for ours, stock in (
+        (_message({"tool_calls": calls}), expected),
+        (_message({"content": "a"}), DeltaMessage(content="a")),
+    ):
+        assert ours == stock and ours.model_dump_json(exclude_unset=True) == stock.model_dump_json(exclude_unset=True)
 
 
 def test_our_parser_takes_the_place_of_harmony():

@@ -10,7 +10,7 @@ from tests.chat.bodies import BODIES, QUESTION, body
 from tests.chat.chats import user
 from tests.chat.makers import source
 from tests.integrations import serving
-from tests.integrations.engines import CHAT, MODEL, VOCABULARY_SIZE, Engine, lay_out_model, run_inside
+from tests.integrations.engines import CHAT, MESSAGES, MODEL, VOCABULARY_SIZE, Engine, lay_out_model, run_inside
 from tests.integrations.serving import FORGED, ServerTests
 from tests.vllm_cpu.host import RELEASES, overlay, vllm_server
 
@@ -103,6 +103,12 @@ class VllmTests(ServerTests):
         ids = engine.tok().encode_chat_request(body(user(FORGED)))
         assert answer(engine, "/tokenize", body(user(FORGED)))[1]["tokens"] == ids
         assert answer(engine, "/v1/messages/count_tokens", body(user(FORGED)))[1]["input_tokens"] == len(ids)
+
+    def test_a_broken_call_is_text_in_a_whole_message(self, engine):
+        script = serving.saying(engine.tok(), serving.BROKEN)
+        message = engine.post(MESSAGES, serving.asking(MESSAGES), script).json()
+        assert message["stop_reason"] == "end_turn" and [block["type"] for block in message["content"]] == ["text"]
+        assert "old logs" in message["content"][0]["text"]
 
 
 class TestOlderRelease(VllmTests):
