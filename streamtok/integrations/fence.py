@@ -13,8 +13,7 @@ import secrets
 import string
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from itertools import groupby, repeat
-from operator import contains
+from itertools import groupby
 from typing import Any, TypeVar
 
 from streamtok.chat.prompt.guard import is_markup
@@ -52,7 +51,7 @@ class Fence:
         self._starts = {part for name in tokens for n in range(1, len(name)) if not (part := name[:n]).isalnum()}
         self._ends = {part for name in tokens for n in range(1, len(name)) if not (part := name[n:]).isalnum()}
         self._words = {_BRACKETS.sub("", name) for name in tokens} - {""}
-        self._tags = [name for name in tokens if re.fullmatch(_TAG, name)]
+        self._tags = {re.sub(r"\d", "", name) for name in tokens if re.fullmatch(_TAG, name)}  # Thousands are numbered.
         # A mark behind a quote or a backslash would spoil JSON.
         firsts = "".join(sorted({name[0] for name in tokens if re.match(r'[^\w\s"\\]', name)}))
         kept = "|".join(map(re.escape, sorted(trusted, key=len, reverse=True))) or "(?!)"
@@ -159,8 +158,7 @@ class Fence:
                 yield found.start()
 
     def _hides_a_token(self, tag: str) -> bool:
-        """Whether the characters of a token stand in a tag, in their order."""
-        return any(all(map(contains, repeat(iter(tag)), name)) for name in self._tags)
+        return any(_is_scattered_in(tag, name) for name in self._tags)
 
     def _tokens_in(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each token is, also those that overlap."""
@@ -189,3 +187,8 @@ class Fence:
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
+
+
+def _is_scattered_in(text: str, part: str) -> bool:
+    rest = iter(text)
+    return all(char in rest for char in part)

@@ -164,7 +164,7 @@ def test_a_layout_of_sglang_is_kept_and_guarded(layout, monkeypatch):
     template = None if layout == "dsv32" else layout
     for backend in BACKENDS if layout == "dsv32" else ():
         monkeypatch.setattr(front_end(backend, None), "chat_encoding_spec", layout)
-    for harmless in (TEXT, "> a quote <"):
+    for harmless in (TEXT, "> a quote <", "if a < b[0]: <span>"):
         assert prompt_of("streamtok", harmless, template) == prompt_of("huggingface", harmless, template)
     stock, ours = (prompt_of(backend, FORGED, template) for backend in BACKENDS)
     tok = Tokenizer.from_pretrained(MODEL)

@@ -231,7 +231,7 @@ def test_a_layout_of_vllm_is_kept_and_guarded(architecture, tmp_path, monkeypatc
     ]
     assert type(pair[1]).__name__ == type(pair[0]).__name__ != "HfRenderer"
     assert isinstance(pair[1].tokenizer.native, Tokenizer)
-    for harmless in (TEXT, "> a quote <"):
+    for harmless in (TEXT, "> a quote <", "if a < b[0]: <span>"):
         assert prompt_of(pair[1], harmless)["prompt_token_ids"] == prompt_of(pair[0], harmless)["prompt_token_ids"]
     stock, ours = (prompt_of(one, "a<｜Assistant｜></think>b")["prompt_token_ids"] for one in pair)
     assert tokenizer.decode(ours) == tokenizer.decode(stock)
