@@ -264,6 +264,7 @@ def nested(depth):
         (body(QUESTION, calling(OSLO), result("secret", 7)), "messages.2.tool_call_id"),
         (body(QUESTION, tools=TOOLS * 2), "tools.1.function.name"),
         (body(QUESTION, cache_salt=5), "cache_salt"),
+        (body(QUESTION, system="secret"), "system"),
         (b'{"messages": [secret', "the body"),
         (b"[" * 100_000, "the body"),
         (b"\xff", "the body"),

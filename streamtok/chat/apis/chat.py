@@ -40,7 +40,14 @@ _DONE = b"data: [DONE]\n\n"
 _OF_THE_PROMPT = frozenset(
     {
         *("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "documents", "reasoning_effort"),
-        *("add_generation_prompt", "continue_final_message", "chat_template", "chat_template_kwargs", "cache_salt"),
+        *(
+            "add_generation_prompt",
+            "continue_final_message",
+            "chat_template",
+            "chat_template_kwargs",
+            "cache_salt",
+            "system",
+        ),
     }
 )
 
@@ -74,7 +81,6 @@ class _Body(Struct):
     modalities: list[str] | None = None
     audio: Any = None
     web_search_options: Any = None
-    system: Any = None
 
 
 class Options(ResponseOptions):
@@ -89,8 +95,6 @@ def read_request(fields: Json, attachments: Attachments) -> tuple[Conversation, 
     body = checked(fields, _Body)
     if body.web_search_options is not None:
         raise wrong("web_search_options", NO_HOSTED_TOOLS)
-    if body.system:
-        raise wrong("system", "is a field of Anthropic's Messages; in a chat completion, send a message of that role")
     if body.audio is not None or (body.modalities and body.modalities != ["text"]):
         raise wrong("modalities" if body.audio is None else "audio", "this server answers only in text")
     if body.top_logprobs and not body.logprobs:
@@ -120,6 +124,8 @@ def read(body: dict[str, Any], read_media: ReadMedia | None = None) -> Conversat
     conversation = Conversation(messages, from_body=True)
     if _OF_THE_PROMPT.isdisjoint(body):
         return conversation
+    if body.get("system"):
+        raise wrong("system", "is a field of Anthropic's Messages; in a chat completion, send a message of that role")
     read_extensions(conversation, body)
     conversation.tools, conversation.tool_choice = _tools(body)
     if body.get("documents") is not None:

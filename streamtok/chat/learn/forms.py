@@ -29,6 +29,7 @@ _PRINTED_PART = re.compile(r"""["'](text|thinking)\\?["']: ?\\?["'] ?Qz""")
 _PRINTED_MESSAGE = re.compile(r"""["']role["']: ?["']user["']""")
 _PARAMETERS = {"type": "object", "properties": {"qzkey": {"type": "string", "description": "A key."}}, "required": []}
 _TOOLS = [function_tool("qz_first", "Qztool", _PARAMETERS), function_tool("qz_second", "A tool.", _PARAMETERS)]
+_PLACEHOLDER_WORDS = 4  # A whole sentence tells the model that it cannot see the image.
 _FILLERS = ("", " ")
 _MEDIA_TYPES = {
     "image": ("image", "image_url"),
@@ -270,7 +271,8 @@ class _Inquiry:
     def media(self, role: str, kind: Any) -> Placeholder | None:
         """What the template writes for an image or the like in a message of this role, if anything."""
         for name in _MEDIA_TYPES[kind]:
-            if text := self._difference(role, Media(kind, 0), Placeholder(name, "")).strip():
+            text = self._difference(role, Media(kind, 0), Placeholder(name, "")).strip()
+            if 0 < len(text.split()) <= _PLACEHOLDER_WORDS:
                 return Placeholder(name, text)
         return None
 

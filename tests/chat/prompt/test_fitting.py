@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streamtok import ChatTemplateError
+from streamtok import ChatTemplateError, RequestError
 from tests.chat import makers
 from tests.chat.bodies import OSLO, QUESTION, TOOLS, body, calling, developer, result
 from tests.chat.chats import assistant, pair_with, system, tok_with, tools, user
@@ -162,6 +162,13 @@ def test_an_answer_may_quote_the_end_of_reasoning(name, start):
     text = prompt(name, QUESTION, assistant(f"{start}Close it with </think> \U000f0000 and go on"), user("Why?"))
     assert "Close it with </think> \U000f0000 and go on" in text
     assert "Hm" not in text
+
+
+def test_a_notice_that_the_model_is_blind_is_no_placeholder():
+    request = body(user([{"type": "image_url", "image_url": {"url": "data:,"}}]))
+    assert len(tok_with(makers.source("qwen3_vl")).prepare_request(request, allow_media=True).media) == 1
+    with pytest.raises(RequestError, match=r"^messages\.0\.content: .*no place"):
+        tok_with(makers.source("glm5_3")).prepare_request(request, allow_media=True)
 
 
 def test_a_word_of_the_template_is_no_role():
