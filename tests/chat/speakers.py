@@ -245,6 +245,8 @@ def check_damaged(kind, rng):
 
 
 def _in_markup(kind, text):
-    """The witnesses that are no text: those in a message's header, whose words are free."""
+    """The witnesses that are no text: those in a message's header, or in the name of a call that ends the reply."""
     header = r"(?:\A|<\|(?:start|end|channel)\|>)(?:(?!<\|message\|>).)*"
-    return "".join(re.findall(header, text, re.DOTALL)).count(WITNESS) if kind == "headers" else 0
+    before_name = r"""<\|call\|>(?:do:|\s*\[)?|<tool_call>|<function=|invoke name="|"(?:name|tool)": ?\""""
+    last_name = rf"(?:{before_name})\s*[^\s<(){{}}]*\s*(?:<\|over\|>|</s>)?\Z"
+    return "".join(re.findall(header if kind == "headers" else last_name, text, re.DOTALL)).count(WITNESS)
