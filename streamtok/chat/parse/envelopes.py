@@ -17,6 +17,7 @@ _MEMBER = regex.compile(
     r"""\s*+[{,]?+\s*+(?:(?P<end>\})(?P<surplus>(?:\s*+\})*+)(?=\s*+\S)"""
     r"""|["'](?P<key>[^"'\n]{1,256})["']\s*+:\s*+(?P<start>\S))"""
 )
+_START_OF_WORD = regex.compile(r'"?[\w.:/-]{0,256}')  # A longer string has run on past a quote that is missing.
 _USUAL_KEYS = {"parameters": "arguments", "args": "arguments"}
 
 
@@ -67,7 +68,8 @@ class EnvelopeReader:
                 return out
             text, self._value = value.rest, None
             if value.broken:
-                self.is_cut_in_head = "arguments" not in self._seen and not text
+                is_word = _START_OF_WORD.fullmatch("".join(self._gathered)) is not None
+                self.is_cut_in_head = "arguments" not in self._seen and not text and is_word
                 self._break(text)
             elif is_streamed:
                 self.last, self._after = value.last, [text]

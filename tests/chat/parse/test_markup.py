@@ -47,6 +47,7 @@ def called(**arguments):
         (QWEN3, '<tool_call>\n{"name": "functions.f", "arguments": {}}\n</tool_call>', called()),
         (QWEN3, "See.\n<tool_call>", ("See.", "", [])),
         (QWEN3, 'See.\n<tool_call>\n{"name": "f', ("See.", "", [])),
+        (QWEN3, "<tool_call>{'name': 'f, so}</tool_call>", ("<tool_call>{'name': 'f, so}</tool_call>", "", [])),
         (QWEN35, "<think>\nHm\n</think>\n\nYes", ("Yes", "Hm", [])),
         (CODER, "See.\n\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function>", ("See.", "", [("f", {"a": "x"})])),
         (CODER, "Write <function=g></function>.", ("Write <function=g></function>.", "", [])),
