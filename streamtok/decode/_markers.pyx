@@ -167,8 +167,9 @@ cdef class MarkerStream(Machine):
             or not is_clear(self.state.markers, text)
         ):
             return None
-        if self._shortcut is not None:
-            text = self._shortcut.take(text)
+        cdef Shortcut shortcut = self._shortcut  # It may call Python, and another thread may then drop it.
+        if shortcut is not None:
+            text = shortcut.take(text)
         elif self._watching or self.state.maker is None:
             return None
         if text is not None:
@@ -177,13 +178,14 @@ cdef class MarkerStream(Machine):
 
     cdef inline take(self, token):
         cdef int64_t token_id = read_id(token)
+        cdef Shortcut shortcut = self._shortcut
         cdef str text = self.short_step(token_id)
         if text is None:
             return self.run(&token_id, 1, False)
         if type(token) is not int:
             token = token_id
-        if self._shortcut is not None:
-            return self._shortcut.give(text, token)
+        if shortcut is not None:
+            return shortcut.give(text, token)
         cdef list deltas = self.older
         self.older = self.newer
         if not self.state.maker.remake(deltas, text, token, self.walk.segment):

@@ -20,12 +20,14 @@ cdef class Notation:
     cdef object gathered_schema
     cdef str held
     cdef list out
+    cdef bint is_reading
     cdef readonly str rest, last
     cdef readonly bint broken
 
     cdef Notation fork(self)
     cdef str read_last(self, str text)
     cdef str read(self, str text)
+    cdef str read_steps(self, str text)
     cdef str give_up(self)
     cdef str gathered_text(self)
     cdef inline bint is_python(self) except -1

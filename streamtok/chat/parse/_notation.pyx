@@ -105,6 +105,8 @@ cdef class Notation:
         return out if self.rest is not None else out + self.give_up()
 
     cdef str read(self, str text):
+        if self.is_reading:  # A step calls Python, and another thread that runs then must not change its state.
+            raise RuntimeError("one stream was given ids by two threads at once")
         if self.rest is not None:
             self.rest += text
             return ""
@@ -112,6 +114,13 @@ cdef class Notation:
             text, self.held = self.held + text, ""
         if self.string_end is not None and self.gathered is None and self.plain_until(text, 0) == len(text):
             return text
+        self.is_reading = True
+        try:
+            return self.read_steps(text)
+        finally:
+            self.is_reading = False
+
+    cdef str read_steps(self, str text):
         cdef Py_ssize_t at = 0, after
         self.out = []
         while self.rest is None and at < len(text):

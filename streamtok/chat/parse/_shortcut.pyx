@@ -49,7 +49,11 @@ cdef class ArgumentShortcut(Shortcut):
             if text is None:
                 return None
         self.room -= len(written)
-        text = escaped(text) if self.notation is None else self.notation.read(text)
+        if self.notation is None:
+            text = escaped(text)
+        else:
+            with cython.critical_section(self.notation):
+                text = self.notation.read(text)
         self.given.append(text)
         return text
 
