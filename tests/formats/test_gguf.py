@@ -260,13 +260,14 @@ def test_sentencepiece_families(model, options, tmp_path):
 @pytest.mark.parametrize("endianess", list(gguf.GGUFEndian))
 def test_special_tokens_and_templates(endianess, metadata, tmp_path):
     metadata |= {"eos_token_id": 855, "bos_token_id": 853, "add_bos_token": True, "qwen2.context_length": 4096}
-    metadata |= {"tokenizer.chat_template": "{{ eos_token }}", "tokenizer.chat_template.rag": "documents"}
+    said = "{{ messages[0].content }}"
+    metadata |= {"tokenizer.chat_template": said + "{{ eos_token }}", "tokenizer.chat_template.rag": said + "documents"}
     path = write_gguf(tmp_path / "model.gguf", "qwen2", metadata, endianess=endianess)
     messages = [{"role": "user", "content": "Hi"}]
     for tok in (Tokenizer.from_pretrained(tmp_path), Tokenizer.from_file(io.BytesIO(path.read_bytes()))):
         assert (tok.encode("a<|im_end|>"), tok.model_max_length) == ([853, 97, 855], 4096)
-        assert tok.apply_chat_template(messages, tokenize=False) == "<|im_end|>"
-        assert tok.apply_chat_template(messages, tokenize=False, chat_template="rag") == "documents"
+        assert tok.apply_chat_template(messages, tokenize=False) == messages[0]["content"] + "<|im_end|>"
+        assert tok.apply_chat_template(messages, tokenize=False, chat_template="rag").endswith("documents")
 
 
 def test_weights_are_not_read(metadata, tmp_path):

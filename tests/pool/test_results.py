@@ -178,7 +178,7 @@ async def test_chats_equal_the_synchronous_ones():
 async def test_an_edited_tokenizer_and_defaults_assigned_later():
     editor = Tokenizer.builtin().edit()
     new_id = editor.add_token("<tool>", special=True)
-    tok, text = editor.build(), "words " * 2_000 + "<tool>"
+    tok, text = editor.build(), "words " * 20_000 + "<tool>"
     async with AsyncTokenizer(tok, workers=1) as pool:
         assert (await pool.encode(text))[-1] == new_id
         pool.tokenizer.truncation_side, tok.model_max_length = "left", 1
