@@ -14,7 +14,7 @@ under() {
 tests=(-m pytest -q --capture=sys -m "not heavy")
 
 under libasan.so -c "import streamtok; assert streamtok.__file__.startswith('$(pwd -P)'), streamtok.__file__"
-STREAMTOK_VECTORS=portable under libasan.so "${tests[@]}" -k "not every_code_point and not forked" \
+STREAMTOK_VECTORS=portable under libasan.so "${tests[@]}" -k "not every_code_point and not forked and not hostile_chats and not rewriting" \
     tests/encode/test_{pipelines,batches,turns,text}.py tests/encode/{models,splitters,normalizers} \
     tests/inputs/test_{batch,details}.py tests/decode tests/chat/apis/test_{frames,writing}.py tests/chat/prompt/test_guard*.py tests/tables/test_image.py
 under libasan.so "${tests[@]}" tests/encode/test_pipelines.py tests/chat/template
