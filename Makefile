@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 KERNELS := $(shell find streamtok -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find streamtok -name '*.h')
 
-.PHONY: demo test test-heavy test-all lint sanitize fuzz check-install check-arm check-pythons check-portable bench clean
+.PHONY: demo test test-heavy test-engines test-hosts test-all lint sanitize fuzz check-install check-arm check-pythons check-portable bench clean
 .SECONDARY:
 
 demo: $(VENV)/.built
@@ -16,8 +16,15 @@ demo: $(VENV)/.built
 test: $(VENV)/.group-test
 	PYTHONHASHSEED=0 $(BIN)/pytest -m "not heavy" --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-test-heavy: $(VENV)/.group-test $(VENV)/.group-heavy
-	$(BIN)/pytest -m heavy $(ARGS)
+# The tests that start vLLM or SGLang mostly wait for one process, so the others can run beside them.
+ENGINE_TESTS := tests/integrations/vllm tests/integrations/sglang tests/chat/test_against_vllm.py tests/examples/test_vllm_frontend.py
+test-heavy: test-engines test-hosts
+
+test-engines: $(VENV)/.group-test $(VENV)/.group-heavy
+	$(BIN)/pytest -m heavy $(ENGINE_TESTS) $(ARGS)
+
+test-hosts: $(VENV)/.group-test $(VENV)/.group-heavy
+	$(BIN)/pytest -m heavy $(addprefix --ignore ,$(ENGINE_TESTS)) $(ARGS)
 
 test-all: test test-heavy
 

@@ -12,7 +12,8 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from streamtok.chat.json_values import copied, sendable
+from streamtok.chat.apis import chat
+from streamtok.chat.json_values import copied, parse_body, sendable
 from streamtok.chat.options import (
     CONVERSATION_OPTIONS,
     OPTIONS,
@@ -22,7 +23,7 @@ from streamtok.chat.options import (
     listed,
 )
 from streamtok.chat.prompt.budget import without
-from streamtok.chat.requests import BodyRequest, ExtensionRequest, MessagesRequest, Surroundings, body_prompt
+from streamtok.chat.requests import BodyRequest, ExtensionRequest, MessagesRequest, Surroundings
 from streamtok.inputs import BatchEncoding
 from streamtok.inputs.assembly import Assembler
 from streamtok.inputs.options import Plan
@@ -99,7 +100,10 @@ def encode_chat_request_now(pipeline: Pipeline, arguments: dict[str, Any]) -> An
     if arguments["return_assistant_tokens_mask"] or not arguments["tokenize"]:
         return pipeline.call(encode_chat_request(pipeline, arguments))
     runner, options, body = pipeline.runner, pipeline.chat_options(arguments), arguments["body"]
-    prompt = body_prompt(runner, body if type(body) is bytes else sendable(body), options, pipeline.default_mode)
+    conversation = chat.read(parse_body(body if type(body) is bytes else sendable(body)))
+    prompt = runner.chat_model(options, conversation.tools is not None).prompt(
+        conversation, options, pipeline.default_mode
+    )
     if prompt.warnings:
         _warn(prompt.warnings)
     return runner.encoder.to_list(prompt.ids)
@@ -215,7 +219,7 @@ def _checked(
 
     def copy() -> tuple[list[list[Any]], bool, Surroundings]:
         is_batch = bool(messages) and isinstance(messages[0], list | tuple)
-        chats = [listed(chat, "a conversation") for chat in messages] if is_batch else [messages]
+        chats = [listed(each, "a conversation") for each in messages] if is_batch else [messages]
         clients = check_client_variables(copied(client_variables, "chat_template_kwargs")) if client_variables else {}
         clients.pop("documents", None)  # The prompt that is being extended has them already.
         surroundings = Surroundings(
@@ -226,7 +230,7 @@ def _checked(
             copied(variables, "variables") if variables else {},
             clients,
         )
-        return [_records(chat, "messages", "a dict with a role and content") for chat in chats], is_batch, surroundings
+        return [_records(each, "messages", "a dict with a role and content") for each in chats], is_batch, surroundings
 
     return aside(copy, partial(is_intricate, [messages, tools, documents, variables, client_variables]))
 

@@ -17,7 +17,6 @@ from streamtok.encode.encoder import Mode
 if TYPE_CHECKING:
     from array import array
 
-    from streamtok.chat.prompt.building import Prompt
     from streamtok.pipeline import Runner
 
 Wanted = Literal["ids", "text", "left_out", "masked ids"]
@@ -94,12 +93,6 @@ class ExtensionRequest(NamedTuple):
         model = runner.chat_model(self.options, bool(conversation.tools))
         prompt = model.extension(conversation, self.options, self.mode, self.prompt_start, self.prompt_end, self.reply)
         return [*map(UserWarning, prompt.warnings), prompt.ids]
-
-
-def body_prompt(runner: "Runner", body: Any, options: PromptOptions, mode: Mode) -> "Prompt":
-    """The prompt that a `BodyRequest` for ids makes."""
-    conversation = chat.read(parse_body(body))
-    return runner.chat_model(options, conversation.tools is not None).prompt(conversation, options, mode)
 
 
 def _parts(

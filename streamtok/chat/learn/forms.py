@@ -75,8 +75,11 @@ class _Inquiry:
         if form is None:
             similar = role.removeprefix("later ") if role.startswith("later ") else "user"
             return answers[0] if role == "user" else str(self._forms["content", similar, shape])
-        if shape == "text" and form != "text" and self._write(form, chat, given) == self._write("text", chat, given):
-            return "text"  # The same prompt, made faster.
+        if shape == "text" and form != "text":
+            written, as_text = (self._write(answer, chat, given) for answer in (form, "text"))
+            # As a part, a text may get a separator behind it, which the client did not send.
+            if "".join(written.split()) == "".join(as_text.split()):
+                return "text" if len(written) >= len(as_text) else str(form)
         return str(form)
 
     def empty_parts(self) -> str:

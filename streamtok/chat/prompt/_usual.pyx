@@ -1,4 +1,7 @@
-"""This kernel recognises the usual cases, in which a conversation needs no linking by id and no arranging."""
+"""This kernel recognises the usual cases, in which a conversation needs no linking by id, no arranging and no report."""
+
+from cpython cimport array
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 
 def link_in_order(list messages not None):
@@ -44,3 +47,22 @@ def is_arranged(list messages not None, forms, bint has_tools):
         else:
             expected, call = "tool", message.calls[0]
     return True
+
+
+def holds_all(array.array runs not None, list least not None):
+    """Whether the runs of a rendering have at `least` so many characters of each origin."""
+    cdef Py_ssize_t at, start = 0, count = len(least)
+    cdef unsigned int *run = runs.data.as_uints
+    cdef Py_ssize_t *sizes = <Py_ssize_t *>PyMem_Calloc(count + 1, sizeof(Py_ssize_t))
+    if sizes == NULL:
+        raise MemoryError
+    try:
+        for at in range(0, len(runs) - 2, 3):
+            sizes[min(<Py_ssize_t>run[at + 1], count)] += run[at] - start
+            start = run[at]
+        for at in range(count):
+            if sizes[at] < <Py_ssize_t>least[at]:
+                return False
+        return True
+    finally:
+        PyMem_Free(sizes)

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from streamtok.chat.conversation import Conversation
+from streamtok.chat.prompt._usual import holds_all
 from streamtok.chat.template import Rendered
 
 LISTS = ("tools", "documents")
@@ -35,9 +36,9 @@ class Ledger(Struct):
 
     def losses(self, rendered: Rendered, may_shorten: Callable[[Datum, int], bool]) -> list[Datum]:
         """What the prompt lacks. `may_shorten` says whether so many visible characters are enough of a text."""
-        sizes = rendered.sizes(len(self.least))
-        if not any(map(lt, sizes, self.least)):
+        if holds_all(rendered.runs, self.least):
             return self.unplaced
+        sizes = rendered.sizes(len(self.least))
         lost, shortened = [], {}
         for origin in compress(count(), map(lt, sizes, self.least)):
             datum = self.data[origin]

@@ -23,8 +23,9 @@ def two_calls():
     return caller
 
 
-def test_a_system_message_is_no_printed_list():
-    assert "<|turn>system\nBe brief.<turn|>" in prompt("gemma4_v7", system("Be brief."), QUESTION)
+@pytest.mark.parametrize("name", ["gemma4_v7", "gemma4_v10"])
+def test_a_system_message_is_written_with_nothing_around_it(name):
+    assert "<|turn>system\nBe brief.<turn|>" in prompt(name, system("Be brief."), QUESTION)
 
 
 def test_one_call_a_message():
