@@ -56,7 +56,7 @@ def cache(tok: Tokenizer, _: argparse.Namespace) -> Iterator[str]:
 
     The cache holds the last prompt and its reply, and keeps the tokens with which the next prompt starts.
     """
-    if "tool_calls" not in tok.chat_template:
+    if "tool_calls" not in tok.chat_template or not re.search(r"\btools\b", tok.chat_template):
         return
     options = {"tools": TOOLS, "enable_thinking": True}
     render = partial(tok.apply_chat_template, add_generation_prompt=True, **options)

@@ -1,4 +1,4 @@
-"""This kernel recognises the usual cases, in which a conversation needs no linking by id, no arranging and no report."""
+"""This kernel recognises the usual cases, in which a conversation needs no linking by id, arranging or report."""
 
 from cpython cimport array
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
