@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from streamtok.pipeline import Runner
 
 _MOST_LEARNED = 256
+_SETTING_CHARS = 32  # A longer variable is someone's text. As a key it would outlive its request, and show in timing.
 
 _Learned = TypeVar("_Learned")
 
@@ -137,6 +138,8 @@ class ChatModel:
     def _under(self, conversation: Conversation, name: str, learn: Callable[[], _Learned]) -> _Learned:
         """Cache the result of `learn`, which may depend on a conversation's variables but not on its messages."""
         variables = conversation.client_variables | conversation.variables
+        if any(type(value) is str and len(value) > _SETTING_CHARS for value in variables.values()):
+            return learn()
         offered = bool(conversation.tools), bool(conversation.documents)
         key = name, offered, conversation.thinking, conversation.reasoning_effort, *map(_kind, variables.items())
         if (learned := self._learned.get(key)) is None:

@@ -242,6 +242,14 @@ def test_other_tools_than_the_prompt_shows_are_refused(name, first):
         tok.extend_chat(tok.encode_chat_request({"messages": [user("Hi")]}), encode(tok, "Hi"), NEXT, tools=shown)
 
 
+def test_a_clients_text_in_a_variable_is_not_kept():
+    tok, note = tok_for("smollm2"), "A note that only this client should know of."
+    assert tok.extend_chat([], [], NEXT, chat_template_kwargs={"note": note}) == tok.extend_chat([], [], NEXT)
+    learned = tok._pipeline.runner.chat_model(tok._pipeline.chat_options({}), False)._learned
+    assert learned
+    assert note not in repr(list(learned))
+
+
 def test_a_clients_variables_are_guarded():
     tok, source = pair_with(())[0], "{% for m in messages %}{{ m.content }}<eos>{% endfor %}{{ turn_token }}"
     trusted, untrusted = (
